@@ -1,0 +1,1 @@
+"""Numba kernels behind sparsekit: arrays in, arrays out. Nothing here is public."""
