@@ -1,0 +1,27 @@
+"""Arrays in the memory of an NVIDIA GPU, and the kernels that work on them.
+
+All work is queued on the legacy default stream of the first visible device. Importing needs no
+driver, and under ``NUMBA_ENABLE_CUDASIM=1`` the same kernels run on Numba's simulator.
+"""
+
+from . import array_functions as array_functions
+from .array import DeviceArray, apply, contiguous, empty, full
+from .matrix import Matrix
+from .sddmm import sddmm
+from .spmm import spmm
+from .transfer import borrow, download, synchronize, upload
+
+__all__ = [
+    "DeviceArray",
+    "Matrix",
+    "apply",
+    "borrow",
+    "contiguous",
+    "download",
+    "empty",
+    "full",
+    "sddmm",
+    "spmm",
+    "synchronize",
+    "upload",
+]
