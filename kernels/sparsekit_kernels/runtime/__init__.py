@@ -1,0 +1,20 @@
+"""What kernels are built with: the compiler front, its disk cache, the thread team and SIMD.
+
+Every use of Numba's private API for the CPU is in this folder.
+"""
+
+from sparsekit_kernels.runtime.compiler import Kernel, by_type, inline, kernel
+from sparsekit_kernels.runtime.span import Array, index_dtype
+from sparsekit_kernels.runtime.team import run, run_rows, threads_for
+
+__all__ = [
+    "Array",
+    "Kernel",
+    "by_type",
+    "index_dtype",
+    "inline",
+    "kernel",
+    "run",
+    "run_rows",
+    "threads_for",
+]

@@ -1,0 +1,180 @@
+"""What kernels call to move vectors and to compute on them.
+
+Lane counts are compile-time constants. `plus`, `times` and `multiply_add` also take plain numbers,
+and keep their dtype where Numba's operators would widen it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from sparsekit_kernels.runtime import vector as vectors
+from sparsekit_kernels.runtime.ir import (
+    ADDRESS,
+    I8,
+    I32,
+    I64,
+    VOID,
+    Builder,
+    Context,
+    Definition,
+    Type,
+    Value,
+    call,
+    intrinsic,
+)
+from sparsekit_kernels.runtime.span import pointer_to
+from sparsekit_kernels.runtime.vector import Vector, shuffle, spread
+
+REGISTER_BYTES = 32  # fixed, so that a sum has one order on every machine
+
+
+def _in_memory(vector: Vector) -> Any:
+    is_bool = isinstance(vector.dtype, types.Boolean)
+    return ir.VectorType(I8, vector.lanes) if is_bool else vector.llvm_type
+
+
+@intrinsic
+def load(_: Any, span: Type, position: Type, lanes: Type) -> Definition:
+    """``span[position : position + lanes]`` as a vector."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(span.dtype, lanes.literal_value)
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        source = pointer_to(context, builder, args[0], args[1], I64(vector.lanes))
+        value = builder.load(builder.bitcast(source, _in_memory(vector).as_pointer()), align=1)
+        if isinstance(vector.dtype, types.Boolean):
+            return builder.icmp_unsigned("!=", value, value.type(None))
+        return value
+
+    return vector(span, types.intp, lanes), generate
+
+
+@intrinsic
+def store(_: Any, span: Type, position: Type, vector: Type) -> Definition:
+    """Write a vector's lanes from ``span[position]`` on."""
+    if vector.dtype != span.dtype:
+        return None
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
+        target = pointer_to(context, builder, args[0], args[1], I64(vector.lanes))
+        value = builder.zext(args[2], _in_memory(vector))
+        builder.store(value, builder.bitcast(target, value.type.as_pointer()), align=1)
+
+    return types.none(span, types.intp, vector), generate
+
+
+@intrinsic
+def prefetch(_: Any, span: Type, position: Type) -> Definition:
+    """Start loading the cache line of ``span[position]``, which need not exist."""
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
+        address = builder.bitcast(builder.gep(builder.extract_value(args[0], 0), args[1:]), ADDRESS)
+        call(builder, "llvm.prefetch.p0", VOID, address, I32(0), I32(3), I32(1))
+
+    return types.none(span, types.intp), generate
+
+
+@intrinsic
+def zero(_: Any, span: Type) -> Definition:
+    """The number zero in a span's dtype."""
+    return span.dtype(span), lambda context, *_: context.get_constant_null(span.dtype)
+
+
+@intrinsic
+def zeros(_: Any, span: Type, lanes: Type) -> Definition:
+    """A vector of zeros in a span's dtype."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(span.dtype, lanes.literal_value)
+    return vector(span, lanes), lambda *_: vector.llvm_type(None)
+
+
+def lanewise(operation: vectors.Operation, *operands: Type) -> Definition:
+    """Define an intrinsic on vectors, or on numbers in the dtype of the last one."""
+    given = vectors.vector_among(operands)
+    if given is None and any(isinstance(operand, Vector) for operand in operands):
+        return None
+    vector = given or Vector(types.unliteral(operands[-1]), 1)
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        pairs = zip(args, operands, strict=True)
+        spread_out = [spread(context, builder, value, type_, vector) for value, type_ in pairs]
+        result = operation(builder, vector.dtype, *spread_out)
+        return result if given else vectors.first_lane(builder, vector.dtype, result)
+
+    return (given or vector.dtype)(*operands), generate
+
+
+@intrinsic
+def plus(_: Any, a: Type, b: Type) -> Definition:
+    return lanewise(vectors.add, a, b)
+
+
+@intrinsic
+def times(_: Any, a: Type, b: Type) -> Definition:
+    return lanewise(vectors.multiply, a, b)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Type, b: Type, c: Type) -> Definition:
+    """``a * b + c``, rounded once on machines that can."""
+    return lanewise(vectors.multiply_add, a, b, c)
+
+
+@intrinsic
+def select(_: Any, condition: Type, a: Type, b: Type) -> Definition:
+    """``a if condition else b`` without a branch, for real vectors or any numbers."""
+    vector = vectors.vector_among([a, b])
+    result = vector or types.unliteral(a)
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        convert: Callable[..., Value] = spread if vector else lambda _, *rest: context.cast(*rest)
+        first = convert(context, builder, args[1], a, result)
+        chosen = builder.select(args[0], first, convert(context, builder, args[2], b, result))
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return result(condition, a, b), generate
+
+
+@intrinsic
+def pair_sums(_: Any, a: Type, b: Type) -> Definition:
+    """The sums of neighbouring lanes of ``a``, then those of ``b``."""
+    parts = a.llvm_type.count // a.lanes
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        even = [parts * lane + part for lane in range(0, 2 * a.lanes, 2) for part in range(parts)]
+        halves = (shuffle(builder, args[0], args[1], [at + by for at in even]) for by in (0, parts))
+        return vectors.add(builder, a.dtype, *halves)
+
+    return a(a, a), generate
+
+
+@intrinsic
+def total(_: Any, vector: Type) -> Definition:
+    """The sum of a power of two of lanes, by halves."""
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        value = args[0]
+        for _ in range(vector.lanes.bit_length() - 1):
+            half = value.type.count // 2
+            low, high = (shuffle(builder, value, value, range(at, at + half)) for at in (0, half))
+            value = vectors.add(builder, vector.dtype, low, high)
+        return vectors.first_lane(builder, vector.dtype, value)
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Definition:
+    """Stop LLVM from unrolling the loop around this call: on short rows that only adds branches."""
+
+    def generate(context: Context, builder: Builder, *_: Any) -> None:
+        marker = ir.InlineAsm(ir.FunctionType(VOID, []), "", "", side_effect=True)
+        builder.call(marker, [], attrs=["convergent"])
+
+    return types.none(), generate

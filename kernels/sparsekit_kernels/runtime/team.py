@@ -1,0 +1,110 @@
+"""The thread team: run a range kernel on as many threads as its work repays.
+
+A range kernel is ``kernel(start, stop, *args)``. It returns nothing, accepts an empty range, and
+writes only what belongs to its range, so that its result does not depend on how the range is cut.
+Work is counted in units of about a nanosecond: one entry of a matrix-vector product.
+"""
+
+import atexit
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsekit_kernels.runtime import board
+from sparsekit_kernels.runtime.compiler import Kernel
+from sparsekit_kernels.runtime.span import Array
+
+MAX_THREADS = board.MAX_SEATS
+MIN_WORK_PER_THREAD = 8_000
+
+_EVEN = np.empty(0, np.int32)
+
+
+def _default_size() -> int:
+    for name in ("SPARSEKIT_NUM_THREADS", "OMP_NUM_THREADS"):
+        setting = os.environ.get(name, "").split(",")[0].strip()  # OpenMP lists nested levels
+        if setting.isdecimal() and int(setting) > 0:
+            return min(int(setting), MAX_THREADS)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, MAX_THREADS)
+
+
+class Team:
+    """The workers of this process, started when a job first needs them."""
+
+    def __init__(self) -> None:
+        self.size = _default_size()
+        self.forget_workers()
+
+    def forget_workers(self) -> None:
+        """Start afresh, as a forked child must: it has none of its parent's threads."""
+        self.board = board.new_board()
+        self.workers: list[threading.Thread] = []
+        self._hiring = threading.Lock()
+
+    def hire(self, count: int) -> None:
+        serve = board.serve.specialised((self.board,)).call
+        board.close.specialised((self.board,))  # nothing should compile during exit
+        with self._hiring:
+            while len(self.workers) < count:
+                worker = threading.Thread(None, serve, "sparsekit", (self.board,), daemon=True)
+                try:
+                    worker.start()
+                except RuntimeError:  # the process may have no more threads; the rest will cope
+                    return
+                self.workers.append(worker)
+
+    def dismiss(self) -> None:
+        """Stop the workers before the interpreter frees the code that they run."""
+        if self.workers:
+            board.close(self.board)
+            for worker in self.workers:
+                worker.join()
+            self.forget_workers()
+
+
+TEAM = Team()
+atexit.register(TEAM.dismiss)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=TEAM.forget_workers)
+
+
+def threads_for(work: int) -> int:
+    """How many threads a job of this much work gets."""
+    return min(TEAM.size, work // MIN_WORK_PER_THREAD) or 1
+
+
+def run(
+    kernel: Kernel,
+    count: int,
+    work: int,
+    *args: Any,
+    offsets: Array = _EVEN,
+    scratch: Sequence[tuple[int, DTypeLike]] = (),
+) -> None:
+    """Call ``kernel(start, stop, *args, *scratch_arrays)`` on ranges that cover ``range(count)``.
+
+    ``offsets`` is the running sum of the items' weights, from 0, if they differ. For each ``(length,
+    dtype)`` in ``scratch``, every thread gets an array of zeros that it keeps between its ranges.
+    """
+    seats = 1 if work < 2 * MIN_WORK_PER_THREAD else min(threads_for(work), count) or 1
+    private = tuple(np.zeros(seats * size, dtype) for size, dtype in scratch) if scratch else ()
+    whole = (0, count, *args, *private)
+    compiled = kernel.specialised(whole)
+    if seats == 1:
+        compiled.call(*whole)
+        return
+    if len(TEAM.workers) < seats - 1:
+        TEAM.hire(seats - 1)
+    per_seat = min(work // (seats * MIN_WORK_PER_THREAD), board.MAX_CHUNKS_PER_SEAT)
+    board.launch(TEAM.board, compiled.address, seats, per_seat, count, offsets, args, private)
+
+
+def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: Any) -> None:
+    """`run` over the rows of a CSR pattern, where each row and each entry is ``cost`` work."""
+    rows = len(indptr) - 1
+    run(kernel, rows, (rows + indptr.item(rows)) * cost, indptr, *args, offsets=indptr)
