@@ -112,7 +112,7 @@ def _comparison(symbol: str) -> Operation:
         if is_inexact(dtype):
             compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
         else:
-            compare = builder.icmp_signed if dtype.signed else builder.icmp_unsigned
+            compare = builder.icmp_signed if dtype in types.signed_domain else builder.icmp_unsigned
         return compare(symbol, a, b)
 
     return emit
