@@ -127,21 +127,16 @@ def apply(ufunc: np.ufunc, *operands: Any, out: DeviceArray | None = None) -> De
     *dtypes, result_dtype = ufunc.resolve_dtypes(
         (*map(_promotes_as, operands), *(None,) * ufunc.nout)
     )
-    if ufunc is np.power and result_dtype.kind == "f" and not isinstance(operands[1], DeviceArray):
-        ufunc = _POWERS.get(operands[1], ufunc)
-        operands, dtypes = operands[: ufunc.nin], dtypes[: ufunc.nin]
     formula = find_formula(ufunc, dtypes[0])
     dtypes = [supported_dtype(dtype) for dtype in dtypes]
+    if ufunc is np.power and not isinstance(operands[1], DeviceArray) and operands[1] in _POWERS:
+        formula = find_formula(_POWERS[operands[1]], result_dtype)
+        dtypes, operands = dtypes[:1], operands[:1]
     if out is None:
         out = empty(broadcast_shape(operands), result_dtype)
-    elif not isinstance(out, DeviceArray):
-        raise _mixed_places(name)
-    elif not np.can_cast(result_dtype, out.dtype, "same_kind"):
-        raise TypeError(f"{name}: cannot store a {result_dtype} result in {out.dtype}")
-    elif result_dtype != out.dtype:
-        out[...] = apply(ufunc, *operands)
-        return out
-    evaluate(formula, dtypes, operands, out)
+    else:
+        _check_out(name, out, result_dtype)
+    evaluate(formula, (*dtypes, result_dtype), operands, out)
     return out
 
 
@@ -159,6 +154,13 @@ def as_operand(op: str, value: Any) -> Any:
 def broadcast_shape(operands: Sequence[Any]) -> Shape:
     shapes = {operand.shape for operand in operands if isinstance(operand, DeviceArray)}
     return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+
+
+def _check_out(op: str, out: object, dtype: np.dtype[Any]) -> None:
+    if not isinstance(out, DeviceArray):
+        raise _mixed_places(op)
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"{op}: cannot store a result of {dtype} in {out.dtype}")
 
 
 def _promotes_as(operand: Any) -> Any:

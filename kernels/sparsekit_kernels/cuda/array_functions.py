@@ -52,7 +52,7 @@ def imag(val: DeviceArray) -> DeviceArray:
 def where(condition: Any, x: Any, y: Any) -> DeviceArray:
     operands = [as_operand("where", operand) for operand in (condition, x, y)]
     out = empty(broadcast_shape(operands), result_type(*operands[1:]))
-    evaluate(_select, (np.dtype(bool), out.dtype, out.dtype), operands, out)
+    evaluate(_select, (np.dtype(bool), out.dtype, out.dtype, out.dtype), operands, out)
     return out
 
 

@@ -23,7 +23,10 @@ _PER_THREAD = 4
 def evaluate(
     formula: Formula, dtypes: Sequence[np.dtype[Any]], operands: Sequence[Any], out: Strided
 ) -> None:
-    """Set `out` to `formula` of the arrays and scalars in `operands`, each cast to its dtype."""
+    """Set `out` to `formula` of the arrays and scalars in `operands`.
+
+    As in a ufunc's loop, `dtypes` holds the dtype that each operand is cast to, then the result's.
+    """
     if not out.writeable:
         raise ValueError("the destination is a read-only GPU array; copy() it first")
     nowhere = (0,) * out.ndim
@@ -36,13 +39,13 @@ def evaluate(
         else:
             sources[index] = dtypes[index].type(operand)
     shape, steps = _merge_axes(out.shape, steps)
-    kernel = _kernel(formula, out.dtype, *dtypes)
+    kernel = _kernel(formula, *dtypes)
     kernel(ceil_div(out.size, BLOCK * _PER_THREAD), out.size, shape, out, *sources, *steps)
 
 
 def assign(out: Strided, source: Any) -> None:
     """Copy an array or a scalar into `out`, broadcasting and casting it."""
-    evaluate(identity, (out.dtype,), (source,), out)
+    evaluate(identity, (out.dtype, out.dtype), (source,), out)
 
 
 def identity(x: Number) -> Number:
@@ -98,11 +101,10 @@ def _with_three_operands(formula: Formula, arity: int) -> Formula:
 
 
 @functools.cache
-def _kernel(formula: Formula, out_dtype: np.dtype[Any], *dtypes: np.dtype[Any]) -> Kernel:
-    arity = len(dtypes)
-    compute = _with_three_operands(device_function(formula), arity)
-    cast_out = out_dtype.type
-    cast_a, cast_b, cast_c = [dtype.type for dtype in dtypes] + [np.bool_] * (_MAX_OPERANDS - arity)
+def _kernel(formula: Formula, *dtypes: np.dtype[Any]) -> Kernel:
+    *casts, cast_result = (dtype.type for dtype in dtypes)
+    compute = _with_three_operands(device_function(formula), len(casts))
+    cast_a, cast_b, cast_c = casts + [np.bool_] * (_MAX_OPERANDS - len(casts))
 
     def elementwise(
         size: int,
@@ -132,6 +134,6 @@ def _kernel(formula: Formula, out_dtype: np.dtype[Any], *dtypes: np.dtype[Any]) 
             index = first + turn * BLOCK
             if index < size:
                 result = compute(xs[turn], ys[turn], zs[turn])
-                out[_offset(index, shape, out_steps)] = cast_out(result)
+                out[_offset(index, shape, out_steps)] = cast_result(result)
 
     return Kernel(elementwise)

@@ -42,9 +42,15 @@ def narrow(count: int) -> np.int32 | int:
 
 
 class Kernel:
-    """A function that runs as ``kernel(blocks, *arguments)``, on `BLOCK` threads a block."""
+    """A function that runs as ``kernel(blocks, *arguments)``, on `BLOCK` threads a block.
 
-    def __init__(self, function: Callable[..., None], shared_bytes: int = 0) -> None:
+    The compiler limits its registers so that `resident_blocks` fit on a multiprocessor at once.
+    """
+
+    def __init__(
+        self, function: Callable[..., None], shared_bytes: int = 0, resident_blocks: int = 4
+    ) -> None:
+        self._launch_bounds = (BLOCK, resident_blocks)
         self._function = function
         self._shared_bytes = shared_bytes
         self._compiled: dict[tuple[_Kind, ...], driver.Function] = {}
@@ -63,7 +69,10 @@ class Kernel:
     def _compile(self, kinds: tuple[_Kind, ...]) -> driver.Function:
         signature = tuple(_numba_type(kind) for kind in kinds)
         ptx, _ = cuda.compile_ptx(
-            self._function, signature, cc=driver.compute_capability(), launch_bounds=BLOCK
+            self._function,
+            signature,
+            cc=driver.compute_capability(),
+            launch_bounds=self._launch_bounds,
         )
         formats = []
         for kind, parameter in zip(kinds, signature, strict=True):

@@ -15,7 +15,7 @@ from .launch import Kernel, Pointer, ceil_div, narrow
 from .strided import Strided
 from .target import BLOCK, WARP
 
-_CELLS_PER_GROUP = 4
+_CELLS_PER_GROUP = 2
 _MAX_LANES = WARP // 4
 
 
