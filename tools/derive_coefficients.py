@@ -3,8 +3,8 @@
     python tools/derive_coefficients.py > kernels/sparsekit_kernels/elementwise/coefficients.py
 
 Each core keeps the leading term of its Taylor series exact and leaves the rest to a polynomial.
-Remez's exchange finds the polynomial that minimises the core's largest relative error on its reduced
-range. The numbers of terms are the fewest that keep this error under half a unit in the last place.
+Remez's exchange finds the polynomial that minimises the core's largest relative error on its
+reduced range. It gets the fewest terms that keep this error under half a unit in the last place.
 """
 
 from collections.abc import Callable
@@ -84,7 +84,7 @@ def rounded(value: Real, bits: int, rounding: str = "n") -> Real:
 def print_entry(name: str, values: list[Real], bits: int, remark: str) -> None:
     print(f'    "{name}": (  # {remark}')
     for value in values:
-        print(f"        {float(rounded(value, bits))!r},".replace("e-0", "e-"))
+        print(f"        {float(rounded(value, bits))!r},")
     print("    ),")
 
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit_kernels.elementwise import transcendental
-from sparsekit_kernels.elementwise.exact import scalar_function
+from sparsekit_kernels.elementwise.exact import formula_for
 from sparsekit_kernels.elementwise.loops import binary_loop, unary_loop
 from sparsekit_kernels.runtime import Array, Kernel, run
 
 # Below this many elements NumPy gives an exact ufunc's bits as fast, and compiles nothing.
 MIN_EXACT_SIZE = 32_768
 
-_STEP_BYTES = 128  # several registers, whose independent chains hide each other's latency
 _TRANSCENDENTAL_WORK_PER_BYTE = 0.25
 
 
@@ -54,10 +53,12 @@ def _approximate(ufunc: np.ufunc, x: Array, out: Array | None) -> Array | None:
     kernel, dtype, result_dtype = loop
     if x.dtype != dtype or not x.flags.c_contiguous:
         x = _converted(x, dtype)
-    is_direct = out is not None and _can_fill(out, x.shape, dtype, (x,))
-    result = out if out is not None and is_direct else np.empty(x.shape, dtype)
+    if out is not None and _can_fill(out, x.shape, result_dtype, (x,)) and result_dtype == dtype:
+        result = out
+    else:
+        result = np.empty(x.shape, dtype)
     run(kernel, x.size, int(x.nbytes * _TRANSCENDENTAL_WORK_PER_BYTE), x, result)
-    if result_dtype != dtype:
+    if result_dtype != dtype:  # float16
         result = _converted(result, result_dtype)
     # An identity ufunc casts, broadcasts and refuses as the real one would.
     return result if out is None or result is out else _with_numpy(np.positive, (result,), out)
@@ -66,7 +67,7 @@ def _approximate(ufunc: np.ufunc, x: Array, out: Array | None) -> Array | None:
 def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | None) -> Array | None:
     """None unless the arrays are large and need no copy: NumPy converts in cache as it goes."""
     for full in operands:
-        if type(full) is np.ndarray and full.size >= MIN_EXACT_SIZE:
+        if isinstance(full, np.ndarray) and full.size >= MIN_EXACT_SIZE:
             break
     else:
         return None
@@ -77,7 +78,7 @@ def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | No
     shape = full.shape
     arguments = []
     for operand in operands:
-        if type(operand) is not np.ndarray or operand.ndim == 0:
+        if getattr(operand, "ndim", 0) == 0:
             try:
                 operand = _converted(operand, dtype)[()]
             except OverflowError:  # an error in a sum, but not in a comparison
@@ -102,14 +103,18 @@ def _can_fill(
     return all(operand is out or not np.may_share_memory(operand, out) for operand in operands)
 
 
+def _lanes(dtype: np.dtype[Any]) -> int:
+    """Several registers' worth, whose independent chains hide each other's latency."""
+    return 16 if dtype.itemsize == 8 else 32
+
+
 @functools.cache
 def _transcendental_loop(ufunc: np.ufunc, given: np.dtype[Any]) -> _Loop | None:
     if given.kind not in "biuf" or given.type is np.longdouble:
         return None
     result_dtype = ufunc.resolve_dtypes((given, None))[-1]
     dtype = np.promote_types(result_dtype, np.float32)
-    kernel = unary_loop(transcendental.FORMULAS[ufunc], _STEP_BYTES // dtype.itemsize)
-    return _Loop(kernel, dtype, result_dtype)
+    return _Loop(unary_loop(transcendental.FORMULAS[ufunc], _lanes(dtype)), dtype, result_dtype)
 
 
 @functools.cache
@@ -122,8 +127,8 @@ def _exact_loop(ufunc: np.ufunc, *given: np.dtype[Any] | type) -> _Loop | None:
     except TypeError:  # NumPy's call will word the refusal
         return None
     dtype = dtypes[0]
-    formula = scalar_function(ufunc, dtype)
+    formula = formula_for(ufunc, dtype)
     if formula is None or dtypes[-1] != dtype:
         return None
     loop = unary_loop if ufunc.nin == 1 else binary_loop
-    return _Loop(loop(formula, _STEP_BYTES // max(dtype.itemsize, 4)), dtype, result_dtype)
+    return _Loop(loop(formula, _lanes(dtype)), dtype, result_dtype)

@@ -167,11 +167,15 @@ _FORMULAS: dict[np.ufunc, tuple[Formula, str]] = {
 }
 
 
+def formula_for(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Formula | None:
+    """None for float16 and long double too, which Numba lacks."""
+    formula, kinds = _FORMULAS.get(ufunc, (None, ""))
+    return formula if dtype.kind in kinds and dtype.type not in (np.half, np.longdouble) else None
+
+
 def scalar_function(ufunc: np.ufunc, dtype: DTypeLike) -> Formula | None:
     """What a kernel calls to compute ``ufunc`` of two numbers of ``dtype``, if there is a formula.
 
     Its value is NumPy's once stored in an array of NumPy's result dtype.
     """
-    formula, kinds = _FORMULAS.get(ufunc, (None, ""))
-    dtype = np.dtype(dtype)
-    return formula if dtype.kind in kinds and dtype.type not in (np.half, np.longdouble) else None
+    return formula_for(ufunc, np.dtype(dtype)) if ufunc.nin == 2 else None

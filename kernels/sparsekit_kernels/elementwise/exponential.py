@@ -9,7 +9,7 @@ from sparsekit_kernels.runtime.floats import copysign, fabs, from_bits, polynomi
 from sparsekit_kernels.runtime.simd import multiply_add, select
 
 _LN2 = math.log(2)
-_NEGLIGIBLE = -40.0  # its exponential vanishes beside 1
+_SATURATION = 40.0  # exp(-40) vanishes beside 1, even in float64
 
 
 @inline
@@ -39,7 +39,7 @@ def _clamp(x: Any, low: float) -> Any:
 @inline
 def _quarter_expm1(x: Any) -> Any:
     """``expm1(x) / 4``, which stays finite. Inexact where it is subnormal."""
-    k, excess = _reduce(_clamp(x, _NEGLIGIBLE))
+    k, excess = _reduce(_clamp(x, -_SATURATION))
     scale = _power_of_two(k - 2)
     return multiply_add(scale, excess, scale - 0.25)
 
@@ -76,7 +76,7 @@ def cosh(x: Any) -> Any:
 def tanh(x: Any) -> Any:
     """``t / (t + 2)`` for ``t = expm1(2|x|)``."""
     twice = 2 * fabs(x)
-    k, excess = _reduce(select(twice > -_NEGLIGIBLE, -_NEGLIGIBLE, twice))
+    k, excess = _reduce(select(twice > _SATURATION, _SATURATION, twice))
     scale = _power_of_two(k)
     t = multiply_add(scale, excess, scale - 1)
     return copysign(t / (t + 2), x)

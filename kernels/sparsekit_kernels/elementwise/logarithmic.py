@@ -22,7 +22,7 @@ _CARRY = 2 - math.sqrt(2)  # added to a fraction, carries into the exponent from
 
 @inline
 def _nearest_power(x: Any) -> tuple[Any, Any]:
-    """The ``k`` with ``2**k`` within a factor sqrt(2) of ``x``: as a float, and as exponent bits."""
+    """The whole number ``k`` nearest to ``log2(x)``: as a float, and shifted to the exponent."""
     precision = precision_of(x)
     unit = 1 << precision.fraction_bits
     biased = (to_bits(x) + int(_CARRY * unit)) >> precision.fraction_bits

@@ -10,6 +10,7 @@ from sparsekit_kernels.runtime import by_type
 
 
 class Precision(NamedTuple):
+    bits: int
     fraction_bits: int
     bias: int
     epsilon: float
@@ -32,6 +33,7 @@ def precision_of(x: np.dtype[Any]) -> Formula:
     """The `Precision` of a vector's dtype, as a compile-time constant."""
     limits = np.finfo(x)
     precision = Precision(
+        bits=limits.bits,
         fraction_bits=limits.nmant,
         bias=limits.maxexp - 1,
         epsilon=float(limits.eps),

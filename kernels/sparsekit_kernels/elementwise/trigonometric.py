@@ -30,15 +30,16 @@ def _reduce(x: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @inline
-def _turned(quarters: Any, sine: Any, cosine: Any) -> Any:
-    """``sin(r + quarters * pi / 2)``."""
-    value = select((quarters & 1) == 0, sine, cosine)
-    return select((quarters & 2) == 0, value, -value)
+def _times_sign(value: Any, x: Any) -> Any:
+    sign_bit = to_bits(x) ^ to_bits(fabs(x))
+    return from_bits(to_bits(value) ^ sign_bit)
 
 
 @inline
-def _times_sign(value: Any, x: Any) -> Any:
-    return from_bits(to_bits(value) ^ to_bits(x) ^ to_bits(fabs(x)))
+def _turned(quarters: Any, sine: Any, cosine: Any) -> Any:
+    """``sin(r + quarters * pi / 2)``."""
+    sign_bit = (quarters & 2) << (precision_of(sine).bits - 2)
+    return from_bits(to_bits(select((quarters & 1) == 0, sine, cosine)) ^ sign_bit)
 
 
 @inline
