@@ -2,8 +2,8 @@
 
     python tools/measure_accuracy.py [points per range]
 
-mpmath is the judge. It is too slow for millions of points, so NumPy in a wider dtype first picks out
-the points that look worst.
+mpmath is the judge. It is too slow for millions of points, so NumPy in a wider dtype first picks
+out the points that look worst.
 """
 
 import sys
@@ -16,6 +16,7 @@ from sparsekit_kernels.elementwise import apply
 from sparsekit_kernels.elementwise.transcendental import FORMULAS
 from sparsekit_kernels.runtime import Array
 
+mp.mp.prec = 200
 SUSPECTS = 100
 
 
@@ -27,6 +28,7 @@ def neighbours(centres: Any, dtype: type[np.floating[Any]]) -> Array:
     return np.concatenate([near, -near])
 
 
+@np.errstate(invalid="ignore")  # random bits include signalling NaNs
 def sample(dtype: type[np.floating[Any]], count: int) -> Array:
     """Arguments from the whole range, denser where reductions switch branches or cancel."""
     rng = np.random.default_rng(0)
@@ -52,7 +54,6 @@ def sample(dtype: type[np.floating[Any]], count: int) -> Array:
     )
 
 
-@mp.workprec(120)  # type: ignore[untyped-decorator]
 def error_in_ulp(ufunc: np.ufunc, x: np.floating[Any], result: np.floating[Any]) -> float:
     exact = getattr(mp, ufunc.__name__.replace("arc", "a"))(float(x))
     limits = np.finfo(result.dtype)

@@ -10,7 +10,7 @@ from sparsekit_kernels.elementwise.exact import formula_for
 from sparsekit_kernels.elementwise.loops import binary_loop, unary_loop
 from sparsekit_kernels.runtime import Array, Kernel, run
 
-# Below this many elements NumPy gives an exact ufunc's bits as fast, and compiles nothing.
+# Below this many elements NumPy gives an exact ufunc's bits sooner, and compiles nothing.
 MIN_EXACT_SIZE = 32_768
 
 _TRANSCENDENTAL_WORK_PER_BYTE = 0.25
@@ -71,7 +71,8 @@ def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | No
             break
     else:
         return None
-    loop = _exact_loop(ufunc, *[getattr(operand, "dtype", type(operand)) for operand in operands])
+    given: list[Any] = [getattr(operand, "dtype", type(operand)) for operand in operands]
+    loop = _exact_loop(ufunc, *given)
     if loop is None:
         return None
     kernel, dtype, result_dtype = loop
@@ -79,10 +80,10 @@ def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | No
     arguments = []
     for operand in operands:
         if getattr(operand, "ndim", 0) == 0:
-            try:
-                operand = _converted(operand, dtype)[()]
-            except OverflowError:  # an error in a sum, but not in a comparison
+            # Whether an int that does not fit is an error depends on the ufunc.
+            if type(operand) is int and operand not in _integers_for(dtype):
                 return None
+            operand = _converted(operand, dtype)[()]
         elif operand.shape != shape or operand.dtype != dtype or not operand.flags.c_contiguous:
             return None
         arguments.append(operand)
@@ -92,6 +93,13 @@ def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | No
         return None
     run(kernel, full.size, full.size, *arguments, out)
     return out
+
+
+@functools.cache
+def _integers_for(dtype: np.dtype[Any]) -> range:
+    """The Python ints that every ufunc simply converts to ``dtype``."""
+    limits = np.iinfo(dtype if dtype.kind in "iu" else np.int64)
+    return range(limits.min, limits.max + 1)
 
 
 def _can_fill(
