@@ -138,8 +138,13 @@ class Strided:
         return range(low, high + 1)
 
     def may_overlap(self, other: "Strided") -> bool:
+        if self.owner is not other.owner and self._is_ours() and other._is_ours():
+            return False
         (start, stop), (other_start, other_stop) = self._byte_bounds(), other._byte_bounds()
         return max(start, other_start) < min(stop, other_stop)
+
+    def _is_ours(self) -> bool:
+        return isinstance(self.owner, runtime.Allocation)
 
     def _byte_bounds(self) -> tuple[int, int]:
         reach, itemsize = self.reach(), self.dtype.itemsize
