@@ -12,7 +12,9 @@ from sparsekit_kernels.runtime import Array, inline, kernel, run
 WINDOW = 1024
 USES_BEFORE_PLANNING = 2
 MIN_PLANNED_ROWS = 2048  # the branch predictor learns a smaller matrix by heart
+NEAR_CACHE_BYTES = 1 << 20
 
+_SAMPLE = 1024
 _LONG = 63  # beyond this length, one miss per row hardly shows
 _NATURAL_ORDER = np.empty(0, np.uint16)
 
@@ -22,6 +24,7 @@ class Matrix:
 
     def __init__(self, indptr: Array, indices: Array, width: int) -> None:
         self.indptr, self.indices, self.width = indptr, indices, width
+        self._jumps: bool | None = None
         self._order: Array = _NATURAL_ORDER
         self._uses_left = USES_BEFORE_PLANNING if len(indptr) > MIN_PLANNED_ROWS else -1
 
@@ -32,6 +35,21 @@ class Matrix:
             if self._uses_left < 0:
                 self._order = _plan(self.indptr)
         return self._order
+
+    def is_scattered(self, row_bytes: int) -> bool:
+        """Whether gathering dense rows of this size would mostly miss the near caches."""
+        if self.width * row_bytes < NEAR_CACHE_BYTES:
+            return False
+        if self._jumps is None:
+            self._jumps = jumps(self.indices)
+        return self._jumps
+
+
+def jumps(indices: Array) -> bool:
+    """Whether a sample of ``indices`` seldom returns to, or next to, where it has just been."""
+    middle = len(indices) // 2
+    sample = indices[middle : middle + _SAMPLE]
+    return 4 * int(np.count_nonzero(np.diff(np.sort(sample)) > 1)) > len(sample)
 
 
 @inline

@@ -99,7 +99,7 @@ def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
         return _named_after_closure(choose(*(as_dtype(getattr(arg, "dtype", arg)) for arg in args)))
 
     extending.overload(choose, {"forceinline": True, **_OPTIONS}, strict=False)(typer)
-    return choose
+    return _named_after_closure(choose)
 
 
 def _type_of(value: Any) -> Type:

@@ -13,6 +13,7 @@ from numba import types
 from sparsekit_kernels.runtime import vector as vectors
 from sparsekit_kernels.runtime.ir import (
     ADDRESS,
+    I1,
     I8,
     I32,
     I64,
@@ -127,7 +128,7 @@ def multiply_add(_: Any, a: Type, b: Type, c: Type) -> Definition:
 
 @intrinsic
 def select(_: Any, condition: Type, a: Type, b: Type) -> Definition:
-    """``a if condition else b`` without a branch, for real vectors or any numbers."""
+    """``a if condition else b`` without a branch, for real vectors, numbers or spans."""
     vector = vectors.vector_among([a, b])
     result = vector or types.unliteral(a)
 
@@ -139,6 +140,32 @@ def select(_: Any, condition: Type, a: Type, b: Type) -> Definition:
         return chosen
 
     return result(condition, a, b), generate
+
+
+@intrinsic
+def item_or(_: Any, condition: Type, span: Type, position: Type, default: Type) -> Definition:
+    """``span[position] if condition else default[0]``, choosing the address and not the value.
+
+    x86 would choose between two floats with a branch.
+    """
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        item = pointer_to(context, builder, args[1], args[2], builder.zext(args[0], I64))
+        chosen = builder.select(args[0], item, builder.extract_value(args[3], 0))
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return context.unpack_value(builder, span.dtype, chosen, align=1)
+
+    return span.dtype(types.boolean, span, types.intp, span), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Type) -> Definition:
+    """The position of the lowest set bit of a nonzero word."""
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        return builder.cttz(args[0], I1(1))
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic

@@ -88,8 +88,8 @@ def run(
 ) -> None:
     """Call ``kernel(start, stop, *args, *scratch_arrays)`` on ranges that cover ``range(count)``.
 
-    ``offsets`` is the running sum of the items' weights, from 0, if they differ. For each ``(length,
-    dtype)`` in ``scratch``, every thread gets an array of zeros that it keeps between its ranges.
+    ``offsets`` is the running sum of the items' weights, from 0, if they differ. For each length
+    and dtype in ``scratch``, every thread gets an array of zeros that it keeps between its ranges.
     """
     seats = 1 if work < 2 * MIN_WORK_PER_THREAD else min(threads_for(work), count) or 1
     private = tuple(np.zeros(seats * size, dtype) for size, dtype in scratch) if scratch else ()

@@ -1,0 +1,79 @@
+"""The CPU back end. `sparsekit_kernels.cuda` has the same names, for arrays on a GPU."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsekit_kernels.elementwise import apply, scalar_function
+from sparsekit_kernels.gather import gather, sum_runs
+from sparsekit_kernels.rows import NEAR_CACHE_BYTES, Matrix, jumps
+from sparsekit_kernels.runtime import Array, run, run_rows
+from sparsekit_kernels.sddmm import sddmm_kernel
+from sparsekit_kernels.spmm import spmm_kernel
+from sparsekit_kernels.spmv import spmv_rows
+
+__all__ = [
+    "Matrix",
+    "apply",
+    "contiguous",
+    "empty",
+    "full",
+    "gather",
+    "scalar_function",
+    "sddmm",
+    "spmm",
+    "sum_runs",
+    "upload",
+]
+
+MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
+
+empty = np.empty
+full = np.full
+upload = np.asarray
+
+
+def contiguous(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    return np.asarray(array, dtype, "C")
+
+
+def spmm(
+    matrix: Matrix,
+    values: Array,
+    dense: Array,
+    out: Array,
+    alpha: Any = 1,
+    beta: Any = 0,
+    addend: Array | None = None,
+) -> None:
+    """Set ``out`` to ``A @ dense``, or to ``alpha * (A @ dense) + beta * addend``.
+
+    ``dense``, ``out`` and ``addend`` are vectors or matrices of one dtype, to which ``values``
+    converts safely. ``out`` overlaps no input.
+    """
+    dtype = out.dtype
+    if values.dtype != dtype and len(values) < MIN_UNCONVERTED_VALUES:
+        values = values.astype(dtype)
+    if addend is None:
+        scales = addend = _NOTHING[dtype]
+    else:
+        scales = np.array([alpha, beta], dtype)
+    args = matrix.indices, matrix.order(), values, dense, out, scales, addend
+    width = 1 if out.ndim == 1 else out.shape[1]
+    if width == 1:
+        run_rows(spmv_rows, matrix.indptr, 1, *args)
+    elif width:
+        row_bytes = width * dtype.itemsize
+        kernel = spmm_kernel(width, dtype.itemsize, matrix.is_scattered(row_bytes))
+        run_rows(kernel, matrix.indptr, 1 + row_bytes // 64, *args, width)
+
+
+def sddmm(rows: Array, cols: Array, x: Array, y: Array, out: Array) -> None:
+    """Set ``out[p] = dot(x[rows[p]], y[cols[p]])``, for matrices of the dtype of ``out``."""
+    rank = x.shape[1]
+    scattered = y.nbytes >= NEAR_CACHE_BYTES and jumps(cols)
+    work = len(out) * (2 + rank * out.itemsize // 64)
+    run(sddmm_kernel(out.itemsize, scattered), len(out), work, rows, cols, x, y, out, rank)
+
+
+_NOTHING = {np.dtype(code): np.empty(0, code) for code in "?bBhHiIqQfdFD"}

@@ -1,0 +1,53 @@
+"""Combine each stored value with the item of a dense vector that its row or its index picks."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, run, run_rows
+
+Combine = Callable[..., Any]
+
+
+def combine_by_row(
+    combine: Combine, indptr: Array, values: Array, dense: Array, out: Array
+) -> None:
+    """Set ``out[p] = combine(values[p], dense[row of p])``."""
+    run_rows(_kernels(combine)[0], indptr, 1, values, dense, out)
+
+
+def combine_by_index(
+    combine: Combine, picks: Array, values: Array, dense: Array, out: Array
+) -> None:
+    """Set ``out[p] = combine(values[p], dense[picks[p]])``."""
+    run(_kernels(combine)[1], len(picks), len(picks), picks, values, dense, out)
+
+
+@functools.cache
+def swapped(combine: Combine) -> Combine:
+    @inline
+    def combine_swapped(a: Any, b: Any) -> Any:
+        return combine(b, a)
+
+    return combine_swapped
+
+
+@functools.cache
+def _kernels(combine: Combine) -> tuple[Kernel, Kernel]:
+    @kernel
+    def by_row(
+        start: int, stop: int, indptr: Array, values: Array, dense: Array, out: Array
+    ) -> None:
+        for row in range(start, stop):
+            item = dense[row]
+            for entry in range(indptr[row], indptr[row + 1]):
+                out[entry] = combine(values[entry], item)
+
+    @kernel
+    def by_index(
+        start: int, stop: int, picks: Array, values: Array, dense: Array, out: Array
+    ) -> None:
+        for entry in range(start, stop):
+            out[entry] = combine(values[entry], dense[picks[entry]])
+
+    return by_row, by_index

@@ -1,0 +1,237 @@
+"""Sort coordinates in row-major order and group the equal ones, stably.
+
+The coordinates of an entry are packed into one key. One pass splits the entries into buckets by the
+key's top bits; what remains of the key then shares a word with the entry's position, and each
+bucket is radix-sorted inside the cache.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run, threads_for
+from sparsekit_kernels.runtime.simd import keep_rolled
+
+MIN_RADIX_ENTRIES = 2048  # NumPy sorts fewer as quickly, and compiles nothing
+
+_WORD_BITS = 63
+_BUCKET_SIZE_BITS = 12
+_MAX_BUCKET_BITS = 11  # more write streams than this overflow the caches
+_MAX_DIGIT_BITS = 11
+
+
+class Groups(NamedTuple):
+    """Entries ``order[starts[i]:starts[i + 1]]`` are those at ``coords[:, i]``."""
+
+    coords: Array
+    order: Array
+    starts: Array
+
+
+def is_sorted(coords: Array) -> bool:
+    """Whether the columns of ``coords`` rise strictly in row-major order."""
+    return _rises(coords[:, :64]) and _rises(coords)  # the start gives most disorder away
+
+
+def _rises(coords: Array) -> bool:
+    rises = coords[-1, 1:] > coords[-1, :-1]
+    for axis in coords[-2::-1]:
+        rises &= axis[1:] == axis[:-1]
+        rises |= axis[1:] > axis[:-1]
+    return bool(rises.all())
+
+
+def group(coords: Array, shape: Sequence[int]) -> Groups:
+    """Group the columns of ``coords``, which lie within ``shape``, in O(entries) memory."""
+    count = coords.shape[1]
+    bits = tuple((length - 1).bit_length() for length in shape)
+    if count < MIN_RADIX_ENTRIES:
+        order = np.lexsort(coords[::-1])
+    elif sum(bits) <= _key_room(count):
+        return _group_by_key(coords, bits)
+    else:
+        order = _order_in_rounds(coords, bits)
+    ordered = coords.take(order, axis=1)
+    is_start = np.ones(count + 1, bool)
+    is_start[1:-1] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
+    starts, dtype = np.flatnonzero(is_start), index_dtype(count)
+    return Groups(ordered.take(starts[:-1], axis=1), order.astype(dtype), starts.astype(dtype))
+
+
+def _bucket_bits(count: int) -> int:
+    return min(max(count.bit_length() - _BUCKET_SIZE_BITS, 3), _MAX_BUCKET_BITS)
+
+
+def _key_room(count: int) -> int:
+    return min(_WORD_BITS - count.bit_length() + _bucket_bits(count), _WORD_BITS)
+
+
+def _order_in_rounds(coords: Array, bits: tuple[int, ...]) -> Array:
+    """Sort by as much of an axis at a time as a key holds, least significant first."""
+    room = _key_room(coords.shape[1])
+    order = np.arange(coords.shape[1])
+    for axis, axis_bits in zip(coords[::-1], bits[::-1], strict=True):
+        for shift in range(0, axis_bits, room):
+            width = min(room, axis_bits - shift)
+            piece = (axis[order].astype(np.int64) >> shift) & ((1 << width) - 1)
+            order = order[_group_by_key(piece[None], (width,)).order]
+    return order
+
+
+def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
+    count, axes = coords.shape[1], tuple(np.ascontiguousarray(coords))
+    position_bits = count.bit_length()
+    low_bits = max(sum(bits) - _bucket_bits(count), 0)
+    buckets, parts = 1 << sum(bits) - low_bits, threads_for(2 * count)
+
+    sizes = np.zeros((parts, buckets), np.int64)
+    run(_count_buckets, parts, 2 * count, axes, bits, low_bits, buckets, sizes)
+    slots = sizes.T.cumsum().reshape(buckets, parts).T - sizes
+    bounds = np.append(slots[0], count)
+    words = np.empty(count, np.int64)
+    layout = bits, low_bits, position_bits
+    run(_split, parts, 3 * count, axes, *layout, buckets, np.ascontiguousarray(slots), words)
+
+    firsts = np.zeros(buckets + 1, np.int64)
+    scratch = [(int(sizes.sum(axis=0).max()), np.int64), (1 << _MAX_DIGIT_BITS, index_dtype(count))]
+    args = words, bounds, low_bits, position_bits, firsts
+    run(_sort_buckets, buckets, 6 * count, *args, offsets=bounds, scratch=scratch)
+    np.cumsum(firsts, out=firsts)
+
+    groups = Groups(
+        np.empty((len(axes), firsts[-1]), coords.dtype),
+        np.empty(count, index_dtype(count)),
+        np.empty(firsts[-1] + 1, index_dtype(count)),
+    )
+    results = tuple(groups.coords), groups.order, groups.starts
+    run(_unpack, buckets, 3 * count, words, bounds, firsts, *layout, *results, offsets=bounds)
+    groups.starts[-1] = count
+    return groups
+
+
+@inline
+def _key(axes: tuple[Array, ...], bits: tuple[int, ...], entry: int) -> int:
+    key = 0
+    for axis in range(len(axes)):
+        key = key << bits[axis] | axes[axis][entry]
+    return key
+
+
+@kernel
+def _count_buckets(
+    start: int,
+    stop: int,
+    axes: tuple[Array, ...],
+    bits: tuple[int, ...],
+    low_bits: int,
+    buckets: int,
+    sizes: Array,
+) -> None:
+    count, parts = len(axes[0]), len(sizes) // buckets
+    for part in range(start, stop):
+        for entry in range(count * part // parts, count * (part + 1) // parts):
+            sizes[part * buckets + (_key(axes, bits, entry) >> low_bits)] += 1
+
+
+@kernel
+def _split(
+    start: int,
+    stop: int,
+    axes: tuple[Array, ...],
+    bits: tuple[int, ...],
+    low_bits: int,
+    position_bits: int,
+    buckets: int,
+    slots: Array,
+    words: Array,
+) -> None:
+    count, parts = len(words), len(slots) // buckets
+    low = (1 << low_bits) - 1
+    for part in range(start, stop):
+        for entry in range(count * part // parts, count * (part + 1) // parts):
+            key = _key(axes, bits, entry)
+            bucket = part * buckets + (key >> low_bits)
+            slot = slots[bucket]
+            slots[bucket] = slot + 1
+            words[slot] = (key & low) << position_bits | entry
+
+
+@kernel
+def _sort_buckets(
+    start: int,
+    stop: int,
+    words: Array,
+    bounds: Array,
+    low_bits: int,
+    position_bits: int,
+    distinct: Array,
+    spare: Array,
+    slots: Array,
+) -> None:
+    """Sort each bucket in place, and set ``distinct[bucket + 1]`` to its number of keys."""
+    for bucket in range(start, stop):
+        first, size = bounds[bucket], bounds[bucket + 1] - bounds[bucket]
+        widest = 4
+        while widest < _MAX_DIGIT_BITS and 1 << widest < size:
+            widest += 1
+        passes = -(-low_bits // widest) if size > 1 else 0
+        digit_bits = -(-low_bits // max(passes, 1))
+        mask = (1 << digit_bits) - 1
+        source, source_at, target, target_at = words, first, spare, 0
+        for digit in range(passes):
+            shift = position_bits + digit * digit_bits
+            for slot in range(mask + 1):
+                slots[slot] = 0
+            for at in range(source_at, source_at + size):
+                slots[source[at] >> shift & mask] += 1
+                keep_rolled()
+            filled = target_at
+            for slot in range(mask + 1):
+                filled, slots[slot] = filled + slots[slot], filled
+                keep_rolled()
+            for at in range(source_at, source_at + size):
+                word = source[at]
+                slot = word >> shift & mask
+                filled = slots[slot]
+                slots[slot] = filled + 1
+                target[filled] = word
+                keep_rolled()
+            source, source_at, target, target_at = target, target_at, source, source_at
+        keys, previous = 0, -1
+        for at in range(size):
+            word = source[source_at + at]
+            words[first + at] = word
+            keys += word >> position_bits != previous
+            previous = word >> position_bits
+            keep_rolled()
+        distinct[bucket + 1] = keys
+
+
+@kernel
+def _unpack(
+    start: int,
+    stop: int,
+    words: Array,
+    bounds: Array,
+    firsts: Array,
+    bits: tuple[int, ...],
+    low_bits: int,
+    position_bits: int,
+    axes: tuple[Array, ...],
+    order: Array,
+    starts: Array,
+) -> None:
+    """Go backwards, so that without a branch each group's first entry writes its start last."""
+    for bucket in range(start, stop):
+        cell, previous = firsts[bucket + 1], -1
+        for at in range(bounds[bucket + 1] - 1, bounds[bucket] - 1, -1):
+            word = words[at]
+            key = bucket << low_bits | word >> position_bits
+            cell -= key != previous
+            previous = key
+            order[at] = word & ((1 << position_bits) - 1)
+            starts[cell] = at
+            for axis in range(len(axes) - 1, -1, -1):
+                axes[axis][cell] = key & ((1 << bits[axis]) - 1)
+                key >>= bits[axis]

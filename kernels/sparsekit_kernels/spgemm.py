@@ -1,0 +1,179 @@
+"""Sparse by sparse, by Gustavson's method: a row of the result is a sum of rows of ``b``.
+
+One pass counts each row's columns, so that the result is allocated exactly. The next adds up the
+row in a dense accumulator, and reads its columns in order from a two-level bitmap, with no sort.
+"""
+
+import numpy as np
+
+from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run
+from sparsekit_kernels.runtime.simd import keep_rolled, lowest_bit, multiply_add, zero
+
+MAX_RANKED = 8  # so few columns are put in order directly
+
+
+def survey(a: Rows, b: Rows) -> tuple[Array, int]:
+    """The running sum of multiplications by row, and a lower bound on the result's entries."""
+    height = len(a.indptr) - 1
+    effort, longest = np.zeros(height + 1, np.int64), np.empty(height, np.int64)
+    work = height + len(a.indices)
+    run(_survey_rows, height, work, *a, b.indptr, effort, longest, offsets=a.indptr)
+    return np.cumsum(effort, out=effort), int(longest.sum())
+
+
+def count_entries(a: Rows, b: Rows, width: int, effort: Array) -> Array:
+    """The row pointers of the product."""
+    height = len(a.indptr) - 1
+    indptr = np.zeros(height + 1, np.int64)
+    marks = width, index_dtype(height + 1)
+    work = height + effort.item(-1)
+    run(_count_rows, height, work, *a, *b, indptr, offsets=effort, scratch=[marks])
+    return np.cumsum(indptr, out=indptr)
+
+
+def multiply(
+    a: Rows, a_values: Array, b: Rows, b_values: Array, width: int, effort: Array, indptr: Array
+) -> tuple[Array, Array]:
+    """The sorted indices and the values of the product, for values of one dtype."""
+    height, count = len(a.indptr) - 1, indptr.item(-1)
+    indices, values = np.empty(count, b.indices.dtype), np.empty(count, a_values.dtype)
+    scratch = [
+        (width, index_dtype(height + 1)),
+        (width, values.dtype),
+        (width + 1, indices.dtype),
+        ((width >> 6) + 1, np.dtype(np.int64)),
+        ((width >> 12) + 16, np.dtype(np.int64)),  # padded to keep threads off each other's lines
+    ]
+    args = *a, a_values, *b, b_values, indptr, indices, values
+    work = height + effort.item(-1) + 2 * count
+    run(_multiply_rows, height, work, *args, offsets=effort, scratch=scratch)
+    return indices, values
+
+
+@kernel
+def _survey_rows(
+    start: int,
+    stop: int,
+    a_indptr: Array,
+    a_indices: Array,
+    b_indptr: Array,
+    effort: Array,
+    longest: Array,
+) -> None:
+    for row in range(start, stop):
+        total = most = 0
+        for entry in range(a_indptr[row], a_indptr[row + 1]):
+            length = b_indptr[a_indices[entry] + 1] - b_indptr[a_indices[entry]]
+            total += length
+            most = max(most, length)
+            keep_rolled()
+        effort[row + 1], longest[row] = total, most
+
+
+@kernel
+def _count_rows(
+    start: int,
+    stop: int,
+    a_indptr: Array,
+    a_indices: Array,
+    b_indptr: Array,
+    b_indices: Array,
+    counts: Array,
+    marks: Array,
+) -> None:
+    for row in range(start, stop):
+        count = 0
+        for entry in range(a_indptr[row], a_indptr[row + 1]):
+            middle = a_indices[entry]
+            position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
+            while position < end:
+                column = b_indices[position]
+                count += marks[column] != row + 1
+                marks[column] = row + 1
+                position += 1
+                keep_rolled()
+        counts[row + 1] = count
+
+
+@inline
+def _rank(found: Array, count: int, indices: Array, first: int) -> None:
+    for at in range(count):
+        column, rank = found[at], first
+        for other in range(count):
+            rank += found[other] < column
+            keep_rolled()
+        indices[rank] = column
+
+
+@inline
+def _order_by_bitmap(
+    found: Array, count: int, indices: Array, first: int, bits: Array, summary: Array
+) -> None:
+    """A bit of ``summary`` says that a word of ``bits`` is in use. Both are left clear."""
+    top = len(summary)
+    for at in range(count):
+        column = found[at]
+        bits[column >> 6] |= 1 << (column & 63)
+        summary[column >> 12] |= 1 << (column >> 6 & 63)
+        top = min(top, column >> 12)
+        keep_rolled()
+    end = first + count
+    while first < end:
+        used = summary[top]
+        summary[top] = 0
+        while used:
+            word = top << 6 | lowest_bit(used)
+            used &= used - 1
+            columns = bits[word]
+            bits[word] = 0
+            while columns:
+                indices[first] = word << 6 | lowest_bit(columns)
+                columns &= columns - 1
+                first += 1
+                keep_rolled()
+        top += 1
+
+
+@kernel
+def _multiply_rows(
+    start: int,
+    stop: int,
+    a_indptr: Array,
+    a_indices: Array,
+    a_values: Array,
+    b_indptr: Array,
+    b_indices: Array,
+    b_values: Array,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    marks: Array,
+    sums: Array,
+    found: Array,
+    bits: Array,
+    summary: Array,
+) -> None:
+    for row in range(start, stop):
+        count = 0
+        for entry in range(a_indptr[row], a_indptr[row + 1]):
+            middle, factor = a_indices[entry], a_values[entry]
+            position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
+            while position < end:
+                column = b_indices[position]
+                sums[column] = multiply_add(factor, b_values[position], sums[column])
+                found[count] = column
+                count += marks[column] != row + 1
+                marks[column] = row + 1
+                position += 1
+                keep_rolled()
+        first = indptr[row]
+        if count <= MAX_RANKED:
+            _rank(found, count, indices, first)
+        else:
+            _order_by_bitmap(found, count, indices, first, bits, summary)
+        for at in range(first, first + count):
+            column = indices[at]
+            values[at] = sums[column]
+            sums[column] = zero(sums)
+            keep_rolled()

@@ -1,0 +1,71 @@
+"""Transpose a CSR matrix by a counting sort on its columns, in O(rows + columns + entries).
+
+Each thread counts and then places the entries of its own band of rows.
+"""
+
+import numpy as np
+
+from sparsekit_kernels.gather import as_bits
+from sparsekit_kernels.runtime import Array, index_dtype, kernel, run, threads_for
+from sparsekit_kernels.runtime.simd import keep_rolled
+
+
+def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple[Array, ...]:
+    """The row pointers, sorted indices and values of the transpose."""
+    count, height = len(indices), len(indptr) - 1
+    parts = min(threads_for(2 * count), 1 + count // max(width, 1))  # counters stay O(entries)
+    bands = indptr.searchsorted((np.arange(parts + 1) * count // parts).astype(indptr.dtype))
+    slots = np.zeros((parts, width), indptr.dtype)
+    run(_count_columns, parts, 2 * count, bands, indptr, indices, width, slots)
+    new_indptr = np.empty(width + 1, indptr.dtype)
+    _assign_slots(slots, parts, new_indptr)
+    new_indices, new_values = np.empty(count, index_dtype(height)), np.empty_like(values)
+    moved = as_bits(values), new_indices, as_bits(new_values)
+    run(_place_entries, parts, 3 * count, bands, indptr, indices, width, slots, *moved)
+    return new_indptr, new_indices, new_values
+
+
+@kernel
+def _count_columns(
+    start: int, stop: int, bands: Array, indptr: Array, indices: Array, width: int, counts: Array
+) -> None:
+    for part in range(start, stop):
+        for entry in range(indptr[bands[part]], indptr[bands[part + 1]]):
+            counts[part * width + indices[entry]] += 1
+
+
+@kernel
+def _assign_slots(counts: Array, parts: int, new_indptr: Array) -> None:
+    """Replace each count by where its entries start."""
+    width, filled = len(new_indptr) - 1, 0
+    for column in range(width):
+        new_indptr[column] = filled
+        for part in range(parts):
+            at = part * width + column
+            filled, counts[at] = filled + counts[at], filled
+            keep_rolled()
+    new_indptr[width] = filled
+
+
+@kernel
+def _place_entries(
+    start: int,
+    stop: int,
+    bands: Array,
+    indptr: Array,
+    indices: Array,
+    width: int,
+    slots: Array,
+    values: Array,
+    new_indices: Array,
+    new_values: Array,
+) -> None:
+    for part in range(start, stop):
+        for row in range(bands[part], bands[part + 1]):
+            for entry in range(indptr[row], indptr[row + 1]):
+                at = part * width + indices[entry]
+                slot = slots[at]
+                slots[at] = slot + 1
+                new_indices[slot] = row
+                new_values[slot] = values[entry]
+                keep_rolled()

@@ -1,0 +1,1 @@
+"""Reverse-mode gradients: the tape, `primitive`, and a rule for each op."""

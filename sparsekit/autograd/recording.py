@@ -1,0 +1,179 @@
+"""Gradient rules, and how a call of an op becomes a node of the graph.
+
+A rule maps the gradient of an op's result to that of one operand. Its parameters after ``grad`` say
+what the tape must keep for it:
+
+- any of the op's own parameters, and ``result``;
+- such a name with ``_form`` appended, for just the shape and dtype, or the pattern if it is sparse;
+- ``index``, which says which item of a sequence of operands the gradient is for;
+- ``output``, which says which item of a tuple of results the gradient is of.
+
+A gradient may be left in a broadcast shape and in the result's dtype.
+"""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from sparsekit.autograd.tape import Node, Pull, Tensor, stored
+from sparsekit.storage.arrays import Array, DType, Shape, padded
+from sparsekit.storage.listing import Listing
+from sparsekit.storage.places import converted
+from sparsekit.storage.records import Record, Triplets
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    pull: Callable[..., Array]
+    needs: tuple[str, ...]
+    check: Callable[..., None] | None
+
+
+# For each op, the rule of each operand; None for one that the result does not depend on smoothly.
+RULES: dict[Callable[..., Any], dict[str, Rule | None]] = {}
+
+
+def gradient(
+    op: Callable[..., Any],
+    operand: str,
+    needs: Iterable[str] = (),
+    check: Callable[..., None] | None = None,
+) -> Callable[[Function], Function]:
+    """Register a rule. One that takes ``**kwargs`` lists their names in ``needs``.
+
+    ``check`` is called with the forward call's arguments and result, by name, and may refuse it.
+    """
+
+    def register(pull: Function) -> Function:
+        names = tuple(needs) or tuple(inspect.signature(pull).parameters)[1:]
+        RULES.setdefault(op, {})[operand] = Rule(pull, names, check)
+        return pull
+
+    return register
+
+
+def non_differentiable(op: Callable[..., Any], *operands: str) -> None:
+    RULES.setdefault(op, {}).update(dict.fromkeys(operands))
+
+
+class _Watch:
+    """Shared by the nodes that keep one block of memory, until something writes to it."""
+
+    overwritten = False
+
+
+_WATCHES: weakref.WeakValueDictionary[int, _Watch] = weakref.WeakValueDictionary()
+
+
+def _memory_id(array: Array) -> int:
+    while (owner := getattr(array, "base", getattr(array, "owner", None))) is not None:
+        array = owner
+    return id(array)
+
+
+def note_write(array: Array) -> None:
+    """Tell the nodes that keep ``array``, or a view of the same memory, that it has changed."""
+    watch = _WATCHES.pop(_memory_id(array), None) if _WATCHES else None
+    if watch is not None:
+        watch.overwritten = True
+
+
+def record_call(
+    op: Callable[..., Any],
+    given: Mapping[str, Any],
+    received: Mapping[str, Any],
+    operands: Iterable[str],
+    result: Any,
+) -> Node | None:
+    """The node for ``result``, from the arguments as the caller gave and the op received them."""
+    edges, kept = [], {"result": result, "result_form": _form(result)}
+    for name in operands:
+        is_sequence = isinstance(received[name], list)
+        pairs = zip(given[name], received[name], strict=True) if is_sequence else None
+        for index, (source, record) in enumerate(pairs or [(given[name], received[name])]):
+            if not isinstance(source, Tensor) or source._node is None:
+                continue
+            if name not in RULES.get(op, {}):
+                raise ValueError(f"there is no gradient for {name}; detach() it, or use no_grad()")
+            rule = RULES[op][name]
+            if rule is None:
+                continue
+            kept["index"] = index
+            for need in rule.needs:
+                if need in received and need not in kept:
+                    kept[need] = _safe_to_keep(given[need], received[need])
+                elif need not in kept:
+                    kept[need] = _form(received[need.removesuffix("_form")])
+            needed = {need: kept[need] for need in rule.needs}
+            if rule.check:
+                rule.check(**received, result=result)
+            edges.append((source._node, _edge(op.__name__, rule, needed, source._record, record)))
+    return Node(edges) if edges else None
+
+
+def _safe_to_keep(given: Any, received: Any) -> Any:
+    """A copy of an array that the caller could change without our knowing."""
+    if isinstance(given, list | tuple) and isinstance(received, list):
+        return [_safe_to_keep(*pair) for pair in zip(given, received, strict=True)]
+    is_foreign = _is_array(received) and not isinstance(given, Tensor)
+    return received.copy() if is_foreign else received
+
+
+def _form(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_form(item) for item in value]
+    return np.broadcast_to(value.dtype.type(0), value.shape) if _is_array(value) else value
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "strides") and not isinstance(value, np.generic)
+
+
+def _edge(op: str, rule: Rule, needed: dict[str, Any], source: Any, received: Any) -> Pull:
+    read = [value for need, value in needed.items() if not need.endswith("_form")]
+    items = [item for value in read for item in (value if isinstance(value, list) else [value])]
+    arrays = filter(_is_array, map(stored, items))
+    watches = [_WATCHES.setdefault(_memory_id(array), _Watch()) for array in arrays]
+    was_coalesced = isinstance(source, Triplets) and isinstance(received, Record)
+    listing = source.listing if was_coalesced and received is not source else None
+    form = stored(received).shape, received.dtype.newbyteorder("="), listing
+    return functools.partial(_pull, op, rule, needed, watches, *form)
+
+
+def _pull(
+    op: str,
+    rule: Rule,
+    needed: dict[str, Any],
+    watches: list[_Watch],
+    shape: Shape,
+    dtype: DType,
+    listing: Listing | None,
+    grad: Array,
+) -> Array:
+    if any(watch.overwritten for watch in watches):
+        raise ValueError(
+            f"backward: a value that the gradient of {op} needs was changed in place; "
+            "change a copy instead"
+        )
+    grad = rule.pull(grad, **needed)
+    if isinstance(grad, np.generic):
+        grad = np.asarray(grad)
+    if grad.dtype.kind == "c" and dtype.kind != "c":
+        grad = grad.real
+    grad = converted(summed_to(grad, shape), dtype)
+    return grad if listing is None else listing.spread(grad)
+
+
+def summed_to(grad: Array, shape: Shape) -> Array:
+    """Undo the broadcasting of an array of ``shape``."""
+    if grad.shape == shape:
+        return grad
+    lengths = zip(padded(shape, grad.ndim), grad.shape, strict=True)
+    axes = tuple(axis for axis, (own, stretched) in enumerate(lengths) if own != stretched)
+    wide = converted(grad, np.promote_types(grad.dtype, np.float64))
+    return converted(wide.sum(axis=axes, keepdims=True), grad.dtype).reshape(shape)

@@ -1,0 +1,9 @@
+"""Files."""
+
+
+def load(path):
+    raise NotImplementedError
+
+
+def save(path, obj):
+    raise NotImplementedError

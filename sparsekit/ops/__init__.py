@@ -1,0 +1,1 @@
+"""The public functions, written on storage records and arrays."""

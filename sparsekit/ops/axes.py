@@ -1,0 +1,49 @@
+"""Comparing shapes and reordering axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from sparsekit.autograd.operands import Operand, to_record
+from sparsekit.autograd.primitive import portable_primitive
+from sparsekit.storage.arrays import Shape
+from sparsekit.storage.records import Sparse
+
+
+def is_same_shape(x: Any, y: Any) -> bool:
+    """Whether two tensors, of any layout and place, have the same shape.
+
+    Examples
+    --------
+    >>> sk.is_same_shape(sk.from_dense([[1, 0]]), np.ones((1, 2)))
+    True
+    """
+    first, second = (one.shape if hasattr(one, "shape") else to_record(one).shape for one in (x, y))
+    return tuple(first) == tuple(second)
+
+
+@portable_primitive
+def transpose(x: Operand, perm: Sequence[int] | None = None, name: str | None = None) -> Any:
+    """Reorder the axes: axis ``i`` of the result is axis ``perm[i]``. By default, reverse them.
+
+    A sparse tensor keeps the transpose of its last two axes, so ``A.T`` in a loop is free.
+
+    Examples
+    --------
+    >>> sk.transpose(sk.from_dense([[1, 0, 2]]), [1, 0]).to_numpy()
+    array([[1],
+           [0],
+           [2]])
+    """
+    axes = as_permutation(perm, x.shape)
+    return x.permuted(axes) if isinstance(x, Sparse) else x.transpose(axes)
+
+
+def as_permutation(perm: Any, shape: Shape) -> Shape:
+    if perm is None:
+        return tuple(range(len(shape) - 1, -1, -1))
+    axes = normalize_axis_tuple(perm, len(shape), f"transpose: perm {perm} for shape {shape}")
+    if len(axes) != len(shape):
+        raise ValueError(f"perm {perm} must name every axis of shape {shape}")
+    return axes

@@ -1,0 +1,91 @@
+"""Element-wise functions that choose among values."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from sparsekit.autograd.operands import Operand, OperandOrNumber, Out, SparseOperand
+from sparsekit.autograd.primitive import portable_primitive
+from sparsekit.ops.engine.elementwise import elementwise
+from sparsekit.storage.align import values_at
+from sparsekit.storage.arrays import broadcast_shapes
+from sparsekit.storage.places import moved
+
+
+@portable_primitive
+def where(
+    condition: Operand,
+    x: OperandOrNumber,
+    y: OperandOrNumber,
+    name: str | None = None,
+    *,
+    out: Out = None,
+) -> Any:
+    """``x`` where ``condition`` is nonzero, and ``y`` elsewhere.
+
+    Examples
+    --------
+    >>> a = sk.from_dense([0, -2, 5])
+    >>> sk.where(a > 0, a, 9).to_numpy()
+    array([9, 9, 5])
+    """
+    return elementwise(np.where, condition, x, y)
+
+
+@portable_primitive
+def clip(
+    x: Operand,
+    min: OperandOrNumber = None,
+    max: OperandOrNumber = None,
+    name: str | None = None,
+    *,
+    out: Out = None,
+) -> Any:
+    """Limit each cell, stored or not, to the range from ``min`` to ``max``. None is no limit.
+
+    Examples
+    --------
+    >>> sk.clip(sk.from_dense([0, -2, 5]), -1, 3).to_numpy()
+    array([ 0, -1,  3])
+    """
+    return elementwise(np.clip, x, min, max)
+
+
+@portable_primitive
+def nan_to_num(
+    x: Operand,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    name: str | None = None,
+    *,
+    out: Out = None,
+) -> Any:
+    """Replace NaN, and each infinity: by default with the largest finite number of its sign.
+
+    Examples
+    --------
+    >>> a = sk.from_dense([2.0, 0.0])
+    >>> sk.nan_to_num(a / a).to_numpy()
+    array([1., 0.])
+    """
+    return elementwise(functools.partial(np.nan_to_num, nan=nan, posinf=posinf, neginf=neginf), x)
+
+
+@portable_primitive
+def mask_as(x: Operand, mask: SparseOperand, name: str | None = None) -> Any:
+    """Read ``x`` at the stored cells of ``mask``, whose values are ignored; the rest is zero.
+
+    The result has the layout and pattern of ``mask``, to whose shape ``x`` must broadcast.
+
+    Examples
+    --------
+    >>> sk.mask_as([[1, 2], [3, 4]], sk.from_dense([[0, 7], [7, 0]])).to_numpy()
+    array([[0, 2],
+           [3, 0]])
+    """
+    if broadcast_shapes(x.shape, mask.shape) != mask.shape:
+        raise ValueError(f"x has shape {x.shape}, which is larger than the mask's {mask.shape}")
+    values = values_at(x if x.ndim else moved(x.copy(), mask.place), mask)
+    return mask.with_values(values, values.dtype.type(0))

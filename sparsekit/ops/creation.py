@@ -1,0 +1,180 @@
+"""Making tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsekit.autograd.operands import DenseOperand, OperandAsGiven, to_record
+from sparsekit.autograd.primitive import conversion, primitive
+from sparsekit.storage.arrays import Array, as_dtype, as_fill
+from sparsekit.storage.checked import coo_record, csr_record
+from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.places import CPU, as_place, converted, moved, place_of
+from sparsekit.storage.records import COO, CSR, INT64, Record, Sparse
+from sparsekit.storage.scipy_exchange import is_scipy, record_from_scipy
+
+
+@conversion
+def sparse_coo_tensor(
+    indices: Any,
+    values: DenseOperand,
+    shape: Any = None,
+    dtype: Any = None,
+    place: str | None = None,
+    stop_gradient: bool = True,
+    *,
+    fill_value: Any = 0,
+    copy: bool = True,
+) -> Any:
+    """Make a COO tensor from coordinates and values, in any order. Duplicates mean their sum.
+
+    Parameters
+    ----------
+    indices : integers, shape (sparse_dim, nnz)
+    values : shape (nnz, ...)
+        Further axes make a hybrid tensor, which stores a dense block for each entry.
+    shape : sequence of int, optional
+        By default, just large enough for the indices.
+    dtype : dtype, optional
+        By default, that of ``values``.
+    place : {"cpu", "gpu"}, optional
+        By default, where ``values`` is. Indices are always checked on the host.
+    stop_gradient : bool
+        False makes a leaf that collects a gradient.
+    fill_value : number
+        What every unstored cell holds.
+    copy : bool
+        False shares ``values`` where possible; the caller must then never write to it.
+
+    Examples
+    --------
+    >>> sk.sparse_coo_tensor([[0, 1, 0], [2, 0, 2]], [1.0, 2.0, 3.0], (2, 3)).to_numpy()
+    array([[0., 0., 4.],
+           [2., 0., 0.]])
+    """
+    return coo_record(on_host(indices), owned(values, dtype, place, copy), shape, fill_value)
+
+
+@conversion
+def sparse_csr_tensor(
+    crows: Any,
+    cols: Any,
+    values: DenseOperand,
+    shape: Any = None,
+    dtype: Any = None,
+    place: str | None = None,
+    stop_gradient: bool = True,
+    *,
+    fill_value: Any = 0,
+    copy: bool = True,
+) -> Any:
+    """Make a CSR matrix, or a batch of them. Rows are sorted and their duplicates summed.
+
+    Parameters
+    ----------
+    crows : integers, shape (m + 1,) or (batches * (m + 1),)
+        Where each row's entries start. In a batch, the pointers of each matrix restart from 0.
+    cols : integers, shape (nnz,)
+    values : shape (nnz,)
+    shape : (m, n) or (batches, m, n), optional
+        By default, just large enough for ``cols``, with the fewest batches that fit ``crows``.
+    dtype, place, stop_gradient, fill_value, copy
+        As for `sparse_coo_tensor`.
+
+    Examples
+    --------
+    >>> sk.sparse_csr_tensor([0, 1, 3], [2, 0, 1], [1, 2, 3], (2, 3)).to_numpy()
+    array([[0, 0, 1],
+           [2, 3, 0]])
+    """
+    values = owned(values, dtype, place, copy)
+    record = csr_record(on_host(crows), on_host(cols), values, shape, fill_value)
+    return record.coalesced.as_layout(CSR)
+
+
+@conversion
+def to_tensor(
+    data: OperandAsGiven,
+    dtype: Any = None,
+    stop_gradient: bool = True,
+    *,
+    place: str | None = None,
+) -> Any:
+    """Copy an array, a nested list or a number into a dense tensor. Sparse data stays sparse.
+
+    Examples
+    --------
+    >>> sk.to_tensor([[1, 2]], dtype="float32")
+    DenseTensor([[1., 2.]], dtype=float32)
+    """
+    if not isinstance(data, Record):
+        return owned(data, dtype, place, copy=True)
+    record = data.coalesced
+    values = owned(record.values, dtype, place, copy=False)
+    return record.with_values(values, as_fill(record.fill, values.dtype))
+
+
+@primitive
+def from_dense(a: DenseOperand, layout: str = "coo", *, fill_value: Any = 0) -> Any:
+    """Store the cells of a dense array that differ from ``fill_value``, as "coo" or "csr".
+
+    Examples
+    --------
+    >>> sk.from_dense([[0, 5], [0, 0]], layout="csr").nnz()
+    1
+    """
+    if layout not in ("coo", "csr"):
+        raise ValueError(f"layout must be 'coo' or 'csr', not {layout!r}")
+    return sparsified(a, a.ndim, fill_value).as_layout(CSR if layout == "csr" else COO)
+
+
+@primitive
+def from_scipy(m: Any, copy: bool = True) -> Any:
+    """Convert a SciPy sparse array or matrix: COO to COO, and any other format to CSR.
+
+    ``copy=False`` shares the values where possible; the caller must then never write to them.
+    Indices are always copied and checked.
+
+    Examples
+    --------
+    >>> import scipy.sparse
+    >>> sk.from_scipy(scipy.sparse.eye_array(2)).to_numpy()
+    array([[1., 0.],
+           [0., 1.]])
+    """
+    if not is_scipy(m):
+        raise TypeError(f"expected a scipy.sparse array or matrix, not {type(m).__name__}")
+    return record_from_scipy(m, copy)
+
+
+def sparsified(array: Array, sparse_dim: int, fill_value: Any = 0) -> Sparse:
+    """Store each block of the last ``ndim - sparse_dim`` axes that is not all fill."""
+    if not 1 <= sparse_dim <= array.ndim:
+        raise ValueError(
+            f"a sparse tensor needs from 1 to all of its axes sparse, "
+            f"not {sparse_dim} of shape {array.shape}"
+        )
+    dtype = as_dtype(array.dtype)
+    fill = as_fill(fill_value, dtype)
+    coords = np.nonzero(differs(array, fill).any(axis=tuple(range(sparse_dim, array.ndim))))
+    pattern = Pattern.from_coords(array.shape[:sparse_dim], coords)
+    return COO(pattern, converted(array[coords], dtype), fill, INT64)
+
+
+def differs(array: Array, fill: Any) -> Array:
+    """Where ``array`` is not ``fill``. NaN equals NaN, and -0.0 equals 0.0."""
+    return array != fill if fill == fill else array == array
+
+
+def owned(values: Array, dtype: Any, place: str | None, copy: bool) -> Array:
+    """``values`` in the form that a record takes over."""
+    place = place_of(values) if place is None else as_place(place)
+    dtype = as_dtype(values.dtype if dtype is None else dtype)
+    return moved(converted(values, dtype, copy=copy and place == place_of(values)), place)
+
+
+def on_host(indices: Any) -> Array:
+    array = to_record(indices)
+    if isinstance(array, Record):
+        raise TypeError("an index array must be dense, but is sparse")
+    return moved(array, CPU)

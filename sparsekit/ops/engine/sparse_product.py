@@ -1,0 +1,101 @@
+"""Products of two sparse factors, in memory that follows the entries and never an axis."""
+
+import math
+
+import numpy as np
+
+from sparsekit.storage.arrays import (
+    Array,
+    DType,
+    Shape,
+    broadcast_shapes,
+    computed_in,
+    require_memory,
+)
+from sparsekit.storage.listing import labelled
+from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.places import CPU, converted
+from sparsekit.storage.records import Sparse
+from sparsekit_kernels import spgemm
+from sparsekit_kernels.compress import compress_rows
+from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.runtime import index_dtype
+
+MAX_DIRECT_WIDTH = 1 << 16  # an accumulator may be this wide, or as wide as there are entries
+
+
+def sparse_by_sparse(a: Sparse, b: Sparse) -> Sparse | Array:
+    """``a @ b`` for shapes that fit. That of two vectors is a 0-d array."""
+    if a.place != CPU:
+        raise TypeError("sparse by sparse has no GPU kernel; move the operands with cpu() first")
+    left = a.flat.with_axis(0) if a.ndim == 1 else a.flat
+    right = b.flat.with_axis(1) if b.ndim == 1 else b.flat
+    product = _of_matrices(left, right)
+    if a.ndim == b.ndim == 1:
+        return product.to_array().reshape(())
+    if a.ndim == 1:
+        product = product.without_axis(product.ndim - 2)
+    if b.ndim == 1:
+        product = product.without_axis(product.ndim - 1)
+    return a.like(product.pattern, product.values, product.fill)
+
+
+def _of_matrices(a: Sparse, b: Sparse) -> Sparse:
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a = a.broadcast_to(batch + a.shape[-2:])
+    shape, dtype = a.shape[:-1] + b.shape[-1:], np.promote_types(a.dtype, b.dtype)
+    working = computed_in(dtype)
+
+    row_names, a_indptr = _rows_in_use(a.pattern)
+    a_cols, b_indptr = _inner_axis(a.pattern, b.pattern)
+    column_names, b_cols, width = None, b.pattern.cols, shape[-1]
+    if width > max(MAX_DIRECT_WIDTH, a.pattern.nnz + b.pattern.nnz):
+        (column_names,), (b_cols,) = labelled((width,), b_cols[None])
+        width = len(column_names)
+    left, right = Rows(a_indptr, a_cols), Rows(b_indptr, b_cols)
+
+    effort, at_least = spgemm.survey(left, right)
+    _require_room("at least ", at_least, b_cols.dtype, working)  # counting could take hours
+    indptr = spgemm.count_entries(left, right, width, effort)
+    _require_room("", indptr.item(-1), b_cols.dtype, working)
+    a_values, b_values = converted(a.values, working), converted(b.values, working)
+    cols, values = spgemm.multiply(left, a_values, right, b_values, width, effort, indptr)
+
+    cols = cols if column_names is None else column_names[cols]
+    if row_names is None:
+        pattern = Pattern.from_rows(shape, indptr, cols)
+    else:
+        pattern = Pattern.from_coords(
+            shape, np.vstack([row_names.repeat(np.diff(indptr), 1), cols])
+        )
+    return a.like(pattern, converted(values, dtype), dtype.type(0))
+
+
+def _require_room(bound: str, count: int, index: DType, dtype: DType) -> None:
+    nbytes = count * (index.itemsize + dtype.itemsize)
+    require_memory(nbytes, f"a product with {bound}{count:,} entries")
+
+
+def _pointers(rows: Array, count: int) -> Array:
+    indptr = np.zeros(count + 1, index_dtype(len(rows)))
+    compress_rows(rows, indptr)
+    return indptr
+
+
+def _rows_in_use(a: Pattern) -> tuple[Array | None, Array]:
+    """Row pointers: of all rows, or of those whose coordinates are returned too."""
+    if a.has_cheap_rows:
+        return None, a.indptr
+    names, (rows,) = labelled(a.shape[:-1], a.coords[:-1])
+    return names, _pointers(rows, names.shape[1])
+
+
+def _inner_axis(a: Pattern, b: Pattern) -> tuple[Array, Array]:
+    """For each entry of ``a``, the row of ``b`` that it meets; and the pointers of those rows."""
+    stack: Shape = (1,) * (len(a.shape) - len(b.shape)) + b.shape[:-2]
+    if b.has_cheap_rows or math.prod(b.shape[:-1]) <= a.nnz:
+        return a.offsets((*stack, 1, a.shape[-1])), b.indptr
+    axes = [axis - len(stack) - 2 for axis, length in enumerate(stack) if length != 1]
+    shape = tuple(b.shape[axis] for axis in [*axes, -2])
+    names, (cols, rows) = labelled(shape, a.coords[[*axes, -1]], b.coords[[*axes, -2]])
+    return cols, _pointers(rows, names.shape[1])

@@ -1,0 +1,131 @@
+"""Users' arrays, dtypes, shapes and numbers, checked and brought into one form."""
+
+import contextlib
+import math
+import operator
+import os
+import warnings
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # an ndarray, or its counterpart on a GPU
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_RANK = 64
+MAX_LENGTH = 2**63 - 1
+
+_SURELY_FITS = 1 << 27
+_NATIVE = [np.dtype(code) for code in "?bBhHiIqQefdFD"]
+SUPPORTED = {form: np.dtype(one.name) for one in _NATIVE for form in (one, one.newbyteorder())}
+
+
+def as_dtype(dtype: Any) -> DType:
+    """A supported dtype, in native byte order."""
+    found = SUPPORTED.get(np.dtype(dtype))
+    if found is None:
+        raise TypeError(
+            f"dtype {np.dtype(dtype)} is not supported; use bool, an integer type, float16, "
+            "float32, float64, complex64 or complex128"
+        )
+    return found
+
+
+def computed_in(dtype: DType) -> DType:
+    """float16 only stores; kernels work in float32."""
+    return np.dtype(np.float32) if dtype.char == "e" else dtype
+
+
+def as_array(data: Any) -> Array:
+    """A host array of a supported dtype, without copying one that is given."""
+    if isinstance(data, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; call filled() on it first")
+    array = np.asarray(data)
+    if array.dtype not in SUPPORTED:
+        if not isinstance(data, np.ndarray | np.generic | list | tuple | int):
+            raise TypeError(f"expected a tensor, an array or a number, not {type(data).__name__}")
+        as_dtype(array.dtype)
+    return array
+
+
+def as_shape(shape: Any) -> Shape:
+    try:
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+    except TypeError:
+        raise TypeError(f"a shape is a sequence of integers, not {shape!r}") from None
+    if len(lengths) > MAX_RANK:
+        raise ValueError(f"the shape has {len(lengths)} axes; the limit is {MAX_RANK}")
+    if not all(0 <= length <= MAX_LENGTH for length in lengths):
+        raise ValueError(f"shape {lengths} must have lengths from 0 to 2**63 - 1")
+    return lengths
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """As NumPy's, which refuses shapes of more than 2**63 cells."""
+    rank = max(map(len, shapes))
+    result = []
+    for lengths in zip(*(padded(shape, rank) for shape in shapes), strict=True):
+        stretched = set(lengths) - {1}
+        if len(stretched) > 1:
+            raise ValueError(f"shapes {' and '.join(map(str, shapes))} do not broadcast together")
+        result.append(stretched.pop() if stretched else 1)
+    return tuple(result)
+
+
+def padded(shape: Shape, rank: int) -> Shape:
+    """``shape`` with leading axes of length 1."""
+    return (1,) * (rank - len(shape)) + shape
+
+
+def as_fill(value: Any, dtype: DType) -> Any:
+    """``value`` as a scalar of ``dtype``. Floats may round; nothing else may change."""
+    given = as_array(value)
+    if given.ndim:
+        raise ValueError(f"fill_value must be one number, but has shape {given.shape}")
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        fill = given.astype(dtype)[()]
+    rounds = dtype.kind == "c" or (dtype.kind == "f" and given.imag == 0)
+    if not (np.isfinite(fill) == np.isfinite(given) if rounds else fill.item() == given.item()):
+        raise ValueError(f"dtype {dtype} cannot hold fill_value {value!r}; cast the values first")
+    return fill
+
+
+def frozen(array: Array) -> Array:
+    """``array``, which we own, made read-only together with the array that it views."""
+    base = getattr(array, "base", None)
+    if isinstance(base, np.ndarray):
+        base.setflags(write=False)
+    array.setflags(write=False)
+    return array
+
+
+def read_only(array: Array) -> Array:
+    """A read-only view, which leaves ``array`` as it is."""
+    view = array.transpose(tuple(range(array.ndim)))
+    view.setflags(write=False)
+    return view
+
+
+def require_memory(nbytes: int, what: str) -> None:
+    """Refuse at once what could only fail, or get the process killed, while it is being filled."""
+    if nbytes < _SURELY_FITS:
+        return
+    if nbytes <= _physical_memory():
+        with contextlib.suppress(MemoryError):
+            np.empty(nbytes, np.uint8)  # touches no page, but meets the process's own limits
+            return
+    size = f"{nbytes:,} bytes ({nbytes >> 30:,} GiB)"
+    raise MemoryError(f"{what} needs {size}, which is more memory than there is")
+
+
+def _physical_memory() -> int:
+    if not hasattr(os, "sysconf"):  # Windows, which refuses what it cannot back
+        return MAX_LENGTH
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def allocate(shape: Shape, fill: Any) -> Array:
+    """A host array that holds the NumPy scalar ``fill`` throughout."""
+    require_memory(math.prod(shape) * fill.itemsize, f"an array of shape {shape}")
+    return np.full(shape, fill) if any(fill.tobytes()) else np.zeros(shape, fill.dtype)

@@ -1,0 +1,74 @@
+"""Coordinates as a user gave them: in any order, with any repeats."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from sparsekit.storage.arrays import Array, Shape, frozen
+from sparsekit.storage.lazy import lazy
+from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.places import backend_of
+from sparsekit_kernels.compress import expand_rows
+from sparsekit_kernels.sort import Groups, group
+
+
+class Listing:
+    """It sorts once, so any number of value arrays can be summed onto its pattern."""
+
+    def __init__(self, shape: Shape, coords: Array) -> None:
+        """Trust and take over an array of shape (axes, entries)."""
+        self.shape = shape
+        self.coords = frozen(np.asarray(coords, coordinate_dtype(shape), "C"))
+        self._uploads: dict[Hashable, Any] = {}
+
+    @lazy
+    def groups(self) -> Groups:
+        return group(self.coords, self.shape)
+
+    @lazy
+    def pattern(self) -> Pattern:
+        return Pattern.from_coords(self.shape, self.groups.coords)
+
+    @lazy
+    def cells(self) -> Array:
+        """For each entry, the position of its cell in `pattern`."""
+        _, order, starts = self.groups
+        in_order, cells = np.empty_like(order), np.empty_like(order)
+        expand_rows(starts, in_order)
+        cells[order] = in_order
+        return cells
+
+    def summed(self, values: Array) -> Array:
+        """Values for our entries, added up for each cell."""
+        backend = backend_of(values)
+        if (backend, "runs") not in self._uploads:
+            _, order, starts = self.groups
+            self._uploads[backend, "runs"] = backend.Matrix(starts, order, len(order))
+        return backend.sum_runs(self._uploads[backend, "runs"], values)
+
+    def spread(self, values: Array) -> Array:
+        """Values for the cells, repeated for each of their entries."""
+        backend = backend_of(values)
+        if (backend, "cells") not in self._uploads:
+            self._uploads[backend, "cells"] = backend.upload(self.cells)
+        return backend.gather(values, self._uploads[backend, "cells"])
+
+    def averaged(self, values: Array) -> Array:
+        """Values for our entries, averaged for each cell."""
+        backend = backend_of(values)
+        counts = np.diff(self.groups.starts).reshape(-1, *[1] * (values.ndim - 1))
+        means = backend.apply(np.divide, self.summed(values), backend.upload(counts))
+        return backend.contiguous(means, values.dtype)
+
+
+def labelled(shape: Shape, *parts: Array) -> tuple[Array, list[Array]]:
+    """The distinct columns of some coordinate arrays, sorted, and where each given column is there.
+
+    This shrinks axes of any length to O(entries).
+    """
+    if not shape:
+        return np.empty((0, 1), np.int32), [np.zeros(part.shape[1], np.int32) for part in parts]
+    listing = Listing(shape, np.concatenate(parts, axis=1))
+    ends = np.cumsum([part.shape[1] for part in parts])
+    return listing.groups.coords, np.split(listing.cells, ends[:-1])

@@ -1,0 +1,61 @@
+"""Where values live. This is the one module that chooses between the CPU and a GPU.
+
+A back end is a module with the names of `sparsekit_kernels.host`. Code above asks for the back end
+of the arrays that it was given, and never looks at which one it got.
+"""
+
+import functools
+import importlib
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sparsekit.storage.arrays import Array
+from sparsekit_kernels import host
+
+Backend: TypeAlias = Any
+
+CPU, GPU = "cpu", "gpu"
+
+_SPELLINGS = {"cpu": CPU, "gpu": GPU, "gpu:0": GPU, "cuda": GPU, "cuda:0": GPU}
+
+
+def as_place(place: Any) -> str:
+    found = _SPELLINGS.get(place.lower()) if isinstance(place, str) else None
+    if found is None:
+        raise ValueError(
+            f"there is no place {place!r}; the places are 'cpu' and 'gpu', "
+            "which is the first visible NVIDIA GPU"
+        )
+    return found
+
+
+def place_of(array: Array) -> str:
+    return getattr(array, "place", CPU)
+
+
+@functools.cache
+def gpu() -> Backend:
+    try:
+        return importlib.import_module("sparsekit_kernels.cuda")
+    except ImportError as error:
+        message = "the GPU back end needs numba-cuda: pip install 'numba-cuda[cu13]'"
+        raise ImportError(message) from error
+
+
+def backend_of(array: Array) -> Backend:
+    return host if isinstance(array, np.ndarray) else gpu()
+
+
+def moved(array: Array, place: str) -> Array:
+    """``array`` at ``place``: itself if it is there, or else a copy."""
+    if place == place_of(array):
+        return array
+    return gpu().upload(array) if place == GPU else gpu().download(array)
+
+
+def converted(array: Array, dtype: Any = None, *, copy: bool = False) -> Array:
+    """``array`` as a C-contiguous one of ``dtype``, in the same place."""
+    with np.errstate(all="ignore"):
+        result = backend_of(array).contiguous(array, dtype)
+    return result.copy() if copy and np.may_share_memory(result, array) else result

@@ -1,0 +1,95 @@
+"""Moving a pattern's entries: permuted axes, broadcasting, and dense blocks spelled out."""
+
+import math
+
+import numpy as np
+
+from sparsekit.storage.arrays import Array, Shape, allocate, padded
+from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.places import backend_of
+from sparsekit_kernels.runtime import index_dtype
+from sparsekit_kernels.sort import group, is_sorted
+from sparsekit_kernels.transpose import transpose
+
+_COLUMNS_PER_ENTRY = 8  # up to here, counting each column beats sorting
+
+
+class Rearrangement:
+    """A new pattern, whose entry ``i`` was entry ``order[i]`` of the old one."""
+
+    def __init__(self, pattern: Pattern, order: Array) -> None:
+        self.pattern, self.order = pattern, order
+
+    @classmethod
+    def sorting(cls, shape: Shape, coords: Array, sources: Array = None) -> "Rearrangement":
+        """Of distinct coordinates in any order, which stand for the old entries ``sources``."""
+        if is_sorted(coords):
+            order = np.arange(coords.shape[1], dtype=index_dtype(coords.shape[1]))
+        else:
+            coords, order, _ = group(coords, shape)
+        return cls(Pattern.from_coords(shape, coords), order if sources is None else sources[order])
+
+    def move(self, values: Array) -> tuple[Pattern, Array]:
+        backend = backend_of(values)
+        order = self.pattern.derived(("order", backend), lambda: backend.upload(self.order))
+        return self.pattern, backend.gather(values, order)
+
+
+def permute(pattern: Pattern, axes: Shape, values: Array) -> tuple[Pattern, Array]:
+    """The pattern and values with the axes in a new order.
+
+    The first transpose of a matrix carries its values along. If the pattern is transposed again,
+    with other values, the permutation is worth keeping.
+    """
+    if axes == tuple(range(len(axes))):
+        return pattern, values
+    can_carry = isinstance(values, np.ndarray) and values.ndim == 1 and _can_count(pattern)
+    if can_carry and not pattern.has_derived("transposed"):
+        transposed, values = _counted(pattern, values)
+        return pattern.derived("transposed", lambda: transposed), values
+    return permutation(pattern, axes).move(values)
+
+
+def permutation(pattern: Pattern, axes: Shape) -> Rearrangement:
+    def build() -> Rearrangement:
+        if _can_count(pattern):
+            new, order = _counted(pattern, np.arange(pattern.nnz, dtype=index_dtype(pattern.nnz)))
+            return Rearrangement(pattern.derived("transposed", lambda: new), order)
+        shape = tuple(pattern.shape[axis] for axis in axes)
+        return Rearrangement.sorting(shape, pattern.coords[list(axes)])
+
+    is_matrix_transpose = axes[:-2] == tuple(range(len(axes) - 2))
+    return pattern.derived("transposition", build) if is_matrix_transpose else build()
+
+
+def _can_count(pattern: Pattern) -> bool:
+    is_narrow = pattern.shape[-1] <= _COLUMNS_PER_ENTRY * pattern.nnz
+    return len(pattern.shape) == 2 and is_narrow and pattern.has_cheap_rows
+
+
+def _counted(pattern: Pattern, values: Array) -> tuple[Pattern, Array]:
+    indptr, cols, values = transpose(pattern.indptr, pattern.cols, values, pattern.shape[1])
+    return Pattern.from_rows(pattern.shape[::-1], indptr, cols), values
+
+
+def broadcast(pattern: Pattern, shape: Shape) -> Rearrangement:
+    """Repeat the entries along the axes that ``shape`` adds or stretches."""
+    own = padded(pattern.shape, len(shape))
+    stretched = [axis for axis, length in enumerate(shape) if length != own[axis]]
+    copies = [shape[axis] for axis in stretched]
+    count = math.prod(copies) * pattern.nnz
+    coords = allocate((len(shape), count), coordinate_dtype(shape).type(0))
+    sources = np.arange(count) % max(pattern.nnz, 1)
+    if count:
+        blocks = coords.reshape(len(shape), -1, pattern.nnz)
+        blocks[len(shape) - len(pattern.shape) :] = pattern.coords[:, None]
+        blocks[stretched] = np.indices(copies).reshape(len(copies), blocks.shape[1], 1)
+    return Rearrangement.sorting(shape, coords, sources)
+
+
+def expanded(pattern: Pattern, added: Shape) -> Pattern:
+    """Each entry replaced by every cell of a block of shape ``added``."""
+    size = math.prod(added) if pattern.nnz else 0
+    block = np.indices(added).reshape(len(added), size) if size else np.empty((len(added), 0), int)
+    parts = [np.repeat(pattern.coords, size, axis=1), np.tile(block, pattern.nnz)]
+    return Pattern.from_coords(pattern.shape + added, np.concatenate(parts))

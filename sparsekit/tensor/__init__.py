@@ -1,0 +1,1 @@
+"""The tensor classes: thin, with methods that call ops."""

@@ -1,0 +1,47 @@
+"""The pickled form of a tensor. Stored pickles name `restore`, so it must stay here for good.
+
+The state holds what the public accessors return, and nothing derived. It is checked on the way
+back in, like any other input.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sparsekit.autograd.tape import wrap
+from sparsekit.storage.arrays import as_dtype
+from sparsekit.storage.checked import coo_record, csr_record, restarting_pointers
+from sparsekit.storage.places import converted
+from sparsekit.storage.records import CSR
+
+VERSION = 1
+
+
+def reduce(tensor: Any) -> tuple[Any, ...]:
+    record = tensor._host_record("pickle")
+    state = {"version": VERSION, "layout": tensor.layout, "stop_gradient": tensor.stop_gradient}
+    if tensor.layout == "dense":
+        return restore, (state | {"values": record},)
+    state |= {"shape": record.shape, "values": record.values, "fill_value": record.fill}
+    state["index_dtype"] = record.index_dtype.name
+    if tensor.layout == "csr":
+        return restore, (
+            state | {"crows": restarting_pointers(record), "cols": record.pattern.cols},
+        )
+    return restore, (state | {"indices": record.coords},)
+
+
+def restore(state: dict[str, Any]) -> Any:
+    if state["version"] > VERSION:
+        raise ValueError(f"this pickle has format version {state['version']}; upgrade sparsekit")
+    record = values = state["values"]
+    if state["layout"] != "dense":
+        rest = converted(values, as_dtype(values.dtype)), state["shape"], state["fill_value"]
+        if state["layout"] == "csr":
+            record = csr_record(state["crows"], state["cols"], *rest).coalesced.as_layout(CSR)
+        else:
+            record = coo_record(state["indices"], *rest)
+        record = record.with_values(record.values, record.fill, np.dtype(state["index_dtype"]))
+    tensor = wrap(record)
+    tensor.stop_gradient = state["stop_gradient"]
+    return tensor

@@ -1,0 +1,174 @@
+"""The sparse tensors."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from sparsekit.autograd.tape import wrap
+from sparsekit.ops import conversion, products
+from sparsekit.storage.arrays import Array, read_only
+from sparsekit.storage.checked import restarting_pointers
+from sparsekit.storage.pattern import coordinate_dtype
+from sparsekit.storage.places import CPU, moved
+from sparsekit.storage.records import COO, CSR, Sparse, Triplets
+from sparsekit.storage.scipy_exchange import record_to_scipy
+from sparsekit.tensor.base import Tensor
+from sparsekit.tensor.dense import DenseTensor
+from sparsekit_kernels.runtime import index_dtype
+
+_SHOWN_AT_EACH_END = 4
+
+
+class SparseTensor(Tensor):
+    """An immutable tensor that stores some cells; the others hold `fill_value`.
+
+    It has no ``__array__`` and no ``__len__``: with either, NumPy and SciPy would densify it
+    silently.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(
+            f"{type(self).__name__} is not called directly; use sparse_coo_tensor, "
+            "sparse_csr_tensor, from_dense or from_scipy"
+        )
+
+    coalesce = conversion.coalesce
+    prune = conversion.prune
+    values = conversion.values
+    with_fill = conversion.with_fill
+    with_values = conversion.with_values
+
+    @property
+    def fill_value(self) -> Any:
+        """What every unstored cell holds, as a NumPy scalar."""
+        return self._record.fill
+
+    @property
+    def density(self) -> float:
+        """Stored numbers over cells; 0 if there are no cells."""
+        return int(self._record.values.size) / self.size if self.size else 0.0
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the values and of the layout's index arrays, without derived data."""
+        return int(self._record.values.nbytes) + self._index_bytes()
+
+    def _index_bytes(self) -> int:
+        raise NotImplementedError
+
+    def nnz(self) -> int:
+        """The number of stored entries, zeros and duplicates included. A dense block is one."""
+        return len(self._record.values)
+
+    def is_coalesced(self) -> bool:
+        """Whether the entries are in row-major order, without duplicates."""
+        return isinstance(self._record, Sparse)
+
+    def dense_dim(self) -> int:
+        return int(self._record.ndim - self._record.sparse_dim)
+
+    def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
+        """The tensor as COO, sharing its values. As in Paddle, ``sparse_dim`` is ignored."""
+        converted: COOTensor = conversion.relayout(self, "coo")
+        return converted
+
+    def to_sparse_csr(self) -> "CSRTensor":
+        """The matrix, or batch of matrices, as CSR, sharing the coalesced values."""
+        converted: CSRTensor = conversion.relayout(self, "csr")
+        return converted
+
+    def to_numpy(self) -> Array:
+        return self._host_record("to_numpy").coalesced.to_array()
+
+    def to_scipy(self, copy: bool = True) -> Any:
+        """A canonical ``csr_array`` for 2-D CSR, and otherwise a ``coo_array``.
+
+        ``copy=False`` hands out read-only views of our own arrays.
+        """
+        return record_to_scipy(self._host_record("to_scipy").coalesced, copy)
+
+    def matvec(self, x: Any) -> Array:
+        """``self @ x`` as an ndarray. With `rmatvec`, this is what SciPy's solvers call."""
+        return np.asarray(products.matmul(self.detach(), x))
+
+    def rmatvec(self, x: Any) -> Array:
+        """The conjugate transpose times ``x``, as an ndarray."""
+        if self.dtype.kind != "c":
+            return self.T.matvec(x)
+        return np.conj(self.T.matvec(np.conj(x)))
+
+    matmat, rmatmat = matvec, rmatvec
+
+    def _indices(self, array: Array) -> DenseTensor:
+        array = moved(array.astype(self._record.accessor_dtype, copy=False), self._place)
+        tensor: DenseTensor = wrap(read_only(array))
+        return tensor
+
+    def __copy__(self) -> Self:
+        copied = self.detach()
+        copied.stop_gradient = self.stop_gradient
+        return copied
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        record = self._record
+        copied: Self = wrap(record.with_values(record.values.copy(), record.fill))
+        copied.stop_gradient = self.stop_gradient
+        return copied
+
+    def __repr__(self) -> str:
+        fill = f", fill_value={self.fill_value}" if self.fill_value else ""
+        summary = f"shape={self.shape}, dtype={self.dtype}, nnz={self.nnz()}{fill}"
+        lines = [f"{type(self).__name__}({summary}{self._remarks()})"]
+        if self._place == CPU:
+            count, ends = self.nnz(), _SHOWN_AT_EACH_END
+            entries = [*range(ends), None, *range(count - ends, count)]
+            lines += map(self._describe, entries if count > len(entries) else range(count))
+        return "\n  ".join(lines)
+
+    def _describe(self, entry: int | None) -> str:
+        if entry is None:
+            return "..."
+        value = np.array2string(self._record.values[entry], threshold=8, max_line_width=10**6)
+        return f"{tuple(self._record.coords[:, entry].tolist())}  {' '.join(value.split())}"
+
+
+class COOTensor(SparseTensor, wraps=[COO, Triplets]):
+    """Coordinates and values, of any rank. See `sparse_coo_tensor`."""
+
+    __slots__ = ()
+    layout = "coo"
+
+    def indices(self) -> DenseTensor:
+        """The coordinates of `values`, of shape (sparse_dim, nnz), read-only."""
+        return self._indices(self._record.coords)
+
+    def sparse_dim(self) -> int:
+        return int(self._record.sparse_dim)
+
+    def _index_bytes(self) -> int:
+        leading = self.shape[: self.sparse_dim()]
+        return len(leading) * self.nnz() * coordinate_dtype(leading).itemsize
+
+
+class CSRTensor(SparseTensor, wraps=[CSR]):
+    """Compressed rows: a matrix, or a batch of them. See `sparse_csr_tensor`."""
+
+    __slots__ = ()
+    layout = "csr"
+
+    def crows(self) -> DenseTensor:
+        """Where each row's entries start, read-only. In a batch, each matrix restarts from 0."""
+        return self._indices(restarting_pointers(self._record))
+
+    def cols(self) -> DenseTensor:
+        """The column of each of `values`, read-only."""
+        return self._indices(self._record.pattern.cols)
+
+    def sparse_dim(self) -> int:
+        return 2
+
+    def _index_bytes(self) -> int:
+        pattern = self._record.pattern
+        return int(pattern.cols.nbytes + (pattern.height + 1) * index_dtype(pattern.nnz).itemsize)
