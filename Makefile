@@ -1,0 +1,73 @@
+# Each target sets up what it needs in .venv. To choose the interpreter: make test PYTHON=python3.12
+PYTHON ?= python3
+WORKERS ?= 2
+VENV := .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n $(WORKERS)
+GPU_TESTS := tests/kernels/cuda tests/gpu
+
+.PHONY: demo test lint bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
+	test-wheel clean
+.NOTPARALLEL:
+.PRECIOUS: $(VENV)/has-%
+
+demo: $(VENV)/has-package
+	$(BIN)/python examples/pagerank.py $(FILE)
+
+test: $(VENV)/has-test
+	$(PYTEST) $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks $(FILES) $(ARGS)
+
+bench-gpu: $(VENV)/has-bench $(VENV)/has-cuda
+	$(BIN)/python -m benchmarks.gpu $(FILES) $(ARGS)
+
+# Runs each asv benchmark once on small inputs, to show that it works. Nothing is recorded.
+test-asv: $(VENV)/has-bench
+	$(BIN)/asv machine --yes > /dev/null
+	SPARSEKIT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
+
+# Without a device, this compiles the CUDA kernels to PTX and skips the rest.
+test-cuda-compile: $(VENV)/has-test $(VENV)/has-cuda
+	$(PYTEST) tests/kernels/cuda
+
+test-cuda-simulator: $(VENV)/has-test $(VENV)/has-cuda
+	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) $(GPU_TESTS) $(ARGS)
+
+# The first line fails without a device, where the tests would only be skipped.
+test-gpu: $(VENV)/has-test $(VENV)/has-cuda
+	$(BIN)/python -c "import sparsekit as sk; sk.to_tensor([1.0]).cuda()"
+	$(PYTEST) $(GPU_TESTS) $(ARGS)
+
+# Builds the wheel from the source archive, and uses it with nothing but its own dependencies.
+test-wheel: $(VENV)/has-test
+	rm -rf dist build
+	$(BIN)/python -m build
+	$(BIN)/python -m venv build/venv
+	build/venv/bin/python -m pip install --quiet dist/*.whl
+	build/venv/bin/python -I -c "import sparsekit as sk; \
+		assert (sk.from_dense([[0.0, 2.0]]) @ [1.0, 3.0]).tolist() == [6.0]"
+	rm -rf build
+
+clean:
+	rm -rf $(VENV) .asv build dist
+
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or \
+		sys.exit('Python 3.11 or later is needed; name one with PYTHON=...')"
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-package: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@

@@ -1,0 +1,150 @@
+"""Matrix Market text, parsed and printed by `scipy.io`.
+
+SciPy's parser reads as much of a number as it can and skips the rest of the line, so that ``1,5``
+is 1. It also pads a truncated symmetric array with zeros, and crashes on some last lines. So it is
+only given text whose entries have been checked against the header.
+"""
+
+import codecs
+import io
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.io
+
+from sparsekit.storage.arrays import Array
+from sparsekit.storage.records import Record
+from sparsekit.storage.scipy_exchange import record_from_scipy, record_to_scipy
+
+_INDEX = rb"[0-9]++"
+_INTEGER = rb"-?+[0-9]++(?:\.0*+)?+"
+_REAL = rb"-?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+|(?i:inf(?:inity)?+|nan))"
+_HEADER = re.compile(rb"(?:[ \t\r]*+(?:%.*+)?+\n)*+.*+\n?")  # to the end of the size line
+_BEFORE_BLANK_LINE = re.compile(rb"\n(?=[ \t\r]*+\n)")
+
+
+class Field(NamedTuple):
+    numbers: list[bytes]
+    description: str
+    dtype: type
+
+
+_FIELDS = {
+    "pattern": Field([], "no value", np.float64),
+    "integer": Field([_INTEGER], "one integer, such as -15", np.int64),
+    "unsigned-integer": Field([_INTEGER], "one integer, such as 15", np.uint64),
+    "real": Field([_REAL], "one number, such as -1.5e3", np.float64),
+    "double": Field([_REAL], "one number, such as -1.5e3", np.float64),
+    "complex": Field([_REAL, _REAL], "two numbers, such as -1.5e3 2", np.complex128),
+}
+
+
+class Header(NamedTuple):
+    rows: int
+    cols: int
+    entries: int
+    format: str
+    field: str
+    symmetry: str
+
+    @property
+    def listed(self) -> int:
+        """The number of entry lines that must follow."""
+        if self.format == "coordinate":
+            return self.entries
+        if self.symmetry == "general":
+            return self.rows * self.cols
+        return self.rows * (self.rows + (-1 if self.symmetry == "skew-symmetric" else 1)) // 2
+
+
+def decode(text: bytes) -> Any:
+    """The entries of a coordinate file as a COO record, or the ndarray of an array file."""
+    text = text.removeprefix(codecs.BOM_UTF8)
+    if not text.endswith(b"\n"):
+        text += b"\n"
+    try:
+        return _parsed(text)
+    except OverflowError as error:
+        raise ValueError(str(error)) from None
+
+
+def encode(matrix: Any) -> bytes:
+    """A coordinate file for a record, or an array file for an ndarray."""
+    if matrix.ndim != 2:
+        raise ValueError(f"Matrix Market holds two axes, not shape {matrix.shape}; reshape first")
+    if isinstance(matrix, Record):
+        record = matrix.coalesced
+        record.require_zero_fill()
+        values = _widened(record.values)
+        matrix = record_to_scipy(record.with_values(values, values.dtype.type(0)), copy=False)
+    else:
+        matrix = _widened(matrix)
+    text = io.BytesIO()
+    # SciPy's search for symmetry would drop stored zeros above the diagonal.
+    scipy.io.mmwrite(text, matrix, symmetry="general")
+    return text.getvalue()
+
+
+def _parsed(text: bytes) -> Any:
+    body = _matched(_HEADER, text, 0)
+    header = Header(*scipy.io.mminfo(io.BytesIO(text[:body])))
+    if header.symmetry != "general" and header.rows != header.cols:
+        raise ValueError(f"a {header.symmetry} matrix cannot be {header.rows} x {header.cols}")
+    if text[:body].lower().split()[1] != b"matrix":
+        raise ValueError("vector files are not supported; write the vector as an n x 1 matrix")
+    _check_entries(text, body, header)
+    if header.format == "array" and not header.listed:  # SciPy would divide by zero rows
+        return np.zeros((header.rows, header.cols), _FIELDS[header.field].dtype)
+    matrix = scipy.io.mmread(io.BytesIO(text), spmatrix=False)
+    if header.format == "array":
+        return matrix
+    if header.symmetry != "general":
+        _check_triangle(matrix, header)
+    return record_from_scipy(matrix, copy=False)
+
+
+def _check_entries(text: bytes, body: int, header: Header) -> None:
+    """Check the form and the number of the lines from offset ``body`` on."""
+    field, has_indices = _FIELDS[header.field], header.format == "coordinate"
+    entry = rb"[ \t]++".join([_INDEX, _INDEX] * has_indices + field.numbers)
+    lines = re.compile(rb"(?:[ \t]*+(?:%b(?:[ \t]++%%[^\0\n]*+)?+)?+[ \t\r]*+\n)*+" % entry)
+    stop = _matched(lines, text, body)
+    if stop < len(text):
+        number = text.count(b"\n", 0, stop) + 1
+        line = text[stop : text.index(b"\n", stop)][:80].decode(errors="replace").strip()
+        raise ValueError(
+            f"line {number} is {line!r}, but after the size line of this {header.field} file each "
+            f"line holds {'a row, a column and ' * has_indices}{field.description}; "
+            "fix the line or the header"
+        )
+    found = text.count(b"\n", body) - len(_BEFORE_BLANK_LINE.findall(text, body - 1))
+    if found != header.listed:
+        raise ValueError(f"the header promises {header.listed} entries, but {found} follow")
+
+
+def _check_triangle(matrix: Any, header: Header) -> None:
+    """Refuse listed entries that mirroring would double, or that contradict the symmetry."""
+    rows, cols, values = (part[: header.entries] for part in (*matrix.coords, matrix.data))
+    if (rows < cols).any() and (rows > cols).any():
+        raise ValueError(
+            f"a {header.symmetry} file lists one triangle, but this one has entries in both; "
+            "if it lists the whole matrix, change the header to 'general'"
+        )
+    if header.symmetry == "skew-symmetric" and values[rows == cols].any():
+        raise ValueError("a skew-symmetric matrix cannot have nonzeros on its diagonal")
+
+
+def _matched(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
+    """The offset up to which ``pattern`` matches."""
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
+def _widened(values: Array) -> Array:
+    """``values`` in the dtype that reading gives, so that the digits printed are exact in it."""
+    if values.dtype.kind in "fc":
+        return values.astype(np.promote_types(values.dtype, np.float64), copy=False)
+    # Few programs besides SciPy read the field "unsigned-integer", so it is a last resort.
+    fits = int(values.max(initial=0)) <= np.iinfo(np.int64).max
+    return values.astype(np.int64 if fits else np.uint64, copy=False)
