@@ -2,6 +2,22 @@
 
 from sparsekit.autograd.tape import no_grad
 from sparsekit.io.files import load, save
+from sparsekit.ops.aliases import (
+    absolute,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctanh,
+    around,
+    conjugate,
+    degrees,
+    negative,
+    power,
+    radians,
+    true_divide,
+)
 from sparsekit.ops.arithmetic import add, divide, maximum, minimum, multiply, subtract
 from sparsekit.ops.axes import is_same_shape, transpose
 from sparsekit.ops.choice import clip, mask_as, nan_to_num, where
@@ -13,6 +29,7 @@ from sparsekit.ops.creation import (
     sparse_csr_tensor,
     to_tensor,
 )
+from sparsekit.ops.dense import arange, argsort, as_strided
 from sparsekit.ops.logic import (
     allclose,
     equal,
@@ -50,7 +67,8 @@ from sparsekit.ops.trigonometry import (
     tan,
     tanh,
 )
-from sparsekit.tensor.dense import DenseTensor
+from sparsekit.ops.updates import addcdiv, addcmul, addr
+from sparsekit.tensor.dense import DenseTensor, from_dlpack
 from sparsekit.tensor.sparse import COOTensor, CSRTensor, SparseTensor
 from sparsekit.threads import get_num_threads, set_num_threads
 
@@ -63,12 +81,26 @@ __all__ = [
     "SparseTensor",
     "__version__",
     "abs",
+    "absolute",
     "acos",
     "acosh",
     "add",
+    "addcdiv",
+    "addcmul",
     "addmm",
+    "addr",
     "allclose",
     "angle",
+    "arange",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctanh",
+    "argsort",
+    "around",
+    "as_strided",
     "asin",
     "asinh",
     "atan",
@@ -78,15 +110,18 @@ __all__ = [
     "clip",
     "coalesce",
     "conj",
+    "conjugate",
     "cos",
     "cosh",
     "deg2rad",
+    "degrees",
     "divide",
     "equal",
     "exp",
     "expm1",
     "floor",
     "from_dense",
+    "from_dlpack",
     "from_scipy",
     "get_num_threads",
     "greater",
@@ -116,11 +151,14 @@ __all__ = [
     "mv",
     "nan_to_num",
     "neg",
+    "negative",
     "no_grad",
     "not_equal",
     "pow",
+    "power",
     "prune",
     "rad2deg",
+    "radians",
     "real",
     "round",
     "save",
@@ -137,6 +175,7 @@ __all__ = [
     "tanh",
     "to_tensor",
     "transpose",
+    "true_divide",
     "trunc",
     "where",
     "with_fill",

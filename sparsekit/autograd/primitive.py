@@ -78,7 +78,10 @@ def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callabl
                 _check_places(found, runs_on_gpu)
             is_recorded = found & _GRADIENT and MODE.recording
             if is_recorded and out is not None:
-                raise ValueError("out= cannot record a gradient; leave it out, or use no_grad()")
+                raise ValueError(
+                    "a write in place or to out= cannot record a gradient; make a new tensor, "
+                    "or use no_grad()"
+                )
             result = op(*raw, **raw_kwargs)  # type: ignore[call-arg]
             if out is not None:
                 return _deliver(result, out)

@@ -1,132 +1,29 @@
-"""What dense and sparse tensors have in common: attributes, operators and methods."""
+"""What dense and sparse tensors have in common."""
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import sparsekit.autograd.rules  # noqa: F401  (importing registers them)
 from sparsekit.autograd import tape
-from sparsekit.autograd.operands import is_operand
-from sparsekit.ops import (
-    arithmetic,
-    axes,
-    bits,
-    choice,
-    conversion,
-    logic,
-    parts,
-    powers,
-    products,
-    trigonometry,
-)
+from sparsekit.ops import conversion
 from sparsekit.storage.arrays import Array, DType, Shape
 from sparsekit.storage.places import CPU, GPU
 from sparsekit.tensor import numpy_calls, pickling
-
-Operator = Callable[[Any, Any], Any]
-
-
-def _forward(op: Operator) -> Operator:
-    return lambda self, other: op(self, other) if is_operand(other) else NotImplemented
+from sparsekit.tensor.methods import Methods
 
 
-def _reflected(op: Operator) -> Operator:
-    return lambda self, other: op(other, self) if is_operand(other) else NotImplemented
-
-
-class Tensor(tape.Tensor):
+class Tensor(Methods, tape.Tensor):
     """The base of `DenseTensor` and `SparseTensor`. Ops that take a tensor first are methods."""
 
     __slots__ = ()
     layout: ClassVar[str]
 
-    add = arithmetic.add
-    divide = arithmetic.divide
-    maximum = arithmetic.maximum
-    minimum = arithmetic.minimum
-    multiply = arithmetic.multiply
-    subtract = arithmetic.subtract
-    clip = choice.clip
-    mask_as = choice.mask_as
-    nan_to_num = choice.nan_to_num
-    where = choice.where
-    cast = conversion.cast
-    allclose = logic.allclose
-    equal = logic.equal
-    greater = logic.greater
-    greater_equal = logic.greater_equal
-    greater_than = logic.greater_than
-    isfinite = logic.isfinite
-    isinf = logic.isinf
-    isnan = logic.isnan
-    less = logic.less
-    less_equal = logic.less_equal
-    less_than = logic.less_than
-    logical_and = logic.logical_and
-    logical_not = logic.logical_not
-    logical_or = logic.logical_or
-    logical_xor = logic.logical_xor
-    not_equal = logic.not_equal
-    abs = parts.abs
-    angle = parts.angle
-    ceil = parts.ceil
-    conj = parts.conj
-    floor = parts.floor
-    imag = parts.imag
-    neg = parts.neg
-    real = parts.real
-    round = parts.round
-    sign = parts.sign
-    trunc = parts.trunc
-    exp = powers.exp
-    expm1 = powers.expm1
-    log = powers.log
-    log1p = powers.log1p
-    pow = powers.pow
-    sqrt = powers.sqrt
-    square = powers.square
-    addmm = products.addmm
-    masked_matmul = products.masked_matmul
-    matmul = products.matmul
-    mv = products.mv
-    is_same_shape = axes.is_same_shape
-    transpose = axes.transpose
-    acos = trigonometry.acos
-    acosh = trigonometry.acosh
-    asin = trigonometry.asin
-    asinh = trigonometry.asinh
-    atan = trigonometry.atan
-    atanh = trigonometry.atanh
-    cos = trigonometry.cos
-    cosh = trigonometry.cosh
-    deg2rad = trigonometry.deg2rad
-    rad2deg = trigonometry.rad2deg
-    sin = trigonometry.sin
-    sinh = trigonometry.sinh
-    tan = trigonometry.tan
-    tanh = trigonometry.tanh
-
-    __add__, __radd__ = _forward(add), _reflected(add)
-    __sub__, __rsub__ = _forward(subtract), _reflected(subtract)
-    __mul__, __rmul__ = _forward(multiply), _reflected(multiply)
-    __truediv__, __rtruediv__ = _forward(divide), _reflected(divide)
-    __pow__, __rpow__ = _forward(pow), _reflected(pow)
-    __matmul__, __rmatmul__ = _forward(matmul), _reflected(matmul)
-    __and__, __rand__ = _forward(bits.bitwise_and), _reflected(bits.bitwise_and)
-    __or__, __ror__ = _forward(bits.bitwise_or), _reflected(bits.bitwise_or)
-    __xor__, __rxor__ = _forward(bits.bitwise_xor), _reflected(bits.bitwise_xor)
-    __eq__, __ne__ = _forward(equal), _forward(not_equal)
-    __lt__, __le__ = _forward(less), _forward(less_equal)
-    __gt__, __ge__ = _forward(greater), _forward(greater_equal)
-    __neg__, __abs__, __invert__ = neg, abs, bits.bitwise_not
-    __hash__ = object.__hash__
-
     __array_ufunc__ = numpy_calls.call_ufunc
     __array_function__ = numpy_calls.call_function
     __reduce__ = pickling.reduce
 
-    def __pos__(self) -> Any:
-        return conversion.cast(self)
+    def __pos__(self) -> Self:
+        return self.clone()
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -166,8 +63,19 @@ class Tensor(tape.Tensor):
         transposed: Self = self.transpose()
         return transposed
 
-    def astype(self, dtype: Any) -> Self:
-        """The tensor with values of another dtype; see `cast`."""
+    def numel(self) -> int:
+        """`size`."""
+        return self.size
+
+    def clone(self) -> Self:
+        """An equal tensor that no write to this one changes. Gradients flow through it."""
+        cloned: Self = conversion.cast(self)
+        return cloned
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        """The tensor with values of ``dtype``: itself if it has them and ``copy`` is False."""
+        if not copy and self.dtype == dtype:
+            return self
         converted: Self = conversion.cast(self, value_dtype=dtype)
         return converted
 

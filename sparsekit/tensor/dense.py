@@ -1,19 +1,22 @@
 """The dense tensor."""
 
+import math
+import operator
 from typing import Any, Self
 
 import numpy as np
 
 from sparsekit.autograd.operands import to_record
 from sparsekit.autograd.tape import wrap
-from sparsekit.ops import conversion, creation
-from sparsekit.storage.arrays import Array, read_only
+from sparsekit.ops import conversion, creation, dense
+from sparsekit.storage.arrays import Array, as_dtype, as_shape, read_only
 from sparsekit.storage.places import CPU, place_of
 from sparsekit.storage.records import Record
 from sparsekit.tensor.base import Tensor
+from sparsekit.tensor.in_place import InPlaceMethods
 
 
-class DenseTensor(Tensor, wraps=[np.ndarray]):
+class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
     """An array as a tensor, without copying. `to_tensor` copies.
 
     Parameters
@@ -39,6 +42,51 @@ class DenseTensor(Tensor, wraps=[np.ndarray]):
         self._record, self._place = record, place_of(record)
         self._node = array._node if isinstance(array, Tensor) else None
 
+    @classmethod
+    def from_buffer(cls, buffer: Any, shape: Any, dtype: Any) -> Self:
+        """View the bytes of a contiguous buffer, which must be exactly as many as the tensor needs.
+
+        The tensor is read-only if the buffer is.
+
+        Examples
+        --------
+        >>> sk.DenseTensor.from_buffer(bytearray([1, 2, 3, 4]), (1, 4), "uint8")
+        DenseTensor([[1, 2, 3, 4]], dtype=uint8)
+        """
+        shape, dtype = as_shape(shape), np.dtype(dtype)
+        needed = math.prod(shape) * as_dtype(dtype).itemsize
+        with memoryview(buffer) as view:
+            if "O" in view.format:
+                raise TypeError("from_buffer: the buffer holds Python objects, not numbers")
+            if not view.c_contiguous:
+                raise ValueError("from_buffer: the buffer is not contiguous; pass a copy")
+            if view.nbytes != needed:
+                raise ValueError(
+                    f"from_buffer: shape {shape} of {dtype} takes {needed} bytes, but the buffer "
+                    f"has {view.nbytes}"
+                )
+        return cls(np.frombuffer(buffer, dtype).reshape(shape))
+
+    argsort = dense.argsort
+    as_strided = dense.as_strided
+
+    def alias(self) -> Self:
+        """Another tensor on the same memory, whose gradient goes where this one's does."""
+        return type(self)(self)
+
+    def to_dense(self) -> Self:
+        """The tensor itself."""
+        return self
+
+    def is_contiguous(self) -> bool:
+        """Whether the cells lie in row-major order, without gaps."""
+        array = self._record
+        return bool(array.flags.c_contiguous if self._place == CPU else array.is_contiguous)
+
+    def contiguous(self) -> Self:
+        """The tensor itself if it is contiguous, or else a copy that is."""
+        return self if self.is_contiguous() else self.clone()
+
     @property
     def nbytes(self) -> int:
         return int(self._record.nbytes)
@@ -58,10 +106,13 @@ class DenseTensor(Tensor, wraps=[np.ndarray]):
 
     def item(self) -> Any:
         """The only cell, as a Python number."""
-        return self.numpy().item()
+        if self.size != 1:
+            raise ValueError(f"item: a tensor of shape {self.shape} is not one number; index it")
+        return self._host_record("item").item()
 
     def tolist(self) -> Any:
-        return self.numpy().tolist()
+        """The cells as nested lists of Python numbers."""
+        return self._host_record("tolist").tolist()
 
     to_sparse_coo = conversion.to_sparse_coo
 
@@ -71,6 +122,15 @@ class DenseTensor(Tensor, wraps=[np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._record)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        dense.setitem(self, index, value)
+
+    def __index__(self) -> int:
+        return operator.index(self.numpy())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec) if spec else str(self)
 
     def __float__(self) -> float:
         return float(self.item())
@@ -83,6 +143,12 @@ class DenseTensor(Tensor, wraps=[np.ndarray]):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.numpy().__dlpack_device__()
 
     @property
     def __cuda_array_interface__(self) -> Any:
@@ -103,3 +169,22 @@ class DenseTensor(Tensor, wraps=[np.ndarray]):
             return f"DenseTensor(shape={self.shape}, dtype={self.dtype}{self._remarks()})"
         cells = repr(self._record).removeprefix("array").removesuffix(")")
         return "DenseTensor" + cells.replace("\n ", "\n       ") + f"{self._remarks()})"
+
+
+def from_dlpack(x: Any) -> DenseTensor:
+    """View the memory of a dense array from any library that has ``__dlpack__``.
+
+    Examples
+    --------
+    >>> sk.from_dlpack(np.arange(3))
+    DenseTensor([0, 1, 2])
+    """
+    if isinstance(x, Tensor) or hasattr(x, "__cuda_array_interface__"):
+        return DenseTensor(x)
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__; use to_tensor")
+    try:
+        # An ndarray keeps its identity, by which writes to its memory are tracked.
+        return DenseTensor(x if isinstance(x, np.ndarray) else np.from_dlpack(x))
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"from_dlpack: {error}") from None

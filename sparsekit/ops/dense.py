@@ -1,0 +1,124 @@
+"""Ops that only make sense for dense tensors: they make, sort, view or write to memory."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib import stride_tricks
+from numpy.lib.array_utils import normalize_axis_index
+
+from sparsekit.autograd.operands import DenseOperand, OperandOrNumber, Out
+from sparsekit.autograd.primitive import portable_primitive, primitive
+from sparsekit.autograd.tape import Tensor
+from sparsekit.storage.arrays import as_dtype, as_shape, require_memory
+from sparsekit.storage.records import Sparse
+
+
+@primitive
+def arange(
+    start: OperandOrNumber = 0,
+    end: OperandOrNumber = None,
+    step: OperandOrNumber = 1,
+    dtype: Any = None,
+    name: str | None = None,
+) -> Any:
+    """Evenly spaced numbers from ``start`` up to, but without, ``end``. One argument is ``end``.
+
+    Examples
+    --------
+    >>> sk.arange(3), sk.arange(1, 2, 0.5)
+    (DenseTensor([0, 1, 2]), DenseTensor([1. , 1.5]))
+    """
+    if end is None:
+        start, end = 0, start
+    for label, number in (("start", start), ("end", end), ("step", step)):
+        if getattr(number, "ndim", 0):
+            raise ValueError(f"{label} must be one number, but has shape {number.shape}")
+        if np.iscomplexobj(number) or not np.isfinite(float(number)):
+            raise ValueError(f"{label} must be real and finite, but is {number}")
+    if step == 0:
+        raise ValueError("step must not be zero")
+    dtype = None if dtype is None else as_dtype(dtype)
+    count = (float(end) - float(start)) / float(step)
+    require_memory(int(count) * (dtype.itemsize if dtype else 8), f"a range of {count:g} numbers")
+    numbers = np.arange(start, end, step, dtype)
+    return numbers.astype(as_dtype(numbers.dtype), copy=False)
+
+
+@primitive
+def argsort(
+    x: DenseOperand,
+    axis: int | None = -1,
+    descending: bool = False,
+    stable: bool = True,
+    name: str | None = None,
+) -> Any:
+    """The positions that sort each lane of a dense tensor; None as ``axis`` sorts all its cells.
+
+    NaN is the largest value. Ties keep their order in either direction, whatever ``stable`` is.
+
+    Examples
+    --------
+    >>> sk.argsort(sk.to_tensor([3, 1, 3]), descending=True)
+    DenseTensor([0, 2, 1])
+    """
+    if axis is None or x.ndim == 0:
+        x, axis = x.ravel(), axis or 0
+    axis = normalize_axis_index(axis, x.ndim, f"argsort: shape {x.shape}")
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+@primitive
+def as_strided(
+    x: DenseOperand,
+    shape: Sequence[int],
+    stride: Sequence[int],
+    offset: int = 0,
+    name: str | None = None,
+) -> Any:
+    """A view of a contiguous tensor, whose cell ``i`` is element ``offset + dot(i, stride)``.
+
+    ``stride`` and ``offset`` count elements. Strides may be zero or negative, but the view must
+    stay inside ``x``.
+
+    Examples
+    --------
+    >>> sk.as_strided(sk.arange(5), [2, 3], [1, 1], offset=1)
+    DenseTensor([[1, 2, 3],
+                 [2, 3, 4]])
+    """
+    # Python's integers cannot overflow, so neither can the check.
+    shape, offset = as_shape(shape), operator.index(offset)
+    steps = tuple(map(operator.index, stride))
+    if len(steps) != len(shape):
+        raise ValueError(f"stride {steps} must have one item for each axis of shape {shape}")
+    if not x.flags.c_contiguous:
+        raise ValueError("the tensor is not contiguous; call contiguous() first")
+    is_empty = 0 in shape
+    spans = [0 if is_empty else (n - 1) * step for n, step in zip(shape, steps, strict=True)]
+    first = offset + sum(span for span in spans if span < 0)
+    last = offset + sum(span for span in spans if span > 0)
+    if first < 0 or last >= x.size + is_empty:
+        raise ValueError(
+            f"shape {shape}, stride {steps} and offset {offset} reach elements {first} to {last}, "
+            f"but the tensor has {x.size}"
+        )
+    strides = [step * x.itemsize if span else 0 for step, span in zip(steps, spans, strict=True)]
+    return stride_tricks.as_strided(x.reshape(-1)[offset:], shape, strides)
+
+
+@portable_primitive
+def setitem(x: Out, index: Any, value: OperandOrNumber) -> Any:
+    """``x[index] = value``, as NumPy's."""
+    if isinstance(value, Sparse):
+        value = value.to_array()
+    if np.result_type(value).kind == "c" and x.dtype.kind != "c":
+        raise TypeError(f"a tensor of {x.dtype} cannot hold complex values; take real() first")
+    parts = index if isinstance(index, tuple) else (index,)
+    parts = tuple(part.to_numpy() if isinstance(part, Tensor) else part for part in parts)
+    with np.errstate(all="ignore"):
+        x[parts if isinstance(index, tuple) else parts[0]] = value
+    return x

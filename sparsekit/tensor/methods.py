@@ -1,0 +1,148 @@
+"""The ops that take a tensor first, as methods and operators of every tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparsekit.autograd.operands import is_operand
+from sparsekit.ops import (
+    arithmetic,
+    axes,
+    bits,
+    choice,
+    conversion,
+    division,
+    logic,
+    parts,
+    powers,
+    products,
+    trigonometry,
+    updates,
+)
+
+Operator = Callable[[Any, Any], Any]
+
+
+def operator_of(op: Operator) -> Operator:
+    """``op`` as an operator, which leaves an operand of an unknown class to that class."""
+    return lambda self, other: op(self, other) if is_operand(other) else NotImplemented
+
+
+def _reflected(op: Operator) -> Operator:
+    return lambda self, other: op(other, self) if is_operand(other) else NotImplemented
+
+
+def _gathered(items: tuple[Any, ...]) -> Any:
+    """The one sequence that ``f(2, 3)`` and ``f([2, 3])`` both stand for."""
+    is_whole = len(items) == 1 and (items[0] is None or np.ndim(items[0]) > 0)
+    return items[0] if is_whole else items
+
+
+class Methods:
+    __slots__ = ()
+
+    add = arithmetic.add
+    divide = arithmetic.divide
+    maximum = arithmetic.maximum
+    minimum = arithmetic.minimum
+    multiply = arithmetic.multiply
+    subtract = arithmetic.subtract
+    clip = choice.clip
+    mask_as = choice.mask_as
+    nan_to_num = choice.nan_to_num
+    where = choice.where
+    cast = conversion.cast
+    allclose = logic.allclose
+    equal = logic.equal
+    greater = logic.greater
+    greater_equal = logic.greater_equal
+    greater_than = logic.greater_than
+    isfinite = logic.isfinite
+    isinf = logic.isinf
+    isnan = logic.isnan
+    less = logic.less
+    less_equal = logic.less_equal
+    less_than = logic.less_than
+    logical_and = logic.logical_and
+    logical_not = logic.logical_not
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
+    not_equal = logic.not_equal
+    abs = parts.abs
+    angle = parts.angle
+    ceil = parts.ceil
+    conj = parts.conj
+    floor = parts.floor
+    imag = parts.imag
+    neg = parts.neg
+    real = parts.real
+    round = parts.round
+    sign = parts.sign
+    trunc = parts.trunc
+    exp = powers.exp
+    expm1 = powers.expm1
+    log = powers.log
+    log1p = powers.log1p
+    pow = powers.pow
+    sqrt = powers.sqrt
+    square = powers.square
+    addmm = products.addmm
+    masked_matmul = products.masked_matmul
+    matmul = products.matmul
+    mv = products.mv
+    is_same_shape = axes.is_same_shape
+    acos = trigonometry.acos
+    acosh = trigonometry.acosh
+    asin = trigonometry.asin
+    asinh = trigonometry.asinh
+    atan = trigonometry.atan
+    atanh = trigonometry.atanh
+    cos = trigonometry.cos
+    cosh = trigonometry.cosh
+    deg2rad = trigonometry.deg2rad
+    rad2deg = trigonometry.rad2deg
+    sin = trigonometry.sin
+    sinh = trigonometry.sinh
+    tan = trigonometry.tan
+    tanh = trigonometry.tanh
+    addcdiv = updates.addcdiv
+    addcmul = updates.addcmul
+    addr = updates.addr
+
+    absolute = abs
+    arccos = acos
+    arccosh = acosh
+    arcsin = asin
+    arcsinh = asinh
+    arctan = atan
+    arctanh = atanh
+    around = round
+    conjugate = conj
+    degrees = rad2deg
+    negative = neg
+    power = pow
+    radians = deg2rad
+    true_divide = divide
+
+    __add__, __radd__ = operator_of(add), _reflected(add)
+    __sub__, __rsub__ = operator_of(subtract), _reflected(subtract)
+    __mul__, __rmul__ = operator_of(multiply), _reflected(multiply)
+    __truediv__, __rtruediv__ = operator_of(divide), _reflected(divide)
+    __floordiv__ = operator_of(division.floor_divide)
+    __rfloordiv__ = _reflected(division.floor_divide)
+    __mod__, __rmod__ = operator_of(division.remainder), _reflected(division.remainder)
+    __pow__, __rpow__ = operator_of(pow), _reflected(pow)
+    __matmul__, __rmatmul__ = operator_of(matmul), _reflected(matmul)
+    __and__, __rand__ = operator_of(bits.bitwise_and), _reflected(bits.bitwise_and)
+    __or__, __ror__ = operator_of(bits.bitwise_or), _reflected(bits.bitwise_or)
+    __xor__, __rxor__ = operator_of(bits.bitwise_xor), _reflected(bits.bitwise_xor)
+    __eq__, __ne__ = operator_of(equal), operator_of(not_equal)
+    __lt__, __le__ = operator_of(less), operator_of(less_equal)
+    __gt__, __ge__ = operator_of(greater), operator_of(greater_equal)
+    __neg__, __abs__, __invert__ = neg, abs, bits.bitwise_not
+    __hash__ = object.__hash__
+
+    def transpose(self, *order: Any, **named: Any) -> Any:
+        """`sparsekit.transpose`. The axes may also be separate arguments: ``x.transpose(1, 0)``."""
+        return axes.transpose(self, *([_gathered(order)] if order else []), **named)
