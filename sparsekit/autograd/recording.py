@@ -8,7 +8,7 @@ what the tape must keep for it:
 - ``index``, which says which item of a sequence of operands the gradient is for;
 - ``output``, which says which item of a tuple of results the gradient is of.
 
-A gradient may be left in a broadcast shape and in the result's dtype.
+A gradient may be left in a broadcast shape and in the result's dtype and place.
 """
 
 import functools
@@ -22,7 +22,7 @@ import numpy as np
 from sparsekit.autograd.tape import Node, Pull, Tensor, stored
 from sparsekit.storage.arrays import Array, DType, Shape, padded
 from sparsekit.storage.listing import Listing
-from sparsekit.storage.places import converted
+from sparsekit.storage.places import converted, moved, place_of
 from sparsekit.storage.records import Record, Triplets
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,6 +55,11 @@ def gradient(
         return pull
 
     return register
+
+
+def unchanged(op: Callable[..., Any], operand: str) -> None:
+    """Register the rule that passes the gradient on as it is."""
+    gradient(op, operand)(lambda grad: grad)
 
 
 def non_differentiable(op: Callable[..., Any], *operands: str) -> None:
@@ -141,7 +146,7 @@ def _edge(op: str, rule: Rule, needed: dict[str, Any], source: Any, received: An
     watches = [_WATCHES.setdefault(_memory_id(array), _Watch()) for array in arrays]
     was_coalesced = isinstance(source, Triplets) and isinstance(received, Record)
     listing = source.listing if was_coalesced and received is not source else None
-    form = stored(received).shape, received.dtype.newbyteorder("="), listing
+    form = stored(received).shape, received.dtype.newbyteorder("="), place_of(received), listing
     return functools.partial(_pull, op, rule, needed, watches, *form)
 
 
@@ -152,6 +157,7 @@ def _pull(
     watches: list[_Watch],
     shape: Shape,
     dtype: DType,
+    place: str,
     listing: Listing | None,
     grad: Array,
 ) -> Array:
@@ -165,7 +171,7 @@ def _pull(
         grad = np.asarray(grad)
     if grad.dtype.kind == "c" and dtype.kind != "c":
         grad = grad.real
-    grad = converted(summed_to(grad, shape), dtype)
+    grad = moved(converted(summed_to(grad, shape), dtype), place)
     return grad if listing is None else listing.spread(grad)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.autograd.operands import DenseOperand, OperandAsGiven, to_record
+from sparsekit.autograd.operands import DenseOperand, Operand, to_record
 from sparsekit.autograd.primitive import conversion, primitive
 from sparsekit.storage.arrays import Array, as_dtype, as_fill
 from sparsekit.storage.checked import coo_record, csr_record
@@ -94,7 +94,7 @@ def sparse_csr_tensor(
 
 @conversion
 def to_tensor(
-    data: OperandAsGiven,
+    data: Operand,
     dtype: Any = None,
     stop_gradient: bool = True,
     *,
@@ -109,9 +109,8 @@ def to_tensor(
     """
     if not isinstance(data, Record):
         return owned(data, dtype, place, copy=True)
-    record = data.coalesced
-    values = owned(record.values, dtype, place, copy=False)
-    return record.with_values(values, as_fill(record.fill, values.dtype))
+    values = owned(data.values, dtype, place, copy=False)
+    return data.with_values(values, as_fill(data.fill, values.dtype))
 
 
 @primitive

@@ -7,6 +7,7 @@ driver, and under ``NUMBA_ENABLE_CUDASIM=1`` the same kernels run on Numba's sim
 from . import array_functions as array_functions
 from .array import DeviceArray, apply, contiguous, empty, full
 from .matrix import Matrix
+from .runs import gather, sum_runs
 from .sddmm import sddmm
 from .spmm import spmm
 from .transfer import borrow, download, synchronize, upload
@@ -20,8 +21,15 @@ __all__ = [
     "download",
     "empty",
     "full",
+    "gather",
+    "scalar_function",
     "sddmm",
     "spmm",
+    "sum_runs",
     "synchronize",
     "upload",
 ]
+
+
+def scalar_function(ufunc: object, dtype: object) -> None:
+    """Return no formula: patterns are merged on the host, so no GPU kernel fuses with a merge."""

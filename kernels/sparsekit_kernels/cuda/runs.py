@@ -1,0 +1,25 @@
+"""Reading values in another order, and sums of runs of that."""
+
+import math
+
+import numpy as np
+
+from .array import DeviceArray, contiguous, empty, full
+from .matrix import Matrix
+from .spmm import spmm
+
+
+def gather(values: DeviceArray, order: DeviceArray) -> DeviceArray:
+    """Return ``values[order]`` along the first axis."""
+    return values.take(order)
+
+
+def sum_runs(runs: Matrix, values: DeviceArray) -> DeviceArray:
+    """Return, for each row of `runs`, the sum of the values that its indices name, in float64."""
+    if values.dtype.kind != "f":
+        raise TypeError(f"summing {values.dtype} has no GPU kernel; coalesce before calling cuda()")
+    block = values.shape[1:]
+    wide = contiguous(values, np.float64).reshape(len(values), math.prod(block))
+    sums = empty((runs.shape[0], math.prod(block)), np.float64)
+    spmm(runs, full(runs.stages[0].indices.shape, 1, np.float64), wide, sums)
+    return contiguous(sums, values.dtype).reshape(runs.shape[0], *block)
