@@ -24,8 +24,8 @@ def addcmul(
 
     Examples
     --------
-    >>> sk.addcmul(sk.to_tensor([1, 2]), sk.from_dense([0, 2]), [3, 4], value=10)
-    DenseTensor([ 1, 82])
+    >>> sk.addcmul(sk.to_tensor([1, 2, 3]), sk.from_dense([0, 2, 0]), [3, 4, 5], value=10)
+    DenseTensor([ 1, 82,  3])
     """
     term = elementwise(np.multiply, elementwise(np.multiply, value, tensor1), tensor2)
     return elementwise(np.add, input, term, out=out)
@@ -45,8 +45,8 @@ def addcdiv(
 
     Examples
     --------
-    >>> sk.addcdiv(sk.to_tensor([1, 2]), sk.from_dense([0, 2]), [3, 4], value=10)
-    DenseTensor([1., 7.])
+    >>> sk.addcdiv(sk.to_tensor([1, 2, 3]), sk.from_dense([0, 2, 0]), [3, 4, 5], value=10)
+    DenseTensor([1., 7., 3.])
     """
     term = elementwise(np.divide, elementwise(np.multiply, value, tensor1), tensor2)
     return elementwise(np.add, input, term, out=out)
