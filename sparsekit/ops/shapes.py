@@ -1,0 +1,113 @@
+"""The same cells under another shape. A dense result is a view wherever NumPy's is."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from sparsekit.autograd.operands import Operand
+from sparsekit.autograd.primitive import primitive
+from sparsekit.autograd.tape import Tensor
+from sparsekit.ops.creation import on_host
+from sparsekit.ops.engine.reshape import reshaped
+from sparsekit.storage.arrays import Shape, as_shape, broadcast_shapes
+from sparsekit.storage.records import Sparse
+
+
+@primitive
+def reshape(
+    x: Operand = None, shape: Any = None, name: str | None = None, *, input: Operand = None
+) -> Any:
+    """Give the cells, in row-major order, another shape.
+
+    Parameters
+    ----------
+    x, input : tensor
+        Two names for one argument.
+    shape : sequence of int
+        One length may be -1, and is inferred. Where 0 cannot mean an empty axis, it copies the
+        length of that axis of ``x``, as in Paddle.
+
+    Examples
+    --------
+    >>> sk.reshape(sk.from_dense([1, 0, 0, 2]), [2, -1]).to_numpy()
+    array([[1, 0],
+           [0, 2]])
+    """
+    if (x is None) == (input is None):
+        raise TypeError("pass the tensor once, as x or as input")
+    x = input if x is None else x
+    return reshaped(x, _resolved(as_integers(shape, "shape"), x.shape))
+
+
+@primitive
+def squeeze(x: Operand, axis: Any = None, name: str | None = None) -> Any:
+    """Remove the given axes, which must have length 1; by default, all of that length.
+
+    Examples
+    --------
+    >>> sk.squeeze(sk.from_dense([[[1], [0]]]), 0).shape
+    (2, 1)
+    """
+    if axis is None:
+        return reshaped(x, tuple(length for length in x.shape if length != 1))
+    axes = normalize_axis_tuple(as_integers(axis, "axis"), x.ndim, f"squeeze: shape {x.shape}")
+    if any(x.shape[one] != 1 for one in axes):
+        raise ValueError(f"only axes of length 1 can be removed, not {axis} of shape {x.shape}")
+    return reshaped(x, tuple(length for at, length in enumerate(x.shape) if at not in axes))
+
+
+@primitive
+def unsqueeze(x: Operand, axis: Any, name: str | None = None) -> Any:
+    """Insert axes of length 1, at the given places in the result, as NumPy's ``expand_dims``.
+
+    Examples
+    --------
+    >>> sk.unsqueeze(sk.from_dense([1, 0]), (0, -1)).shape
+    (1, 2, 1)
+    """
+    given = as_integers(axis, "axis")
+    rank, lengths = x.ndim + len(given), iter(x.shape)
+    axes = normalize_axis_tuple(given, rank, f"unsqueeze: shape {x.shape}")
+    return reshaped(x, as_shape([1 if at in axes else next(lengths) for at in range(rank)]))
+
+
+@primitive
+def broadcast_to(x: Operand, shape: Any, name: str | None = None) -> Any:
+    """Repeat ``x`` along new leading axes and axes of length 1. A sparse result stores each copy.
+
+    Examples
+    --------
+    >>> sk.broadcast_to(sk.from_dense([0, 3]), (2, 2)).to_numpy()
+    array([[0, 3],
+           [0, 3]])
+    """
+    shape = as_shape(as_integers(shape, "shape"))
+    if broadcast_shapes(x.shape, shape) != shape:
+        raise ValueError(f"shape {x.shape} does not broadcast to {shape}")
+    return x.broadcast_to(shape) if isinstance(x, Sparse) else np.broadcast_to(x, shape)
+
+
+def as_integers(given: Any, name: str) -> tuple[int, ...]:
+    """One integer or a sequence of them, in which tensors may stand for either."""
+    plain = on_host(given) if isinstance(given, Tensor) else given
+    items = plain if np.iterable(plain) else [plain]
+    try:
+        return tuple(operator.index(on_host(i) if isinstance(i, Tensor) else i) for i in items)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer or a sequence of them, not {given!r}") from None
+
+
+def _resolved(given: tuple[int, ...], old: Shape) -> Shape:
+    """``given`` with what -1 and 0 stand for."""
+    cells, lengths = math.prod(old), list(given)
+    if cells or -1 in given:
+        lengths = [old[at] if n == 0 and at < len(old) else n for at, n in enumerate(given)]
+    known = math.prod(length for length in lengths if length != -1)
+    if lengths.count(-1) == 1 and known > 0:
+        lengths[lengths.index(-1)] = cells // known
+    if min(lengths, default=0) < 0 or math.prod(lengths) != cells:
+        raise ValueError(f"shape {old} has {cells} cells, and cannot become shape {given}")
+    return as_shape(lengths)
