@@ -53,7 +53,7 @@ def to_record(value: Any) -> Any:
 def is_operand(value: Any) -> bool:
     """Whether an operator should take ``value``, rather than leave the operation to its class."""
     known = (Tensor, np.ndarray, np.generic, list, tuple, *PYTHON_NUMBERS)
-    return isinstance(value, known) or is_scipy(value)
+    return isinstance(value, known) or is_scipy(value) or hasattr(value, "__cuda_array_interface__")
 
 
 def accepted(name: str, kind: Kind, record: Any) -> Any:

@@ -45,4 +45,6 @@ def check_gradients(rng, ours, reference, *operands, place="cpu"):
                 cells = np.broadcast_to(reference(*moved), result.shape)
             losses.append(np.vdot(weights[counted], cells[counted]).real)
         slope = np.vdot(grad.cpu().to_numpy(), direction).real
-        np.testing.assert_allclose(slope, (losses[0] - losses[1]) / (2 * STEP), rtol=1e-6, atol=1e-7)
+        np.testing.assert_allclose(
+            slope, (losses[0] - losses[1]) / (2 * STEP), rtol=1e-6, atol=1e-7
+        )

@@ -29,7 +29,9 @@ def test_unary(op, data, rng, shape, dtype, is_sparse):
     check_gradients(rng, op, (UNARY | REAL_UNARY).get(op, np.angle), x)
 
 
-@pytest.mark.parametrize("name", ["add", "subtract", "multiply", "divide", "pow", "maximum", "minimum"])
+@pytest.mark.parametrize(
+    "name", ["add", "subtract", "multiply", "divide", "pow", "maximum", "minimum"]
+)
 @given(st.data(), rngs, shapes(), dtypes, dtypes, st.booleans())
 def test_binary_with_equal_kinds(name, data, rng, shape, x_dtype, y_dtype, is_sparse):
     if name in ("maximum", "minimum"):
@@ -98,12 +100,19 @@ def test_masked_matmul(data, rng, factors, dtype):
 @settings(max_examples=120)
 @given(st.data(), rngs, factor_shapes(vectors=False), dtypes, one_is_sparse, st.booleans())
 def test_addmm(data, rng, factors, dtype, sparse, addend_is_sparse):
-    x, y = (data.draw(operands(rng, *args)) for args in zip(factors, [dtype] * 2, sparse, strict=True))
+    x, y = (
+        data.draw(operands(rng, *args)) for args in zip(factors, [dtype] * 2, sparse, strict=True)
+    )
     shape = data.draw(stretched_from((2, *sk.matmul(x, y).shape)))
     addend = data.draw(operands(rng, shape, dtype, addend_is_sparse))
     beta, alpha = generic(rng, 2, dtype)
     check_gradients(
-        rng, lambda *a: sk.addmm(*a, beta, alpha), lambda c, x, y: beta * c + alpha * x @ y, addend, x, y
+        rng,
+        lambda *a: sk.addmm(*a, beta, alpha),
+        lambda c, x, y: beta * c + alpha * x @ y,
+        addend,
+        x,
+        y,
     )
 
 

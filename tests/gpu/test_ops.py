@@ -79,10 +79,14 @@ def test_masked_matmul(data, factors):
     check(sk.masked_matmul(on_gpu(x), on_gpu(y), mask.cuda()), x @ y * stored_cells(mask))
 
 
-@pytest.mark.parametrize("op", [*UNARY, *REAL_UNARY, *OTHER_UNARY], ids=lambda op: getattr(op, "__name__", op))
+@pytest.mark.parametrize(
+    "op", [*UNARY, *REAL_UNARY, *OTHER_UNARY], ids=lambda op: getattr(op, "__name__", op)
+)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_unary(op, dtype):
-    op, reference = (getattr(sk, op), getattr(np, op)) if op in OTHER_UNARY else (op, (UNARY | REAL_UNARY)[op])
+    op, reference = (
+        (getattr(sk, op), getattr(np, op)) if op in OTHER_UNARY else (op, (UNARY | REAL_UNARY)[op])
+    )
     dense = np.array([[0, 0.5, -0.25, 0], [np.nan, 0, 1.5, -np.inf]], dtype)
     with np.errstate(all="ignore"):
         expected = reference(dense)
@@ -143,7 +147,7 @@ def test_matmul_gradients(data, rng, factors, sparse_first):
     check_gradients(rng, sk.matmul, np.matmul, x, y, place="gpu")
 
 
-@few
+@settings(max_examples=12)
 @given(st.data(), rngs, factor_shapes(vectors=False))
 def test_addmm_and_masked_matmul_gradients(data, rng, factors):
     x, y = (generic(rng, shape, float) for shape in factors)

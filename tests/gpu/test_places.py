@@ -40,7 +40,9 @@ def test_no_device_or_no_extra_is_named(prelude, message):
     pytest.importorskip("numba_cuda")
     code = f"import sys, sparsekit as sk\n{prelude}\nsk.to_tensor([1.0]).cuda()"
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": "0"}
-    run = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
     assert run.stderr.splitlines()[-1].startswith(message)
 
 
@@ -51,7 +53,11 @@ def test_a_round_trip_keeps_everything(gpu, pair):
     back = there.cpu()
     assert (there.place, there.values().place, back.place) == ("gpu", "gpu", "cpu")
     for moved in (there, back):
-        assert (moved.layout, moved.nnz(), moved.dtype) == (tensor.layout, tensor.nnz(), tensor.dtype)
+        assert (moved.layout, moved.nnz(), moved.dtype) == (
+            tensor.layout,
+            tensor.nnz(),
+            tensor.dtype,
+        )
     assert_matches(there.coalesce(), dense)
     assert_matches(back.coalesce(), dense)
 

@@ -48,6 +48,11 @@ def imag(val: DeviceArray) -> DeviceArray:
     return full(val.shape, 0, val.dtype)
 
 
+@_implements(np.angle)
+def angle(z: DeviceArray) -> DeviceArray:
+    return apply(np.arctan2, 0, z)
+
+
 @_implements(np.where)
 def where(condition: Any, x: Any, y: Any) -> DeviceArray:
     operands = [as_operand("where", operand) for operand in (condition, x, y)]

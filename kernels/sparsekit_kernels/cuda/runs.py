@@ -7,6 +7,7 @@ import numpy as np
 from .array import DeviceArray, contiguous, empty, full
 from .matrix import Matrix
 from .spmm import spmm
+from .strided import require_float
 
 
 def gather(values: DeviceArray, order: DeviceArray) -> DeviceArray:
@@ -16,8 +17,7 @@ def gather(values: DeviceArray, order: DeviceArray) -> DeviceArray:
 
 def sum_runs(runs: Matrix, values: DeviceArray) -> DeviceArray:
     """Return, for each row of `runs`, the sum of the values that its indices name, in float64."""
-    if values.dtype.kind != "f":
-        raise TypeError(f"summing {values.dtype} has no GPU kernel; coalesce before calling cuda()")
+    require_float(values.dtype)
     block = values.shape[1:]
     wide = contiguous(values, np.float64).reshape(len(values), math.prod(block))
     sums = empty((runs.shape[0], math.prod(block)), np.float64)

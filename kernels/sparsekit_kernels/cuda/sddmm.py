@@ -12,7 +12,7 @@ from numba import cuda
 
 from .intrinsics import are_aligned, sum_lanes, vector_moves, vector_size
 from .launch import Kernel, Pointer, ceil_div, narrow
-from .strided import Strided
+from .strided import Strided, require_float
 from .target import BLOCK, WARP
 
 # Eight lanes read a whole cache line at once; more would only add shuffles.
@@ -24,6 +24,7 @@ def sddmm(rows: Strided, cols: Strided, x: Strided, y: Strided, out: Strided) ->
 
     All arrays are C-contiguous, the last three of one float dtype, and indices are in bounds.
     """
+    require_float(out.dtype)
     rank = x.shape[1]
     size = vector_size(rank, out.dtype)
     lanes = min(1 << max(rank // size - 1, 0).bit_length(), _MAX_LANES)

@@ -15,7 +15,7 @@ from .intrinsics import are_aligned, sum_lanes, vector_moves, vector_size
 from .launch import Kernel, Number, Pointer, ceil_div, narrow
 from .matrix import Matrix, Stage
 from .spmv import multiply_vector
-from .strided import Strided
+from .strided import Strided, require_float
 from .target import BLOCK, WARP
 
 _MAX_COLUMN_LANES = WARP
@@ -37,6 +37,7 @@ def spmm(
     All arrays are C-contiguous and of one float dtype; a 1-D one stands for a single column.
     `addend` may be `out` itself, or None to add nothing. `dense` must not overlap `out`.
     """
+    require_float(out.dtype)
     if out.size == 0:
         return
     width = out.size // matrix.shape[0]

@@ -26,6 +26,14 @@ def supported_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return dtype
 
 
+def require_float(dtype: np.dtype[Any]) -> None:
+    if dtype.kind != "f":
+        raise TypeError(
+            f"products and sums have GPU kernels for float32 and float64, not {dtype}; "
+            "convert with astype(), or work on the host with .cpu()"
+        )
+
+
 def contiguous_steps(shape: Shape) -> Shape:
     steps = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):

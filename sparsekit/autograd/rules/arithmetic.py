@@ -15,12 +15,18 @@ def _share(grad: Array, larger: Any, smaller: Any) -> Array:
 
 cellwise(ops.add, x=lambda grad: grad, y=lambda grad: grad)
 cellwise(ops.subtract, x=lambda grad: grad, y=lambda grad: -grad)
-cellwise(ops.multiply, np.multiply, x=lambda grad, y: grad * conj(y), y=lambda grad, x: grad * conj(x))
+cellwise(
+    ops.multiply, np.multiply, x=lambda grad, y: grad * conj(y), y=lambda grad, x: grad * conj(x)
+)
 cellwise(
     ops.divide,
     np.divide,
     x=lambda grad, y: grad / conj(y),
     y=lambda grad, y, result: -grad * conj(result / y),
 )
-cellwise(ops.maximum, x=lambda grad, x, y: _share(grad, x, y), y=lambda grad, x, y: _share(grad, y, x))
-cellwise(ops.minimum, x=lambda grad, x, y: _share(grad, y, x), y=lambda grad, x, y: _share(grad, x, y))
+cellwise(
+    ops.maximum, x=lambda grad, x, y: _share(grad, x, y), y=lambda grad, x, y: _share(grad, y, x)
+)
+cellwise(
+    ops.minimum, x=lambda grad, x, y: _share(grad, y, x), y=lambda grad, x, y: _share(grad, x, y)
+)

@@ -14,7 +14,9 @@ unchanged(creation.to_tensor, "data")
 
 
 @gradient(creation.sparse_csr_tensor, "values")
-def _csr_values(grad: Array, crows: Any, cols: Any, values_form: Array, result_form: Sparse) -> Array:
+def _csr_values(
+    grad: Array, crows: Any, cols: Any, values_form: Array, result_form: Sparse
+) -> Array:
     indices = creation.on_host(crows), creation.on_host(cols)
     given = csr_record(*indices, values_form, result_form.shape, 0)
     return given.listing.spread(grad) if isinstance(given, Triplets) else grad
