@@ -1,0 +1,133 @@
+"""The factors of an index. Each maps a few axes of a result to a few axes of the indexed tensor.
+
+A factor's positions count the cells of its own axes of the result, in row-major order.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from sparsekit.ops.engine.reshape import raveled, unraveled
+from sparsekit.storage.arrays import Array, Shape, require_memory
+from sparsekit.storage.listing import labelled
+
+_KEYS_PER_ENTRY = 8  # up to here, a counter for each possible key beats sorting
+
+
+class Factor(ABC):
+    """Axes ``outputs`` of the result, of lengths ``shape``, run over the tensor's ``axes``."""
+
+    def __init__(self, axes: tuple[int, ...], outputs: tuple[int, ...], shape: Shape) -> None:
+        self.axes, self.outputs, self.shape = axes, outputs, shape
+
+    @abstractmethod
+    def covers(self, coords: Array, lengths: Shape) -> Array:
+        """Which columns of ``coords``, on our axes of these lengths, some position reads."""
+
+    @abstractmethod
+    def readers(self, coords: Array, lengths: Shape) -> tuple[Array | None, Array]:
+        """For covered cells: how many positions read each (None: one), and those positions."""
+
+    @abstractmethod
+    def sources(self, positions: Array) -> Array:
+        """The coordinates that the positions read."""
+
+    def is_last(self, positions: Array, lengths: Shape) -> Array:
+        """Which positions are the last to read their cell."""
+        return np.ones(len(positions), bool)
+
+
+class Stride(Factor):
+    """A slice; or an integer, which has no axis in the result."""
+
+    def __init__(self, axis: int, output: int | None, span: range) -> None:
+        has_axis = output is not None
+        super().__init__((axis,), () if output is None else (output,), (len(span),) * has_axis)
+        first = span.start if span else 0
+        self.span = span if len(span) > 1 else range(first, first + len(span))  # no vast step
+
+    def covers(self, coords: Array, lengths: Shape) -> Array:
+        span = self.span if self.span.step > 0 else self.span[::-1]
+        inside = (coords[0] >= span.start) & (coords[0] < span.stop)
+        if span.step > 1:
+            inside &= coords[0] % span.step == span.start % span.step
+        return inside
+
+    def readers(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
+        return None, (coords[0] - self.span.start) // self.span.step
+
+    def sources(self, positions: Array) -> Array:
+        return (self.span.start + positions * self.span.step)[None]
+
+
+class Table(Factor):
+    """Index arrays that vary together: position ``i`` reads the cell ``cells[:, i]``."""
+
+    def __init__(
+        self, axes: tuple[int, ...], outputs: tuple[int, ...], shape: Shape, cells: Array
+    ) -> None:
+        super().__init__(axes, outputs, shape)
+        self.cells = cells
+
+    def covers(self, coords: Array, lengths: Shape) -> Array:
+        inside = np.ones(coords.shape[1], bool)
+        for ours, theirs in zip(self.cells, coords, strict=True):
+            inside &= np.isin(theirs, ours)
+        if len(self.axes) != 1:
+            own_keys, keys, count = self._keys(coords[:, inside], lengths)
+            inside[inside.nonzero()] = np.bincount(own_keys, minlength=count)[keys] > 0
+        return inside
+
+    def readers(self, coords: Array, lengths: Shape) -> tuple[Array, Array]:
+        own_keys, keys, count = self._keys(coords, lengths)
+        sizes = np.bincount(own_keys, minlength=count)
+        repeats = sizes[keys]
+        return repeats, own_keys.argsort()[runs((sizes.cumsum() - sizes)[keys], repeats)]
+
+    def sources(self, positions: Array) -> Array:
+        return self.cells[:, positions]
+
+    def is_last(self, positions: Array, lengths: Shape) -> Array:
+        keys, _, count = self._keys(self.cells[:, :0], lengths)
+        last = np.zeros(count, np.int64)
+        np.maximum.at(last, keys, np.arange(len(keys)))
+        return last[keys[positions]] == positions
+
+    def _keys(self, coords: Array, lengths: Shape) -> tuple[Array, Array, int]:
+        """Keys below a count for our cells and for ``coords``, equal where the cells are."""
+        count = math.prod(lengths)
+        if count <= _KEYS_PER_ENTRY * (coords.shape[1] + self.cells.shape[1]):
+            return raveled(self.cells, lengths), raveled(coords, lengths), count
+        distinct, (own_keys, keys) = labelled(lengths, self.cells, coords)
+        return own_keys, keys, distinct.shape[1]
+
+
+class AllBut(Factor):
+    """A sparse mask whose fill is True: every cell but those at some sorted row-major offsets."""
+
+    def __init__(self, axes: tuple[int, ...], output: int, lengths: Shape, left_out: Array) -> None:
+        super().__init__(axes, (output,), (math.prod(lengths) - len(left_out),))
+        self.lengths, self.left_out = lengths, left_out
+
+    def covers(self, coords: Array, lengths: Shape) -> Array:
+        return np.isin(raveled(coords, lengths), self.left_out, invert=True)
+
+    def readers(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
+        offsets = raveled(coords, lengths)
+        return None, offsets - self.left_out.searchsorted(offsets)
+
+    def sources(self, positions: Array) -> Array:
+        kept_before = self.left_out - np.arange(len(self.left_out))
+        return unraveled(positions + kept_before.searchsorted(positions, "right"), self.lengths)
+
+
+def runs(starts: Array, lengths: Array) -> Array:
+    """``range(start, start + length)`` for each pair, end to end."""
+    total = int(lengths.sum())
+    require_entries(total)
+    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(total)
+
+
+def require_entries(count: int) -> None:
+    require_memory(count * 24, f"a result with {count:,} entries")

@@ -1,0 +1,168 @@
+"""Read a selection from a sparse tensor: by whole rows where it can, else entry by entry."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsekit.ops.engine.factors import Factor, Stride, Table, require_entries, runs
+from sparsekit.ops.engine.reshape import unraveled
+from sparsekit.ops.engine.selection import Selection
+from sparsekit.storage.arrays import Array, Shape
+from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.rearrange import Rearrangement
+from sparsekit.storage.records import Sparse
+from sparsekit_kernels.select import pointers_of_rows, slice_columns, take_columns, take_rows
+from sparsekit_kernels.transpose import transpose
+
+_COLUMNS_PER_ENTRY = 32  # up to here, a table with a number for each column beats searching
+
+
+def taken(x: Sparse, selection: Selection) -> Any:
+    """The selected cells, as a record or, if there are no axes, as a 0-d array."""
+    if 0 in selection.shape:
+        nothing = np.empty((len(selection.shape), 0), np.int32)
+        return x.like(Pattern.from_coords(selection.shape, nothing), np.empty(0, x.dtype))
+    x, (shape, factors) = without_whole_blocks(x, selection)
+    found = _by_rows(x, shape, factors) if shape else None
+    if found is not None:
+        return x.like(*found)
+    entries, coords = covered(x.pattern, factors)
+    if not shape:
+        return np.array(x.values[entries[0]] if len(entries) else x.fill)
+    result = np.empty((len(shape), len(entries)), coordinate_dtype(shape))
+    for factor in factors:
+        repeats, positions = factor.readers(*_on_axes_of(factor, coords, x.shape))
+        if len(positions) > len(entries):
+            entries, coords, result = (one.repeat(repeats, -1) for one in (entries, coords, result))
+        result[list(factor.outputs)] = unraveled(positions, factor.shape)
+    return x.like(*Rearrangement.sorting(shape, result, entries).move(x.values))
+
+
+def without_whole_blocks(x: Sparse, selection: Selection) -> tuple[Sparse, Selection]:
+    """``x`` with only those dense axes that pass through untouched, and the rest of a selection."""
+    shape, factors, sparse_dim = selection.shape, list(selection.factors), x.ndim
+    while sparse_dim > x.sparse_dim and len(shape) > 1:
+        last = factors[-1]
+        is_last = last.axes == (sparse_dim - 1,) and last.outputs == (len(shape) - 1,)
+        if not (is_last and _is_whole(last, x.shape)):
+            break
+        shape, factors, sparse_dim = shape[:-1], factors[:-1], sparse_dim - 1
+    return x.with_sparse_dim(sparse_dim), Selection(shape, factors)
+
+
+def covered(pattern: Pattern, factors: list[Factor]) -> tuple[Array, Array]:
+    """The entries that a selection of at least one cell reads, and their coordinates."""
+    entries, coords = _in_rows_of(pattern, factors)
+    for factor in factors:
+        if not _is_whole(factor, pattern.shape):
+            inside = factor.covers(*_on_axes_of(factor, coords, pattern.shape)).nonzero()[0]
+            entries, coords = entries[inside], coords.take(inside, axis=1)
+    return entries, coords
+
+
+def _on_axes_of(factor: Factor, coords: Array, shape: Shape) -> tuple[Array, Shape]:
+    return coords[list(factor.axes)], tuple(shape[axis] for axis in factor.axes)
+
+
+def _is_whole(factor: Factor, shape: Shape) -> bool:
+    return isinstance(factor, Stride) and factor.span == range(shape[factor.axes[0]])
+
+
+def _positions_on(axis: int, factors: list[Factor]) -> range | Array | None:
+    """The indices on ``axis`` that are read, if a factor lists them."""
+    for factor in factors:
+        if axis in factor.axes and isinstance(factor, Stride | Table):
+            is_stride = isinstance(factor, Stride)
+            return factor.span if is_stride else factor.cells[factor.axes.index(axis)]  # type: ignore[union-attr]
+    return None
+
+
+def _as_array(positions: range | Array) -> Array:
+    if isinstance(positions, range):
+        return positions.start + positions.step * np.arange(len(positions))
+    return positions
+
+
+def _in_rows_of(pattern: Pattern, factors: list[Factor]) -> tuple[Array, Array]:
+    """Entries, with their coordinates, that include all those read: a search spares the rest."""
+    leading = [_positions_on(axis, factors) for axis in range(max(len(pattern.shape) - 1, 1))]
+    counts = [pattern.nnz if one is None else len(one) for one in leading]
+    if len(pattern.shape) > 1 and pattern.has_cheap_rows and math.prod(counts) * 8 < pattern.nnz:
+        rows = _row_numbers([np.unique(_as_array(one)) for one in leading], pattern.shape)
+        starts = pattern.indptr[rows]
+        lengths = pattern.indptr[rows + 1] - starts
+        entries = runs(starts, lengths)
+        coords = unraveled(rows, pattern.shape[:-1]).repeat(lengths, axis=1)
+        return entries, np.vstack([coords, pattern.cols[entries]])
+    if counts[0] * 8 < pattern.nnz:
+        firsts = pattern.coords[0]
+        wanted = np.unique(_as_array(leading[0])).astype(firsts.dtype)
+        starts = firsts.searchsorted(wanted)
+        entries = runs(starts, firsts.searchsorted(wanted, "right") - starts)
+        return entries, pattern.coords.take(entries, axis=1)
+    return np.arange(pattern.nnz), pattern.coords
+
+
+def _row_numbers(leading: list[range | Array], shape: Shape) -> Array:
+    """The rows at every combination of indices on the axes before the last."""
+    require_entries(math.prod(map(len, leading)))
+    rows = _as_array(leading[0])
+    for length, positions in zip(shape[1:], leading[1:], strict=False):
+        rows = np.add.outer(rows * length, _as_array(positions)).ravel()
+    return rows
+
+
+def _by_rows(x: Sparse, shape: Shape, factors: list[Factor]) -> tuple[Pattern, Array] | None:
+    """The selection by kernels on the CSR form, if it picks rows and then columns of those."""
+    pattern, rank = x.pattern, x.sparse_dim
+    if rank < 2 or x.values.ndim > 1 or not pattern.has_cheap_rows:
+        return None
+    in_order = sorted(factors, key=lambda factor: factor.axes)
+    outputs = [output for factor in in_order for output in factor.outputs]
+    is_separable = [factor.axes for factor in in_order] == [(axis,) for axis in range(rank)]
+    if not is_separable or outputs != sorted(outputs) or len(in_order[-1].outputs) > 1:
+        return None
+    *leading, columns = picks = [_positions_on(axis, in_order) for axis in range(rank)]
+    if columns is None or any(one is None for one in picks):
+        return None
+    is_window = isinstance(columns, range) and columns.step == 1
+    rows: Any = leading[0] if rank == 2 else _row_numbers(leading, x.shape)
+    share = pattern.nnz * len(rows) // pattern.height
+    if not is_window and x.shape[-1] > _COLUMNS_PER_ENTRY * (share + 1024):
+        return None
+
+    indptr, cols, values = _rows(pattern.indptr, pattern.cols, x.values, rows)
+    if not is_window:
+        indptr, cols, values = _columns(indptr, cols, values, _as_array(columns), x.shape[-1])
+    elif len(columns) < x.shape[-1]:
+        indptr, cols, values = slice_columns(indptr, cols, values, columns.start, len(columns))
+
+    if not in_order[-1].outputs:  # one column, so each row is one cell
+        stored = np.flatnonzero(indptr[1:] != indptr[:-1])
+        return Pattern.from_coords(shape, unraveled(stored, shape)), values
+    return Pattern.from_rows(shape, indptr, cols), values
+
+
+def _rows(indptr: Array, cols: Array, values: Array, rows: range | Array) -> tuple[Array, ...]:
+    """A run of rows shares the columns and values, which nobody may change."""
+    if isinstance(rows, range) and rows.step == 1:
+        first, last = indptr.item(rows.start), indptr.item(rows.stop)
+        pointers = indptr[rows.start : rows.stop + 1]
+        return pointers - first if first else pointers, cols[first:last], values[first:last]
+    listed = _as_array(rows)
+    pointers = pointers_of_rows(indptr, listed)
+    require_entries(pointers.item(-1))
+    return take_rows(indptr, cols, values, listed, pointers)
+
+
+def _columns(
+    indptr: Array, cols: Array, values: Array, columns: Array, width: int
+) -> tuple[Array, ...]:
+    """Columns that repeat are rows of the transpose."""
+    found = take_columns(indptr, cols, values, columns, width)
+    if found is not None:
+        return found
+    starts, rows, values = transpose(indptr, cols, values, width)
+    starts, rows, values = _rows(starts, rows, values, columns)
+    return transpose(starts, rows, values, len(indptr) - 1)
