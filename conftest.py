@@ -24,6 +24,7 @@ settings.load_profile("quick")
 THRESHOLDS = {
     "sparsekit.ops.engine.elementwise.MIN_FUSED_ENTRIES": 0,
     "sparsekit.ops.engine.sparse_product.MAX_DIRECT_WIDTH": 0,
+    "sparsekit_kernels.fold.MIN_ENTRIES_PER_PART": 2,
     "sparsekit_kernels.host.MIN_UNCONVERTED_VALUES": 0,
     "sparsekit_kernels.rows.MIN_PLANNED_ROWS": 0,
     "sparsekit_kernels.runtime.team.MIN_WORK_PER_THREAD": 1,

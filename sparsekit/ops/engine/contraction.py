@@ -1,0 +1,98 @@
+"""A sum of products over any pairs of axes, as one product of two matrices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsekit.ops.engine.product import product
+from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, as_shape, require_memory
+from sparsekit.storage.listing import labelled
+from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.records import Sparse
+
+
+class MergedAxes:
+    """Several axes as one, on which each given set of coordinates has ``keys`` in the same order.
+
+    A key is the row-major position; where that would overflow, the rank among the cells in use.
+    """
+
+    def __init__(self, shape: Shape, *parts: Array) -> None:
+        self.shape, self.length, self._cells = shape, math.prod(shape), None
+        if self.length > MAX_LENGTH:
+            self._cells, self.keys = labelled(shape, *parts)
+            self.length = self._cells.shape[1]
+        else:
+            self.keys = [self._positions(coords) for coords in parts]
+
+    def _positions(self, coords: Array) -> Array:
+        keys = np.zeros(coords.shape[1], coordinate_dtype((self.length, *self.shape)))
+        for length, axis in zip(self.shape, coords, strict=True):
+            keys *= length
+            keys += axis
+        return keys
+
+    def split(self, keys: Array, coords: Array) -> None:
+        """Set ``coords`` to what ``keys`` stand for."""
+        if self._cells is not None:
+            coords[:] = self._cells[:, keys]
+        elif self.shape and len(keys):
+            for axis in range(len(self.shape) - 1, 0, -1):
+                keys, rest = keys // self.shape[axis], keys  # much quicker than divmod
+                coords[axis] = rest - keys * self.shape[axis]
+            coords[0] = keys
+
+
+class Contraction:
+    """``left @ right`` holds the cells of the result, for axes whose lengths agree."""
+
+    def __init__(self, x: Any, y: Any, x_axes: Shape, y_axes: Shape) -> None:
+        x_free = tuple(axis for axis in range(x.ndim) if axis not in x_axes)
+        y_free = tuple(axis for axis in range(y.ndim) if axis not in y_axes)
+        x, y = _permuted(x, x_free + x_axes), _permuted(y, y_axes + y_free)
+        before, after = len(x_free), len(y_axes)
+        self.shape = as_shape(x.shape[:before] + y.shape[after:])
+        self._first = x if isinstance(x, Sparse) else y
+        if not (isinstance(x, Sparse) and isinstance(y, Sparse)):
+            nbytes = math.prod(self.shape) * np.promote_types(x.dtype, y.dtype).itemsize
+            require_memory(nbytes, f"a dense result of shape {self.shape}")
+
+        x_rows, x_inner = _halves(x, before)
+        y_inner, y_cols = _halves(y, after)
+        self._rows = rows = MergedAxes(x.shape[:before], *x_rows)
+        self._cols = cols = MergedAxes(y.shape[after:], *y_cols)
+        inner = MergedAxes(y.shape[:after], *x_inner, *y_inner)
+        self.left = _matrix(x, (rows.length, inner.length), rows.keys + inner.keys[:1])
+        self.right = _matrix(y, (inner.length, cols.length), inner.keys[-1:] + cols.keys)
+
+    def result(self) -> Any:
+        matrix = product(self.left, self.right)
+        if not isinstance(matrix, Sparse):
+            return matrix.reshape(self.shape)
+        if not self.shape:
+            return matrix.to_array().reshape(())
+        coords = np.empty((len(self.shape), matrix.pattern.nnz), coordinate_dtype(self.shape))
+        self._rows.split(matrix.coords[0], coords[: len(self._rows.shape)])
+        self._cols.split(matrix.pattern.cols, coords[len(self._rows.shape) :])
+        return self._first.like(Pattern.from_coords(self.shape, coords), matrix.values, matrix.fill)
+
+
+def _permuted(x: Any, axes: Shape) -> Any:
+    if not isinstance(x, Sparse):
+        return x.transpose(axes)
+    x.require_zero_fill()
+    return x.flat.permuted(axes)
+
+
+def _halves(x: Any, split: int) -> tuple[list[Array], list[Array]]:
+    """The coordinates on the axes before ``split`` and on the others; a dense factor has none."""
+    return ([x.coords[:split]], [x.coords[split:]]) if isinstance(x, Sparse) else ([], [])
+
+
+def _matrix(x: Any, shape: Shape, keys: list[Array]) -> Any:
+    if not isinstance(x, Sparse):
+        return x.reshape(shape)
+    if x.shape == shape:
+        return x
+    return x.like(Pattern.from_coords(shape, np.stack(keys)), x.values)
