@@ -25,6 +25,8 @@ def set_num_threads(n: int) -> None:
     1
     >>> sk.set_num_threads(before)
     """
+    if not hasattr(n, "__index__"):
+        raise TypeError(f"set_num_threads: n must be an integer, not {n!r}")
     if not 1 <= operator.index(n) <= MAX_THREADS:
         raise ValueError(f"set_num_threads: n must be from 1 to {MAX_THREADS}, not {n}")
     TEAM.size = operator.index(n)

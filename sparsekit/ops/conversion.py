@@ -136,7 +136,7 @@ def prune(x: SparseOperand, tol: float = 0) -> Any:
     if tol:
         with np.errstate(all="ignore"):
             distance = np.abs(np.subtract(x.values, x.fill, dtype=np.result_type(x.dtype, 1.0)))
-        stays &= ~(distance <= tol)
+            stays &= ~(distance <= tol)
     kept = np.flatnonzero(stays.any(axis=tuple(range(1, stays.ndim))))
     if len(kept) == len(stays):
         return x

@@ -4,7 +4,6 @@ import contextlib
 import math
 import operator
 import os
-import warnings
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,8 +82,8 @@ def as_fill(value: Any, dtype: DType) -> Any:
     given = as_array(value)
     if given.ndim:
         raise ValueError(f"fill_value must be one number, but has shape {given.shape}")
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        fill = given.astype(dtype)[()]
+    with np.errstate(all="ignore"):  # `real` avoids a warning; muting one is not thread-safe
+        fill = (given if dtype.kind == "c" else given.real).astype(dtype)[()]
     rounds = dtype.kind == "c" or (dtype.kind == "f" and given.imag == 0)
     if not (np.isfinite(fill) == np.isfinite(given) if rounds else fill.item() == given.item()):
         raise ValueError(f"dtype {dtype} cannot hold fill_value {value!r}; cast the values first")

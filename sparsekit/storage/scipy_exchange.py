@@ -1,11 +1,12 @@
 """Records from and to `scipy.sparse`."""
 
+import operator
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from sparsekit.storage.arrays import as_dtype, read_only
+from sparsekit.storage.arrays import Shape, as_dtype, read_only
 from sparsekit.storage.checked import coo_record, csr_record
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import CSR, Record, Sparse
@@ -17,18 +18,26 @@ def is_scipy(value: Any) -> bool:
 
 
 def record_from_scipy(matrix: Any, copy: bool = True) -> Record:
-    """COO and 1-D input gives COO, with the entries as they are; the other formats give CSR."""
+    """COO gives COO, with the entries as they are. Other formats give CSR, or COO if 1-D."""
+    if matrix.format == "csc":
+        return _compressed(matrix, matrix.data, matrix.shape[::-1], copy).mT
+    if matrix.format == "csr" and matrix.ndim == 1:
+        return _compressed(matrix, matrix.data, (1, *matrix.shape), copy).without_axis(0)
     if matrix.format == "coo" or matrix.ndim != 2:
         matrix = matrix.tocoo()
         return coo_record(matrix.coords, _values(matrix.data, copy), matrix.shape, 0)
-    if matrix.format not in ("csr", "csc"):
-        matrix = matrix.tocsr()
-    shape = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+    if matrix.format == "bsr":  # SciPy's conversion trusts the block structure, and can crash
+        grid = tuple(map(operator.floordiv, matrix.shape, matrix.blocksize))
+        _compressed(matrix, np.zeros(len(matrix.data), bool), grid, copy=False)
+    matrix = matrix.tocsr()
+    return _compressed(matrix, matrix.data, matrix.shape, copy)
+
+
+def _compressed(matrix: Any, data: Any, shape: Shape, copy: bool) -> Sparse:
+    """``data`` on the checked ``indptr`` and ``indices`` of ``matrix``, as CSR."""
     used = slice(matrix.indptr[-1])  # SciPy allows spare room after the last row
-    values = _values(matrix.data[used], copy)
-    record = csr_record(matrix.indptr, matrix.indices[used], values, shape, 0)
-    rows = record.coalesced.as_layout(CSR)
-    return rows if matrix.format == "csr" else rows.mT
+    record = csr_record(matrix.indptr, matrix.indices[used], _values(data[used], copy), shape, 0)
+    return record.coalesced.as_layout(CSR)
 
 
 def record_to_scipy(record: Sparse, copy: bool = True) -> Any:

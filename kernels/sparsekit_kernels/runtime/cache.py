@@ -7,8 +7,8 @@ costs a compilation.
 """
 
 import contextlib
-import functools
 import hashlib
+import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -25,9 +25,15 @@ def _digest(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=12).hexdigest()
 
 
-@functools.cache
 def _sources_digest() -> str:
-    return _digest(b"".join(path.read_bytes() for path in sorted(SOURCES.rglob("*.py"))))
+    try:
+        return _digest(b"".join(path.read_bytes() for path in sorted(SOURCES.rglob("[!.]*.py"))))
+    except OSError:
+        return _digest(os.urandom(16))  # unknown sources match no other process's files
+
+
+# Taken on import: after an edit or an upgrade, the files no longer describe the code that runs.
+_SOURCES_DIGEST = _sources_digest()
 
 
 class Entry:
@@ -43,11 +49,11 @@ class Entry:
     def _open(self) -> tuple[Any, Any]:
         codec = caching.CompileResultCacheImpl(self._function)
         name = codec.get_filename_base(f"{self._function.__name__}.{self._key}", "")
-        stamp = _sources_digest(), codec.locator.get_source_stamp()
+        stamp = _SOURCES_DIGEST, codec.locator.get_source_stamp()
         return codec, caching.IndexDataCacheFile(codec.locator.get_cache_path(), name, stamp)
 
     def _seal(self, code: bytes) -> str:
-        return _digest(f"{self._key}{_sources_digest()}".encode() + code)
+        return _digest(f"{self._key}{_SOURCES_DIGEST}".encode() + code)
 
     def load(self) -> Any:
         """Numba's compile result, or None."""

@@ -60,6 +60,7 @@ class Team:
 
     def dismiss(self) -> None:
         """Stop the workers before the interpreter frees the code that they run."""
+        self.size = 1  # later exit handlers and daemon threads must not start new ones
         if self.workers:
             board.close(self.board)
             for worker in self.workers:
