@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import sparsekit as sk
+
+
+def test_attributes():
+    csr = sk.from_dense(np.float32([[0, 1, 2, 0], [0, 0, 0, 3]]), "csr")
+    coo = csr.to_sparse_coo()
+    for x in (coo, csr):
+        assert (x.shape, x.ndim, x.size, x.nnz(), x.density) == ((2, 4), 2, 8, 3, 3 / 8)
+        assert (x.dtype, x.fill_value, x.place, x.stop_gradient) == (np.float32, 0, "cpu", True)
+        assert (x.is_sparse(), x.is_dense(), x.sparse_dim(), x.dense_dim()) == (True, False, 2, 0)
+        assert (x.is_sparse_coo(), x.is_sparse_csr()) == (x is coo, x is csr)
+    assert (coo.nbytes, csr.nbytes) == (4 * (3 + 6), 4 * (3 + 3 + 3))
+    assert sk.from_dense(np.ones((0, 3))).density == 0
+    assert sk.sparse_coo_tensor([[0]] * 3, [1], [2**40] * 3).size == 2**120
+
+
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("shape", [(2, 2), (2, 2, 2)])
+def test_accessors_are_read_only(index_dtype, shape):
+    csr = sk.cast(sk.from_dense(np.ones(shape), "csr"), index_dtype)
+    unsorted = sk.sparse_coo_tensor(index_dtype([[1, 0]]), [1, 2])
+    coo = csr.to_sparse_coo()
+    for part in (csr.crows, csr.cols, csr.values, coo.indices, unsorted.indices, unsorted.values):
+        with pytest.raises(ValueError, match="read-only"):
+            part().numpy()[...] = 10**9
+
+
+def test_shared_indices_cannot_be_made_writable():
+    csr = sk.cast(sk.from_dense(np.ones((2, 2)), "csr"), "int32")
+    for part in (csr.crows(), csr.cols(), csr.to_sparse_coo().indices(), csr.T.cols()):
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            part.numpy().setflags(write=True)
+
+
+def test_nothing_densifies_silently():
+    x = sk.from_dense(np.eye(2))
+    assert np.asarray(x).shape == ()
+    with pytest.raises(TypeError, match="to_numpy"):
+        np.linalg.inv(x)
+    with pytest.raises(TypeError, match="len"):
+        len(x)
+
+
+@pytest.mark.parametrize("kind", [sk.COOTensor, sk.CSRTensor])
+def test_classes_point_to_the_constructors(kind):
+    with pytest.raises(TypeError, match="sparse_coo_tensor"):
+        kind([[0]], [1])
+
+
+def test_repr_lists_entries_as_given():
+    x = sk.sparse_coo_tensor([[1, 0], [0, 2]], [1.5, 2], fill_value=np.nan, stop_gradient=False)
+    assert repr(x).splitlines() == [
+        "COOTensor(shape=(2, 3), dtype=float64, nnz=2, fill_value=nan, stop_gradient=False)",
+        "  (1, 0)  1.5",
+        "  (0, 2)  2.",
+    ]
+
+
+def test_repr_stays_short():
+    lines = repr(sk.from_dense(np.arange(10_000).reshape(100, 100), "csr")).splitlines()
+    assert lines[:2] == ["CSRTensor(shape=(100, 100), dtype=int64, nnz=9999)", "  (0, 1)  1"]
+    assert (len(lines), lines[5], lines[-1]) == (10, "  ...", "  (99, 99)  9999")
+    hybrid = sk.sparse_coo_tensor([[2**50]], [np.arange(100)])
+    assert repr(hybrid).splitlines()[1:] == [f"  ({2**50},)  [ 0 1 2 ... 97 98 99]"]
+    assert repr(sk.from_dense([0])) == "COOTensor(shape=(1,), dtype=int64, nnz=0)"
