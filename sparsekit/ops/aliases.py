@@ -1,6 +1,6 @@
 """NumPy's spellings of the ops that have Paddle's names."""
 
-from sparsekit.ops import arithmetic, parts, powers, trigonometry
+from sparsekit.ops import arithmetic, joining, parts, powers, reductions, shapes, trigonometry
 
 absolute = parts.abs
 arccos = trigonometry.acos
@@ -11,7 +11,11 @@ arctan = trigonometry.atan
 arctanh = trigonometry.atanh
 around = parts.round
 conjugate = parts.conj
+concat = joining.concatenate
 degrees = trigonometry.rad2deg
+expand_dims = shapes.unsqueeze
+max = reductions.amax
+min = reductions.amin
 negative = parts.neg
 power = powers.pow
 radians = trigonometry.deg2rad

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_index
 
-from sparsekit.autograd.operands import DenseOperand, OperandOrNumber, Out
+from sparsekit.autograd.operands import DenseOperand, Operand, OperandOrNumber, Out
 from sparsekit.autograd.primitive import portable_primitive, primitive
-from sparsekit.autograd.tape import Tensor
+from sparsekit.ops.engine.update import require_real
+from sparsekit.ops.indexing import plain_index
 from sparsekit.storage.arrays import as_dtype, as_shape, require_memory
+from sparsekit.storage.places import GPU, place_of
 from sparsekit.storage.records import Sparse
 
 
@@ -113,12 +115,15 @@ def as_strided(
 @portable_primitive
 def setitem(x: Out, index: Any, value: OperandOrNumber) -> Any:
     """``x[index] = value``, as NumPy's."""
-    if isinstance(value, Sparse):
-        value = value.to_array()
-    if np.result_type(value).kind == "c" and x.dtype.kind != "c":
-        raise TypeError(f"a tensor of {x.dtype} cannot hold complex values; take real() first")
-    parts = index if isinstance(index, tuple) else (index,)
-    parts = tuple(part.to_numpy() if isinstance(part, Tensor) else part for part in parts)
+    if place_of(x) == GPU and index is not Ellipsis:
+        raise TypeError("only x[...] = value has a GPU kernel; move the tensor with cpu() first")
+    require_real(value, x.dtype)
     with np.errstate(all="ignore"):
-        x[parts if isinstance(index, tuple) else parts[0]] = value
+        x[plain_index(index)] = value.to_array() if isinstance(value, Sparse) else value
+    return x
+
+
+@portable_primitive
+def copy_into(x: Operand, *, out: Out = None) -> Any:
+    """Write ``x`` to ``out``, for an op that has no such parameter of its own."""
     return x

@@ -1,14 +1,17 @@
 """What dense and sparse tensors have in common."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import sparsekit.autograd.rules  # noqa: F401  (importing registers them)
 from sparsekit.autograd import tape
+from sparsekit.autograd.operands import is_operand
 from sparsekit.ops import conversion
 from sparsekit.storage.arrays import Array, DType, Shape
 from sparsekit.storage.places import CPU, GPU
 from sparsekit.tensor import numpy_calls, pickling
+from sparsekit.tensor.at import At
 from sparsekit.tensor.methods import Methods
 
 
@@ -32,6 +35,27 @@ class Tensor(Methods, tape.Tensor):
                 "with one cell has one"
             )
         return bool(self.to_numpy())
+
+    def __iter__(self) -> Iterator[Any]:
+        """``x[0]``, ``x[1]`` and so on, as in NumPy. These are not the stored entries."""
+        if not self.shape:
+            raise TypeError("a tensor of shape () has nothing to iterate over; call item()")
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __contains__(self, value: Any) -> bool:
+        return is_operand(value) and bool(self.equal(value).any())
+
+    @property
+    def at(self) -> At:
+        """``x.at[index].set(value)`` and ``x.at[index].add(value)`` return an updated tensor.
+
+        Examples
+        --------
+        >>> sk.zeros((2, 2)).at[0, 1].set(5).to_numpy()
+        array([[0., 5.],
+               [0., 0.]])
+        """
+        return At(self)
 
     @property
     def shape(self) -> Shape:

@@ -8,6 +8,7 @@ from sparsekit.ops import (
     arithmetic,
     bits,
     choice,
+    contractions,
     division,
     logic,
     parts,
@@ -92,6 +93,8 @@ class InPlaceMethods:
     sinh_ = in_place(trigonometry.sinh)
     tan_ = in_place(trigonometry.tan)
     tanh_ = in_place(trigonometry.tanh)
+    addbmm_ = in_place(contractions.addbmm)
+    addmv_ = in_place(contractions.addmv)
     addcdiv_ = in_place(updates.addcdiv)
     addcmul_ = in_place(updates.addcmul)
     addr_ = in_place(updates.addr)

@@ -11,12 +11,20 @@ from sparsekit.ops import (
     axes,
     bits,
     choice,
+    contractions,
     conversion,
     division,
+    indexing,
+    joining,
     logic,
+    lowrank,
+    norms,
     parts,
     powers,
     products,
+    reductions,
+    shapes,
+    structure,
     trigonometry,
     updates,
 )
@@ -33,10 +41,9 @@ def _reflected(op: Operator) -> Operator:
     return lambda self, other: op(other, self) if is_operand(other) else NotImplemented
 
 
-def _gathered(items: tuple[Any, ...]) -> Any:
-    """The one sequence that ``f(2, 3)`` and ``f([2, 3])`` both stand for."""
-    is_whole = len(items) == 1 and (items[0] is None or np.ndim(items[0]) > 0)
-    return items[0] if is_whole else items
+def _as_one(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments of ``f(2, 3)`` as those of ``f((2, 3))``."""
+    return (args,) if len(args) > 1 and not np.iterable(args[0]) else args
 
 
 class Methods:
@@ -109,6 +116,35 @@ class Methods:
     addcdiv = updates.addcdiv
     addcmul = updates.addcmul
     addr = updates.addr
+    addbmm = contractions.addbmm
+    addmv = contractions.addmv
+    tensordot = contractions.tensordot
+    index_select = indexing.index_select
+    masked_fill = indexing.masked_fill
+    select = indexing.select
+    slice = indexing.slice
+    kron = joining.kron
+    pca_lowrank = lowrank.pca_lowrank
+    norm = norms.norm
+    all = reductions.all
+    amax = reductions.amax
+    amin = reductions.amin
+    aminmax = reductions.aminmax
+    any = reductions.any
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    count_nonzero = reductions.count_nonzero
+    mean = reductions.mean
+    std = reductions.std
+    sum = reductions.sum
+    var = reductions.var
+    broadcast_to = shapes.broadcast_to
+    squeeze = shapes.squeeze
+    unsqueeze = shapes.unsqueeze
+    diagonal = structure.diagonal
+    nonzero = structure.nonzero
+    tril = structure.tril
+    triu = structure.triu
 
     absolute = abs
     arccos = acos
@@ -120,6 +156,9 @@ class Methods:
     around = round
     conjugate = conj
     degrees = rad2deg
+    expand_dims = unsqueeze
+    max = amax
+    min = amin
     negative = neg
     power = pow
     radians = deg2rad
@@ -141,8 +180,13 @@ class Methods:
     __lt__, __le__ = operator_of(less), operator_of(less_equal)
     __gt__, __ge__ = operator_of(greater), operator_of(greater_equal)
     __neg__, __abs__, __invert__ = neg, abs, bits.bitwise_not
+    __getitem__ = indexing.getitem
     __hash__ = object.__hash__
+
+    def reshape(self, *lengths: Any, **named: Any) -> Any:
+        """`sparsekit.reshape`. The lengths may also be separate arguments: ``x.reshape(2, 3)``."""
+        return shapes.reshape(self, *_as_one(lengths), **named)
 
     def transpose(self, *order: Any, **named: Any) -> Any:
         """`sparsekit.transpose`. The axes may also be separate arguments: ``x.transpose(1, 0)``."""
-        return axes.transpose(self, *([_gathered(order)] if order else []), **named)
+        return axes.transpose(self, *_as_one(order), **named)

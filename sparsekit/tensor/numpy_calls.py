@@ -4,6 +4,8 @@ A call that the table lacks raises TypeError if it has a sparse operand, so noth
 silently. On dense tensors NumPy computes it from their arrays.
 """
 
+import functools
+import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -14,61 +16,44 @@ from sparsekit.autograd.recording import note_write
 from sparsekit.autograd.tape import MODE, Tensor
 from sparsekit.ops import (
     arithmetic,
-    axes,
     bits,
-    choice,
+    contractions,
+    conversion,
+    dense,
+    division,
+    joining,
     logic,
     parts,
     powers,
     products,
+    reductions,
+    shapes,
+    structure,
     trigonometry,
 )
+from sparsekit.ops import axes as axis_ops
 from sparsekit.storage.records import Record
+from sparsekit.tensor import numpy_signatures as signatures
 
+Function = Callable[..., Any]
 
-def _dot(a: Any, b: Any, out: Any = None) -> Any:
-    ranks = [one.ndim if hasattr(one, "ndim") else np.ndim(one) for one in (a, b)]
-    if ranks[1] > 2 and ranks[0] > 1:
-        raise TypeError("dot: NumPy's rule for a stack of matrices is not supported; use matmul")
-    return (products.matmul if all(ranks) else arithmetic.multiply)(a, b, out=out)
-
-
-def _transpose(a: Any, axes_: Any = None, /, **named: Any) -> Any:
-    return axes.transpose(a, named.pop("axes", axes_), **named)
-
-
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **named: Any) -> Any:
-    return choice.clip(a, **{"min": a_min, "max": a_max} | named, out=out)
-
-
-def _nan_to_num(x: Any, copy: bool = True, *args: Any, **named: Any) -> Any:
-    return choice.nan_to_num(x, *args, **named, out=None if copy else x)
-
-
-def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
-    return parts.round(a, decimals, out=out)
-
-
-def _result_type(*args: Any) -> Any:
-    return np.result_type(*(one.dtype if isinstance(one, Tensor) else one for one in args))
-
-
-TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
+TABLE: dict[Function, Function] = {
     np.add: arithmetic.add,
     np.subtract: arithmetic.subtract,
     np.multiply: arithmetic.multiply,
     np.divide: arithmetic.divide,
+    np.floor_divide: division.floor_divide,
+    np.remainder: division.remainder,
     np.maximum: arithmetic.maximum,
     np.minimum: arithmetic.minimum,
-    np.transpose: _transpose,
     np.bitwise_and: bits.bitwise_and,
     np.bitwise_or: bits.bitwise_or,
     np.bitwise_xor: bits.bitwise_xor,
     np.invert: bits.bitwise_not,
-    np.clip: _clip,
-    np.nan_to_num: _nan_to_num,
-    np.where: choice.where,
-    np.allclose: logic.allclose,
+    np.clip: signatures.clip,
+    np.nan_to_num: signatures.nan_to_num,
+    np.where: signatures.where,
+    np.allclose: lambda a, b, *args, **named: logic.allclose(a, b, *args, **named),
     np.equal: logic.equal,
     np.not_equal: logic.not_equal,
     np.less: logic.less,
@@ -83,15 +68,15 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     np.logical_or: logic.logical_or,
     np.logical_xor: logic.logical_xor,
     np.absolute: parts.abs,
-    np.angle: lambda z: parts.angle(z),
+    np.angle: signatures.angle,
     np.ceil: parts.ceil,
     np.conjugate: parts.conj,
     np.floor: parts.floor,
-    np.imag: parts.imag,
+    np.imag: lambda val: parts.imag(val),
     np.negative: parts.neg,
-    np.real: parts.real,
-    np.round: _round,
-    np.around: _round,
+    np.real: lambda val: parts.real(val),
+    np.round: signatures.round,
+    np.around: signatures.round,
     np.sign: parts.sign,
     np.trunc: parts.trunc,
     np.exp: powers.exp,
@@ -101,7 +86,7 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     np.power: powers.pow,
     np.sqrt: powers.sqrt,
     np.square: powers.square,
-    np.dot: _dot,
+    np.dot: signatures.dot,
     np.matmul: products.matmul,
     np.arccos: trigonometry.acos,
     np.arccosh: trigonometry.acosh,
@@ -113,30 +98,90 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     np.cosh: trigonometry.cosh,
     np.deg2rad: trigonometry.deg2rad,
     np.rad2deg: trigonometry.rad2deg,
+    np.radians: trigonometry.deg2rad,
+    np.degrees: trigonometry.rad2deg,
     np.sin: trigonometry.sin,
     np.sinh: trigonometry.sinh,
     np.tan: trigonometry.tan,
     np.tanh: trigonometry.tanh,
+    np.sum: signatures.total(reductions.sum),
+    np.nansum: signatures.total(signatures.nansum),
+    np.mean: signatures.total(reductions.mean),
+    np.var: signatures.spread(reductions.var),
+    np.std: signatures.spread(reductions.std),
+    np.max: signatures.extreme(reductions.amax),
+    np.amax: signatures.extreme(reductions.amax),
+    np.min: signatures.extreme(reductions.amin),
+    np.amin: signatures.extreme(reductions.amin),
+    np.argmax: signatures.extreme(reductions.argmax),
+    np.argmin: signatures.extreme(reductions.argmin),
+    np.any: signatures.extreme(reductions.any),
+    np.all: signatures.extreme(reductions.all),
+    np.count_nonzero: signatures.count_nonzero,
+    np.linalg.norm: signatures.norm,
+    np.trace: signatures.trace,
+    np.tensordot: lambda a, b, axes=2: contractions.tensordot(a, b, axes),
+    np.kron: lambda a, b: joining.kron(a, b),
+    np.concatenate: signatures.joined(joining.concatenate),
+    np.stack: signatures.joined(joining.stack),
+    np.hstack: signatures.hstack,
+    np.vstack: signatures.vstack,
+    np.transpose: lambda a, axes=None: axis_ops.transpose(a, axes),
+    np.swapaxes: signatures.swapaxes,
+    np.reshape: signatures.reshape,
+    np.ravel: lambda a, order="C": signatures.reshape(a, -1, order),
+    np.squeeze: lambda a, axis=None: shapes.squeeze(a, axis),
+    np.expand_dims: lambda a, axis: shapes.unsqueeze(a, axis),
+    np.broadcast_to: lambda array, shape: shapes.broadcast_to(array, shape),
+    np.take: signatures.take,
+    np.tril: lambda m, k=0: structure.tril(m, k),
+    np.triu: lambda m, k=0: structure.triu(m, k),
+    np.diagonal: lambda a, *args, **named: structure.diagonal(a, *args, **named),
+    np.nonzero: lambda a: structure.nonzero(a),
+    np.zeros_like: signatures.zeros_like,
+    np.astype: lambda x, dtype, copy=True: x.astype(dtype, copy=copy),
+    np.copy: lambda a: a.clone(),
+    np.positive: lambda x, out=None: dense.copy_into(x.clone(), out=out),
+    np.iscomplexobj: lambda x: x.dtype.kind == "c",
+    np.isrealobj: lambda x: x.dtype.kind != "c",
+    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
     np.ndim: lambda a: a.ndim,
     np.shape: lambda a: a.shape,
-    np.result_type: _result_type,
+    np.result_type: signatures.result_type,
 }
+
+# The functions that write to their first parameter, with its name.
+_WRITERS: dict[Function, str] = {
+    np.copyto: "dst",
+    np.fill_diagonal: "a",
+    np.place: "arr",
+    np.put: "a",
+    np.put_along_axis: "arr",
+    np.putmask: "a",
+}
+# These read only a shape and a dtype, so they have no gradient to drop.
+_MAKERS = {np.empty_like, np.ones_like}
 
 
 def call_ufunc(_: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     """``__array_ufunc__``."""
-    if not all(map(is_operand, (*inputs, *options.get("out", ())))):
+    outs = [out for out in options.get("out", ()) if out is not None]
+    operands = inputs if method == "__call__" else inputs[:1]  # the others may be indices
+    if not all(map(is_operand, (*operands, *outs))):
         return NotImplemented
-    if len(options.get("out", ())) == 1:
-        (options["out"],) = options["out"]
-    is_plain_call = method == "__call__" and options.keys() <= {"out"}
-    ours = TABLE.get(ufunc) if is_plain_call else None
-    return _route(getattr(ufunc, method), ours, ufunc.__name__, inputs, options)
+    tensors = _tensors_in([inputs, *options.values()])
+    is_supported = method == "__call__" and ufunc in TABLE and options.keys() <= {"out", "dtype"}
+    if is_supported and not all(map(_is_plain, tensors)):
+        if options.get("dtype") is not None:
+            inputs = _computed_in(ufunc, inputs, np.dtype(options["dtype"]))
+        return _for_numpy(TABLE[ufunc](*inputs, out=outs[0] if outs else None), outs)
+    targets = inputs[:1] if method == "at" else outs
+    return _by_numpy(getattr(ufunc, method), ufunc.__name__, inputs, options, targets)
 
 
 def call_function(
     _: Tensor,
-    function: Callable[..., Any],
+    function: Function,
     types: Collection[type],
     args: Sequence[Any],
     options: Mapping[str, Any],
@@ -144,39 +189,91 @@ def call_function(
     """``__array_function__``."""
     if not all(issubclass(one, Tensor | np.ndarray) for one in types):
         return NotImplemented
-    return _route(function, TABLE.get(function), function.__name__, args, options)
+    if function in _WRITERS:
+        target = args[0] if args else options[_WRITERS[function]]
+    elif function is np.nan_to_num:
+        target = None if _named(function, args, options).get("copy", True) else args[0]
+    else:
+        target = _named(function, args, options).get("out")
+    targets = [] if target is None else [target]
+    ours = TABLE.get(function)
+    is_plain = all(map(_is_plain, _tensors_in([args, *options.values()])))
+    if ours and not is_plain and _named(ours, args, options):
+        result = ours(*args, **options)
+        if result is not NotImplemented:
+            return _for_numpy(result, targets)
+    return _by_numpy(function, function.__name__, args, options, targets)
 
 
-def _route(
-    numpy_call: Callable[..., Any],
-    ours: Callable[..., Any] | None,
+def _is_plain(tensor: Tensor) -> bool:
+    """Whether the tensor is no more than its ndarray."""
+    return isinstance(tensor._record, np.ndarray) and not _is_tracked(tensor)
+
+
+def _is_tracked(tensor: Tensor) -> bool:
+    return MODE.recording and not tensor.stop_gradient
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _named(
+    function: Function, args: Sequence[Any], options: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    """The arguments by name, or none if ``function`` does not take them."""
+    try:
+        return _signature(function).bind(*args, **options).arguments
+    except ValueError:  # before NumPy 2.4, functions written in C have no signature
+        return options
+    except TypeError:
+        return {}
+
+
+def _computed_in(ufunc: np.ufunc, inputs: Sequence[Any], dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """The inputs, converted as a ufunc's ``dtype=`` converts them."""
+    given = [type(x) if type(x) in (int, float, complex) else to_record(x).dtype for x in inputs]
+    dtypes = ufunc.resolve_dtypes((*given, None), signature=(*[None] * ufunc.nin, dtype))
+    return tuple(
+        to.type(x) if np.isscalar(x) else conversion.cast(x, value_dtype=to)
+        for x, to in zip(inputs, dtypes, strict=False)
+    )
+
+
+def _for_numpy(result: Any, targets: Sequence[Any] = ()) -> Any:
+    """A dense result as an ndarray or a NumPy scalar, unless that would lose something."""
+    if targets:
+        return targets[0]
+    if isinstance(result, tuple):
+        return tuple(map(_for_numpy, result))
+    if isinstance(result, Tensor) and _is_plain(result):
+        result = np.asarray(result)
+    return result[()] if isinstance(result, np.ndarray) and not result.ndim else result
+
+
+def _by_numpy(
+    function: Function,
     name: str,
     args: Sequence[Any],
     options: Mapping[str, Any],
+    targets: Sequence[Any],
 ) -> Any:
-    tensors = _tensors_in([*args, *options.values()])
-    has_sparse = any(isinstance(tensor._record, Record) for tensor in tensors)
-    has_gradient = MODE.recording and not all(tensor.stop_gradient for tensor in tensors)
-    is_elsewhere = any(not isinstance(tensor._record, np.ndarray) for tensor in tensors)
-    if ours and (has_sparse or has_gradient or is_elsewhere):
-        result = ours(*args, **options)
-        return result if result is options.get("out") else _plain(result)
-    if has_sparse:
+    """Leave a call to NumPy, which writes to ``targets``."""
+    tensors = _tensors_in([args, *options.values()])
+    if any(isinstance(tensor._record, Record) for tensor in tensors):
         raise TypeError(
             f"numpy's {name} is not implemented for sparse tensors with these arguments; "
             "call to_numpy() or to_scipy() first"
         )
-    arrays = {key: _arrays(value) for key, value in options.items()}
-    result = numpy_call(*_arrays(args), **arrays)
-    if (
-        has_gradient
-        and np.asarray(result[0] if type(result) is tuple else result).dtype.kind in "fc"
-    ):
+    is_tracked = function not in _MAKERS and any(map(_is_tracked, tensors))
+    if is_tracked and targets:
+        raise ValueError(f"numpy's {name} cannot write while recording a gradient; use no_grad()")
+    arrays = {key: _arrays(value, targets) for key, value in options.items()}
+    result = function(*_arrays(args, targets), **arrays)
+    if is_tracked and _has_floats(result):
         raise TypeError(f"numpy's {name} would drop a gradient; detach() the tensor first")
-    if options.get("out") is None or isinstance(options["out"], tuple):
-        return result
-    note_write(to_record(options["out"]))
-    return options["out"]
+    for target in targets:
+        note_write(target._record if isinstance(target, Tensor) else target)
+    return _restored(result, _tensors_in(targets))
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
@@ -185,16 +282,24 @@ def _tensors_in(value: Any) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else []
 
 
-def _arrays(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_arrays, value))
-    return np.asarray(value) if isinstance(value, Tensor) else value
+def _arrays(value: Any, targets: Sequence[Any]) -> Any:
+    if isinstance(value, list | tuple):
+        items = [_arrays(item, targets) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if not isinstance(value, Tensor):
+        return value
+    array = np.asarray(value)  # read-only if it needs a gradient, and refused if it is on a GPU
+    return value._record if any(value is target for target in targets) else array
 
 
-def _plain(result: Any) -> Any:
-    """A dense result goes back to NumPy as an ndarray, unless that would lose something."""
-    if isinstance(result, tuple):
-        return tuple(map(_plain, result))
-    if isinstance(result, Tensor) and result.stop_gradient and type(result._record) is np.ndarray:
-        return result._record
-    return result
+def _restored(result: Any, targets: list[Tensor]) -> Any:
+    """``result``, with each of ``targets`` in the place of its array."""
+    if type(result) is tuple:
+        return tuple(_restored(item, targets) for item in result)
+    return next((target for target in targets if target._record is result), result)
+
+
+def _has_floats(result: Any) -> bool:
+    if isinstance(result, list | tuple):
+        return any(map(_has_floats, result))
+    return np.asarray(result).dtype.kind in "fc"

@@ -1,6 +1,6 @@
 """The sparse tensors."""
 
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -105,6 +105,12 @@ class SparseTensor(Tensor):
         array = moved(array.astype(self._record.accessor_dtype, copy=False), self._place)
         tensor: DenseTensor = wrap(read_only(array))
         return tensor
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "a sparse tensor is immutable; x.at[index].set(v) and x.at[index].add(v) return a "
+            "new one"
+        )
 
     def __copy__(self) -> Self:
         copied = self.detach()

@@ -1,0 +1,191 @@
+"""Our ops under NumPy's names and order for their parameters.
+
+A parameter that is missing here is not supported, nor is a call that returns NotImplemented.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from sparsekit.autograd.operands import to_record
+from sparsekit.autograd.tape import Tensor
+from sparsekit.ops import (
+    arithmetic,
+    axes,
+    choice,
+    contractions,
+    creation,
+    generators,
+    indexing,
+    joining,
+    logic,
+    norms,
+    parts,
+    products,
+    reductions,
+    shapes,
+    structure,
+    trigonometry,
+)
+from sparsekit.ops.dense import copy_into
+
+Function = Callable[..., Any]
+
+
+def total(op: Function) -> Function:
+    """For ``sum`` and ``mean``."""
+
+    def call(
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Any:
+        return copy_into(op(a, axis, dtype, keepdims=keepdims), out=out)
+
+    return call
+
+
+def spread(op: Function) -> Function:
+    """For ``var`` and ``std``."""
+
+    def call(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> Any:
+        if ddof and correction is not None:
+            raise ValueError(f"{op.__name__}: ddof and correction are one argument; pass it once")
+        return copy_into(op(a, axis, dtype, ddof=correction or ddof, keepdims=keepdims), out=out)
+
+    return call
+
+
+def extreme(op: Function) -> Function:
+    """For the reductions that have no ``dtype``."""
+
+    def call(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+        return copy_into(op(a, axis, keepdims=keepdims), out=out)
+
+    return call
+
+
+def nansum(x: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
+    return reductions.sum(choice.where(logic.isnan(x), False, x), axis, dtype, keepdims)
+
+
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reductions.count_nonzero(a, axis, keepdims)
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    return norms.norm(x, ord, axis, keepdims)
+
+
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    if _rank(a) > 1 and _rank(b) > 2:
+        return copy_into(contractions.tensordot(a, b, (-1, -2)), out=out)
+    return (products.matmul if _rank(a) and _rank(b) else arithmetic.multiply)(a, b, out=out)
+
+
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return reductions.sum(structure.diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+    order = list(range(a.ndim))
+    first, second = (normalize_axis_index(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return axes.transpose(a, order)
+
+
+def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+    if order != "C":
+        return NotImplemented
+    lengths = shapes.as_integers(shape, "reshape: shape")
+    if 0 in lengths and (a.size or -1 in lengths):  # which Paddle's convention would accept
+        raise ValueError(f"reshape: shape {a.shape} cannot become shape {lengths}")
+    return shapes.reshape(a, lengths)
+
+
+def take(
+    a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> Any:
+    if mode != "raise":
+        return NotImplemented
+    source = shapes.reshape(a, -1) if axis is None else a
+    return copy_into(indexing.index_select(source, indices, axis or 0), out=out)
+
+
+def joined(op: Function) -> Function:
+    """For ``concatenate`` and ``stack``."""
+
+    def call(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
+        return copy_into(op(list(arrays), axis), out=out)
+
+    return call
+
+
+def hstack(tup: Sequence[Any]) -> Any:
+    items = [_with_rank(one, 1) for one in tup]
+    return joining.concatenate(items, 0 if _rank(items[0]) == 1 else 1)
+
+
+def vstack(tup: Sequence[Any]) -> Any:
+    return joining.concatenate([_with_rank(one, 2) for one in tup])
+
+
+def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    lengths = a.shape if shape is None else shapes.as_integers(shape, "zeros_like: shape")
+    dtype = a.dtype if dtype is None else dtype
+    if a.is_dense() or not lengths:
+        return creation.to_tensor(np.zeros(lengths, dtype), place=a.place)
+    layout = a.layout if len(lengths) in (2, 3) else "coo"
+    return generators.zeros(lengths, dtype, layout=layout).to(a.place)
+
+
+def where(condition: Any, *choices: Any) -> Any:
+    return choice.where(condition, *choices) if choices else structure.nonzero(condition)
+
+
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    return choice.clip(a, min if a_min is None else a_min, max if a_max is None else a_max, out=out)
+
+
+def nan_to_num(
+    x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    return choice.nan_to_num(x, nan, posinf, neginf, out=None if copy else x)
+
+
+def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    return parts.round(a, decimals, out=out)
+
+
+def angle(z: Any, deg: bool = False) -> Any:
+    return trigonometry.rad2deg(parts.angle(z)) if deg else parts.angle(z)
+
+
+def result_type(*operands: Any) -> Any:
+    return np.result_type(*(one.dtype if isinstance(one, Tensor) else one for one in operands))
+
+
+def _rank(operand: Any) -> int:
+    return int((operand if hasattr(operand, "ndim") else to_record(operand)).ndim)
+
+
+def _with_rank(operand: Any, rank: int) -> Any:
+    missing = rank - _rank(operand)
+    return shapes.unsqueeze(operand, range(missing)) if missing > 0 else operand

@@ -1,0 +1,198 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import sparsekit as sk
+from sparsekit.tensor.numpy_calls import TABLE
+from tests.strategies import assert_matches, sparse_with_dense
+
+CELLS = np.array([[0.0, 2.0, -1.0], [3.0, 0.0, 0.0], [0.0, 0.0, 0.0], [0.5, 4.0, 0.0]])
+X = object()  # stands for the operand under test
+
+CALLS = [
+    (np.sum, (X,), {}),
+    (np.sum, (X, 0), {"keepdims": True}),
+    (np.sum, (X, 1, "float32", None, True), {}),
+    (np.sum, (), {"a": X, "axis": (0, 1)}),
+    (np.nansum, (X, 0), {}),
+    (np.mean, (X, -1, "float32"), {}),
+    (np.var, (X, 0), {"ddof": 1}),
+    (np.var, (X, 0, None, None, 2, True), {}),
+    (np.std, (X,), {"correction": 1}),
+    *[(f, (X, 0, None, True), {}) for f in (np.max, np.amax, np.min, np.amin, np.any, np.all)],
+    (np.argmax, (X,), {}),
+    (np.argmin, (X, 1), {"keepdims": True}),
+    (np.count_nonzero, (X, 1), {"keepdims": True}),
+    (np.linalg.norm, (X,), {}),
+    (np.linalg.norm, (X, 1), {}),
+    (np.linalg.norm, (X, np.inf, 1, True), {}),
+    (np.trace, (X, 1), {}),
+    (np.dot, (X, 2), {}),
+    (np.dot, (X, CELLS[0]), {}),
+    (np.dot, (CELLS.T, X), {}),
+    (np.dot, (X, np.arange(30.0).reshape(2, 3, 5)), {}),
+    (np.matmul, (CELLS.T, X), {}),
+    (np.tensordot, (X, CELLS), {"axes": (0, 0)}),
+    (np.kron, (X,), {"b": X}),
+    (np.concatenate, ([X, X], 1), {}),
+    (np.concatenate, ((X, CELLS),), {"axis": None}),
+    (np.stack, ([X, X],), {"axis": -1}),
+    (np.hstack, ([X, X],), {}),
+    (np.vstack, ([X, CELLS[0]],), {}),
+    (np.transpose, (X,), {"axes": (1, 0)}),
+    (np.swapaxes, (X, 0, -1), {}),
+    (np.reshape, (X, (2, -1)), {}),
+    (np.ravel, (X,), {}),
+    (np.squeeze, (X,), {}),
+    (np.expand_dims, (X, (0, -1)), {}),
+    (np.broadcast_to, (X, (2, 4, 3)), {}),
+    (np.take, (X, [[1, 3], [-2, 1]]), {}),
+    (np.take, (X, [2, 0], 1), {}),
+    (np.take, (X, 3), {"axis": 0}),
+    (np.tril, (X,), {"k": -1}),
+    (np.triu, (X, 1), {}),
+    (np.diagonal, (X, 1), {"axis1": 1, "axis2": 0}),
+    (np.nonzero, (X,), {}),
+    (np.where, (X,), {}),
+    (np.where, (X, X, -1), {}),
+    (np.zeros_like, (X,), {}),
+    (np.zeros_like, (X, "int8"), {"shape": 5}),
+    (np.clip, (X, 0.5, 2), {}),
+    (np.clip, (X,), {"max": 2}),
+    (np.nan_to_num, (X, True, 1.0), {}),
+    (np.round, (X, -1), {}),
+    (np.around, (X,), {"decimals": 1}),
+    (np.angle, (X, True), {}),
+    (np.real, (), {"val": X}),
+    (np.imag, (X,), {}),
+    (np.allclose, (X,), {"b": CELLS + 0.1, "atol": 0.2}),
+    (np.astype, (X, "int8"), {}),
+    (np.copy, (X,), {}),
+    (np.add, (X, 0.1), {"dtype": "float32"}),
+    (np.multiply, (CELLS, X), {"dtype": complex}),
+    (np.less, (X, 0.75), {"dtype": bool}),
+    *[(f, (X,), {}) for f in (np.ndim, np.shape, np.size, np.iscomplexobj, np.isrealobj)],
+    (np.result_type, (X, "complex64"), {}),
+]
+UFUNCS = [f for f in TABLE if isinstance(f, np.ufunc) and f is not np.matmul]
+
+
+def filled(value, operand):
+    if isinstance(value, dict):
+        return {key: filled(item, operand) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(filled(item, operand) for item in value)
+    return operand if value is X else value
+
+
+def test_every_function_of_the_table_is_tested():
+    assert set(TABLE) == {function for function, _, _ in CALLS} | set(UFUNCS)
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr", "dense"])
+@pytest.mark.parametrize(
+    ("function", "args", "options"), CALLS, ids=lambda f: getattr(f, "__name__", "")
+)
+def test_a_function_matches_numpy(function, args, options, layout):
+    x = sk.to_tensor(CELLS) if layout == "dense" else sk.from_dense(CELLS, layout)
+    result = function(*filled(args, x), **filled(options, x))
+    expected = function(*filled(args, CELLS), **filled(options, CELLS))
+    if isinstance(expected, np.ndarray | np.generic):
+        assert isinstance(result, sk.SparseTensor) or type(result) is type(expected)
+        assert_matches(result, expected, rtol=1e-15 if expected.dtype.kind == "f" else 0)
+    else:
+        np.testing.assert_equal(result, expected)
+
+
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_a_ufunc_matches_numpy(ufunc):
+    cells = CELLS if any(loop.startswith("d") for loop in ufunc.types) else CELLS.astype(int)
+    others = [2] * (ufunc.nin - 1)
+    with np.errstate(all="ignore"):
+        expected = ufunc(cells, *others)
+    result = ufunc(sk.from_dense(cells), *others)
+    assert result.is_sparse()
+    assert_matches(result, expected, rtol=1e-15 if expected.dtype.kind == "f" else 0)
+
+
+@settings(max_examples=25)
+@given(sparse_with_dense(dtypes=["int64"]))
+def test_stacking_matches_numpy_at_every_rank(pair):
+    x, cells = pair
+    for stack in (np.hstack, np.vstack):
+        assert_matches(stack([x, x]), stack([cells, cells]))
+
+
+def test_dtype_widens_before_the_op_and_never_truncates():
+    x = sk.from_dense(np.array([100, 0], np.int8))
+    assert_matches(np.add(x, x, dtype="int16"), np.array([200, 0], np.int16))
+    with pytest.raises(TypeError):
+        np.add(sk.from_dense(CELLS), 1, dtype="int16")
+
+
+@pytest.mark.parametrize("make", [np.empty, lambda shape: sk.to_tensor(np.empty(shape))])
+@pytest.mark.parametrize("convert", [sk.from_dense, sk.to_tensor])
+def test_out_is_filled_and_returned(make, convert):
+    x, sums, negatives = convert(CELLS), make(3), make((4, 3))
+    assert np.sum(x, 0, None, sums) is sums
+    assert np.negative(x, negatives) is negatives
+    assert_matches(sums, CELLS.sum(0))
+    assert_matches(negatives, -CELLS)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        np.linalg.inv,
+        np.cumsum,
+        np.sort,
+        np.ones_like,
+        np.add.reduce,
+        lambda x: np.add.at(x, 0, 1),
+        lambda x: np.copyto(CELLS.copy(), x),
+        lambda x: np.add(x, 1, where=CELLS > 0),
+        lambda x: np.sum(x, initial=5),
+        lambda x: np.sum(x, where=CELLS > 0),
+        lambda x: np.max(x, None, None, False, 9),
+        lambda x: np.reshape(x, -1, order="F"),
+        lambda x: np.take(x, [99], mode="clip"),
+        lambda x: np.concatenate([x, x], dtype="float32"),
+    ],
+)
+def test_anything_else_is_refused_for_a_sparse_tensor(call):
+    with pytest.raises(TypeError, match=r"to_numpy\(\)"):
+        call(sk.from_dense(CELLS))
+
+
+def test_zero_is_a_length_in_numpys_reshape():
+    with pytest.raises(ValueError, match="reshape"):
+        np.reshape(sk.from_dense(CELLS), (0, 3))
+
+
+def test_numpy_computes_anything_on_dense_tensors():
+    x = sk.to_tensor(CELLS)
+    assert_matches(np.linalg.pinv(x), np.linalg.pinv(CELLS))
+    assert_matches(np.add.reduceat(x, [0, 2]), np.add.reduceat(CELLS, [0, 2]))
+    assert_matches(np.sum(x, where=x > 1), np.float64(9))
+
+
+def test_a_gradient_is_kept_or_the_call_refused():
+    x = sk.to_tensor(CELLS, stop_gradient=False)
+    np.multiply(x, 3).backward()
+    assert_matches(x.grad, np.full_like(CELLS, 3))
+    for call in (np.cumsum, np.cbrt, np.linalg.svd, lambda x: np.split(x, [1])):
+        with pytest.raises(TypeError, match="detach"):
+            call(x)
+    assert_matches(np.argsort(x), np.argsort(CELLS))
+    assert_matches(np.ones_like(x), np.ones_like(CELLS))
+
+
+def test_other_array_types_get_their_turn():
+    class Other:
+        def __array_ufunc__(self, *args, **options):
+            return "theirs"
+
+        __array_function__ = __array_ufunc__
+
+    x = sk.from_dense(CELLS)
+    assert np.add(x, Other()) == np.concatenate([x, Other()]) == "theirs"

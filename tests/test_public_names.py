@@ -1,0 +1,54 @@
+import inspect
+
+import numpy as np
+import pytest
+
+import sparsekit as sk
+from sparsekit.autograd.primitive import PRIMITIVES
+from sparsekit.ops import aliases
+from sparsekit.tensor.numpy_calls import TABLE
+
+FUNCTIONS = [name for name in sk.__all__ if inspect.isfunction(getattr(sk, name))]
+
+# They make a tensor, or take a list of them.
+NOT_METHODS = {
+    "arange",
+    "block_diag",
+    "concat",
+    "concatenate",
+    "from_dense",
+    "sparse_coo_tensor",
+    "sparse_csr_tensor",
+    "stack",
+    "to_tensor",
+}
+
+
+def test_all_lists_every_public_name_once():
+    public = [name for name, value in vars(sk).items() if not inspect.ismodule(value)]
+    listed = [name for name in sk.__all__ if not inspect.ismodule(getattr(sk, name))]
+    assert sorted(listed) == sorted(["__version__", *(n for n in public if n[0] != "_")])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_has_an_example(name):
+    assert ">>>" in getattr(sk, name).__doc__
+
+
+@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - NOT_METHODS))
+def test_an_op_that_takes_a_tensor_first_is_a_method(name):
+    op = getattr(sk, name)
+    first = next(iter(inspect.signature(op).parameters), None)
+    methods = [getattr(kind, name, None) for kind in (sk.DenseTensor, sk.SparseTensor)]
+    if name in ("reshape", "transpose"):
+        assert all(methods)
+    else:
+        assert op in methods or first not in PRIMITIVES.get(op, ())
+
+
+def test_an_alias_is_the_op_that_numpy_means():
+    for name, op in vars(aliases).items():
+        if inspect.isfunction(op):
+            assert getattr(sk, name) is op
+            if isinstance(getattr(np, name), np.ufunc):
+                assert TABLE[getattr(np, name)] is op
