@@ -52,20 +52,21 @@ def spmm(
     converts safely. ``out`` overlaps no input.
     """
     dtype = out.dtype
-    if values.dtype != dtype and len(values) < MIN_UNCONVERTED_VALUES:
+    if values.dtype is not dtype and len(values) < MIN_UNCONVERTED_VALUES:
         values = values.astype(dtype)
     if addend is None:
         scales = addend = _NOTHING[dtype]
     else:
         scales = np.array([alpha, beta], dtype)
-    args = matrix.indices, matrix.order(), values, dense, out, scales, addend
+    indptr, indices, order = matrix.indptr, matrix.indices, matrix.order()
     width = 1 if out.ndim == 1 else out.shape[1]
     if width == 1:
-        run_rows(spmv_rows, matrix.indptr, 1, *args)
+        run_rows(spmv_rows, indptr, 1, indices, order, values, dense, out, scales, addend)
     elif width:
         row_bytes = width * dtype.itemsize
         kernel = spmm_kernel(width, dtype.itemsize, matrix.is_scattered(row_bytes))
-        run_rows(kernel, matrix.indptr, 1 + row_bytes // 64, *args, width)
+        cost = 1 + row_bytes // 64
+        run_rows(kernel, indptr, cost, indices, order, values, dense, out, scales, addend, width)
 
 
 def sddmm(rows: Array, cols: Array, x: Array, y: Array, out: Array) -> None:

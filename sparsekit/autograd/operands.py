@@ -15,6 +15,7 @@ from sparsekit.storage.records import Record
 from sparsekit.storage.scipy_exchange import is_scipy, record_from_scipy
 
 PYTHON_NUMBERS = (bool, int, float, complex)
+_KNOWN = (np.ndarray, Tensor, np.generic, list, tuple, *PYTHON_NUMBERS)
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ def to_record(value: Any) -> Any:
 
 def is_operand(value: Any) -> bool:
     """Whether an operator should take ``value``, rather than leave the operation to its class."""
-    known = (Tensor, np.ndarray, np.generic, list, tuple, *PYTHON_NUMBERS)
-    return isinstance(value, known) or is_scipy(value) or hasattr(value, "__cuda_array_interface__")
+    return (
+        isinstance(value, _KNOWN) or is_scipy(value) or hasattr(value, "__cuda_array_interface__")
+    )
 
 
 def accepted(name: str, kind: Kind, record: Any) -> Any:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -19,8 +19,12 @@ P = ParamSpec("P")
 
 PRIMITIVES: dict[Callable[..., Any], tuple[str, ...]] = {}  # every op, with its operands' names
 
-# What a call's operands include, as bits.
-_PLAIN_ARRAY, _DENSE_TENSOR, _GRADIENT, _ON_CPU, _ON_GPU = (1 << bit for bit in range(5))
+# What a call includes, as bits. Most have none that need care, and must cost next to nothing.
+_PLAIN_ARRAY, _DENSE_TENSOR, _ON_CPU, _ON_GPU = 1, 2, 4, 8
+_GRADIENT, _WRITTEN, _MAY_BE_LEAF = 16, 32, 64
+_DENSE = _PLAIN_ARRAY | _DENSE_TENSOR
+_PLAIN_ON_CPU = _PLAIN_ARRAY | _ON_CPU
+_NEEDS_CARE = _ON_GPU | _GRADIENT | _WRITTEN | _MAY_BE_LEAF
 
 
 class _OutOfRangeError(ValueError, OverflowError):
@@ -49,95 +53,110 @@ def conversion(op: Callable[P, Any]) -> Callable[P, Any]:
 
 
 def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callable[P, Any]:
-    signature = inspect.signature(op)
-    slots = [
-        (position if parameter.kind != parameter.KEYWORD_ONLY else 1 << 30, name, kind, parameter)
-        for position, (name, parameter) in enumerate(signature.parameters.items())
+    parameters = inspect.signature(op).parameters
+    kinds: dict[str, Kind] = {
+        name: kind
+        for name, parameter in parameters.items()
         for kind in getattr(parameter.annotation, "__metadata__", ())
-    ]
-    operands = tuple(name for _, name, kind, _ in slots if not kind.is_written)
-    makes_leaves = "stop_gradient" in signature.parameters
+    }
+    positional = [name for name, one in parameters.items() if one.kind != one.KEYWORD_ONLY]
+    slots = [(at, name, kinds[name]) for at, name in enumerate(positional) if name in kinds]
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    operands = tuple(name for name, kind in kinds.items() if not kind.is_written)
+    written = next((name for name, kind in kinds.items() if kind.is_written), None)
+    always |= _MAY_BE_LEAF if "stop_gradient" in parameters else 0
+
+    def bound(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        return defaults | dict(zip(positional, args, strict=False)) | kwargs
 
     @functools.wraps(op)
     def public(*args: Any, **kwargs: Any) -> Any:
-        raw, raw_kwargs, found, out = list(args), kwargs.copy(), always, None
+        raw, raw_kwargs, found, count = [*args], kwargs, always, len(args)
         try:
-            for position, name, kind, parameter in slots:
-                if position < len(args):
-                    given, target, key = args[position], raw, position
-                elif name in kwargs:
-                    given, target, key = kwargs[name], raw_kwargs, name  # type: ignore[assignment]
-                else:
-                    continue
-                if given is not None or parameter.default is not None:
-                    target[key], bits = _unwrap(name, kind, given)
+            for at, name, kind in slots:
+                if at < count and (args[at] is not None or defaults[name] is not None):
+                    raw[at], bits = _unwrap(name, kind, args[at])
                     found |= bits
-                    if kind.is_written:
-                        out = given
-            if found & _ON_GPU:
-                _check_places(found, runs_on_gpu)
-            is_recorded = found & _GRADIENT and MODE.recording
-            if is_recorded and out is not None:
-                raise ValueError(
-                    "a write in place or to out= cannot record a gradient; make a new tensor, "
-                    "or use no_grad()"
-                )
-            result = op(*raw, **raw_kwargs)  # type: ignore[call-arg]
-            if out is not None:
-                return _deliver(result, out)
-            if is_recorded or makes_leaves:
-                return finish(result, _bind(signature, args, kwargs), raw, raw_kwargs, is_recorded)
+            if kwargs:
+                raw_kwargs = kwargs.copy()
+                for name, given in kwargs.items():
+                    if name in kinds and (given is not None or defaults[name] is not None):
+                        raw_kwargs[name], bits = _unwrap(name, kinds[name], given)
+                        found |= bits
+            if found & _NEEDS_CARE:
+                result = careful_call(found, args, kwargs, raw, raw_kwargs)
+            else:
+                result = op(*raw, **raw_kwargs)  # type: ignore[call-arg]
         except OverflowError as error:
             raise _OutOfRangeError(f"{op.__name__}: {error}") from None
         except (ValueError, TypeError, IndexError, MemoryError) as error:
             _name_op(error, op.__name__)
             raise
-        if found & (_PLAIN_ARRAY | _DENSE_TENSOR) == _PLAIN_ARRAY and type(result) is np.ndarray:
+        if found & _WRITTEN or (found & _DENSE == _PLAIN_ARRAY and type(result) is np.ndarray):
             return result
         return _wrapped(result)
 
-    def finish(result: Any, given: dict[str, Any], raw: Any, raw_kwargs: Any, records: Any) -> Any:
-        tensor = _wrapped(result)
-        first = tensor[0] if isinstance(tensor, tuple) else tensor
-        if records and isinstance(first, Tensor):
-            received = _bind(signature, raw, raw_kwargs)
-            for index, one in enumerate(tensor if isinstance(tensor, tuple) else [tensor]):
-                if one._record.dtype.kind in "fc":
-                    given["output"] = received["output"] = index
-                    one._node = record_call(public, given, received, operands, one._record)
-        if makes_leaves and not given["stop_gradient"]:
-            tensor.stop_gradient = False
-        return tensor
+    def careful_call(found: int, args: Any, kwargs: Any, raw: Any, raw_kwargs: Any) -> Any:
+        if found & _ON_GPU:
+            _check_places(found, runs_on_gpu)
+        is_recorded = found & _GRADIENT and MODE.recording
+        if is_recorded and found & _WRITTEN:
+            raise ValueError(
+                "a write in place or to out= cannot record a gradient; make a new tensor, "
+                "or use no_grad()"
+            )
+        result = op(*raw, **raw_kwargs)
+        if written and found & _WRITTEN:
+            return _deliver(result, bound(args, kwargs)[written])
+        if not is_recorded and not found & _MAY_BE_LEAF:
+            return result
+        result, given = _wrapped(result), bound(args, kwargs)
+        if is_recorded:
+            _record(public, given, bound(raw, raw_kwargs), result)
+        if not given.get("stop_gradient", True):
+            result.stop_gradient = False
+        return result
 
     PRIMITIVES[public] = operands
     return public
 
 
+def _record(op: Any, given: dict[str, Any], received: dict[str, Any], result: Any) -> None:
+    for index, one in enumerate(result if isinstance(result, tuple) else [result]):
+        if isinstance(one, Tensor) and one._record.dtype.kind in "fc":
+            given["output"] = received["output"] = index
+            one._node = record_call(op, given, received, PRIMITIVES[op], one._record)
+
+
 def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
+    """What the op receives for an operand, and the bits that describe it."""
     if kind.is_sequence:
         if not isinstance(given, list | tuple):
             raise TypeError(f"{name} must be a list or tuple, not {type(given).__name__}")
         pairs = [_unwrap(name, Kind(), item) for item in given]
         found = functools.reduce(operator.or_, (bits for _, bits in pairs), 0)
         return [record for record, _ in pairs], found
+    bits = _WRITTEN if kind.is_written else 0
+    if type(given) is np.ndarray and given.ndim and kind.dense and given.dtype in SUPPORTED:
+        return given, bits | _PLAIN_ON_CPU
     if isinstance(given, Tensor):
         record = given._record
-        bits = (_ON_CPU if given._place == CPU else _ON_GPU) | (_GRADIENT if given._node else 0)
+        bits |= (_ON_CPU if given._place == CPU else _ON_GPU) | (_GRADIENT if given._node else 0)
+        if kind.sparse and isinstance(record, Sparse):
+            return record, bits
         if record.ndim and not isinstance(record, Record):
             bits |= _DENSE_TENSOR
         return accepted(name, kind, record), bits
-    if type(given) is np.ndarray and given.ndim and given.dtype in SUPPORTED and kind.dense:
-        return given, _ON_CPU | _PLAIN_ARRAY
     if kind.is_written and not isinstance(given, np.ndarray):
         raise TypeError(f"{name} must be a DenseTensor or an ndarray, not {type(given).__name__}")
     if kind.keeps_numbers and type(given) in PYTHON_NUMBERS:
-        return given, 0
+        return given, bits
     record = accepted(name, kind, to_record(given))
     if place_of(record) == GPU:
-        return record, _ON_GPU | _DENSE_TENSOR
-    if isinstance(record, Record):
-        return record, _ON_CPU
-    return record, _ON_CPU | _PLAIN_ARRAY if record.ndim else 0  # a host scalar suits any place
+        bits |= _ON_GPU | _DENSE_TENSOR
+    elif record.ndim:  # a host scalar suits any place
+        bits |= _ON_CPU if isinstance(record, Record) else _PLAIN_ON_CPU
+    return record, bits
 
 
 def _check_places(found: int, runs_on_gpu: bool) -> None:
@@ -150,17 +169,16 @@ def _check_places(found: int, runs_on_gpu: bool) -> None:
         raise TypeError("this op has no GPU kernel; move its operands with cpu() first")
 
 
-def _bind(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
-    defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
-    return defaults | dict(zip(signature.parameters, args, strict=False)) | kwargs  # type: ignore[no-any-return]
-
-
 def _wrapped(result: Any) -> Any:
+    if type(result) in Tensor.classes:
+        return wrap(result)
+    if isinstance(result, Tensor):
+        return result
     if isinstance(result, tuple):
         return tuple(map(_wrapped, result))
     if isinstance(result, np.generic):
         result = np.asarray(result)
-    return wrap(result) if isinstance(result, Record) or hasattr(result, "strides") else result
+    return wrap(result) if hasattr(result, "strides") else result
 
 
 def _deliver(result: Any, out: Any) -> Any:

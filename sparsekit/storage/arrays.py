@@ -33,7 +33,7 @@ def as_dtype(dtype: Any) -> DType:
 
 def computed_in(dtype: DType) -> DType:
     """float16 only stores; kernels work in float32."""
-    return np.dtype(np.float32) if dtype.char == "e" else dtype
+    return np.dtype(np.float32) if dtype.type is np.float16 else dtype
 
 
 def as_array(data: Any) -> Array:

@@ -9,7 +9,7 @@ from sparsekit.storage.arrays import Array, DType, Shape, allocate, computed_in
 from sparsekit.storage.lazy import lazy
 from sparsekit.storage.listing import Listing
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import converted, place_of
+from sparsekit.storage.places import Backend, backend_of, converted, place_of
 from sparsekit.storage.rearrange import broadcast, expanded, permute
 from sparsekit_kernels.sort import is_sorted
 
@@ -131,6 +131,15 @@ class Sparse(Record):
     def flat(self) -> "Sparse":
         """The same tensor without dense blocks."""
         return self.with_sparse_dim(self.ndim)
+
+    @lazy
+    def backend(self) -> Backend:
+        return backend_of(self.values)
+
+    @lazy
+    def matrix(self) -> Any:
+        """The pattern as our back end multiplies it."""
+        return self.pattern.matrix_on(self.backend)
 
     @lazy
     def computable(self) -> Array:

@@ -52,10 +52,10 @@ class Kernel:
         return self.specialised(args).call(*args)
 
     def specialised(self, args: tuple[Any, ...]) -> Specialisation:
-        fingerprint = compute_fingerprint(args)
-        found = self._by_fingerprint.get(fingerprint)
+        found = self._by_fingerprint.get(compute_fingerprint(args))
         if found is None:
-            found = self._by_fingerprint[fingerprint] = self._build(tuple(map(_type_of, args)))
+            found = self._build(tuple(map(_type_of, args)))
+            self._by_fingerprint[compute_fingerprint(args)] = found
         return found
 
     def compile(self, argument_types: tuple[Type, ...]) -> Any:

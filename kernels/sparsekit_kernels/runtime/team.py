@@ -108,4 +108,9 @@ def run(
 def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: Any) -> None:
     """`run` over the rows of a CSR pattern, where each row and each entry is ``cost`` work."""
     rows = len(indptr) - 1
-    run(kernel, rows, (rows + indptr.item(rows)) * cost, indptr, *args, offsets=indptr)
+    work = (rows + indptr.item(rows)) * cost
+    if work < 2 * MIN_WORK_PER_THREAD:  # as `run` would, but a tiny product feels every call
+        args = (0, rows, indptr) + args  # noqa: RUF005
+        kernel.specialised(args).call(*args)
+    else:
+        run(kernel, rows, work, indptr, *args, offsets=indptr)

@@ -18,31 +18,35 @@ class Update(NamedTuple):
     addend: Array
 
 
-def sparse_by_dense(a: Sparse, b: Array, update: Update | None = None, out: Array = None) -> Array:
-    """``a @ b`` for shapes that fit. The result is ``out`` if the kernel can write there."""
+def sparse_by_dense(a: Sparse, b: Array, shape: Shape, update: Update | None, out: Array) -> Array:
+    """``a @ b``, which has ``shape``. The result is ``out`` if the kernel can write there."""
     if a.sparse_dim != a.ndim:
         a = a.flat
     if b.ndim > 2:
         return _by_stack(a, b, update)
-    return _multiply(a, (), b, a.shape[:-1] + b.shape[1:], update, out)
+    return _multiply(a, (), b, shape, update, out)
 
 
-def dense_by_sparse(a: Array, b: Sparse, update: Update | None = None, out: Array = None) -> Array:
+def dense_by_sparse(a: Array, b: Sparse, shape: Shape, update: Update | None, out: Array) -> Array:
     """``a @ b``, as the transpose of the product of the transposes."""
     if a.ndim == 1:
-        return sparse_by_dense(b if b.ndim == 1 else b.mT, a, update, out)
+        return sparse_by_dense(b if b.ndim == 1 else b.mT, a, shape, update, out)
     if b.ndim == 1:
-        return sparse_by_dense(b, a.swapaxes(-1, -2), update, out)
+        return sparse_by_dense(b, a.swapaxes(-1, -2), shape, update, out)
     update = update and update._replace(addend=update.addend.swapaxes(-1, -2))
-    return sparse_by_dense(b.mT, a.swapaxes(-1, -2), update).swapaxes(-1, -2)
+    swapped = (*shape[:-2], shape[-1], shape[-2])
+    return sparse_by_dense(b.mT, a.swapaxes(-1, -2), swapped, update, None).swapaxes(-1, -2)
 
 
 def _multiply(
     a: Sparse, batches: Shape, b: Array, shape: Shape, update: Update | None, out: Array
 ) -> Array:
     """``b`` is a vector or matrix: the dense factors of ``batches``, one below the other."""
-    dtype = np.promote_types(a.dtype, b.dtype)
-    working, backend = computed_in(dtype), backend_of(b)
+    backend, values = a.backend, a.computable
+    dtype = working = a.dtype
+    if not dtype is b.dtype is values.dtype:
+        dtype = np.promote_types(dtype, b.dtype)
+        working = computed_in(dtype)
     b = backend.contiguous(b, working)
     if update:
         update = update._replace(addend=backend.contiguous(update.addend, working))
@@ -50,7 +54,8 @@ def _multiply(
         out = backend.empty(shape, working)
     if out.size:
         rows = out if out.ndim == b.ndim else out.reshape(-1, *b.shape[1:])
-        backend.spmm(a.pattern.matrix_on(backend, batches), a.computable, b, rows, *update or ())
+        matrix = a.pattern.matrix_on(backend, batches) if batches else a.matrix
+        backend.spmm(matrix, values, b, rows, *update or ())
     return out if working is dtype else converted(out, dtype)
 
 

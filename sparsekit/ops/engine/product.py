@@ -13,6 +13,8 @@ from sparsekit.storage.records import Sparse
 
 def product_shape(x: Shape, y: Shape) -> Shape:
     """The shape of NumPy's ``matmul``, or ValueError."""
+    if len(x) == 2 and y == (x[1],):  # the commonest, and the one where a microsecond shows
+        return (x[0],)
     if not x or not y:
         raise ValueError(f"shapes {x} and {y}: a factor needs at least one axis; scale with *")
     inner = y[-2] if len(y) > 1 else y[0]
@@ -36,9 +38,13 @@ def product(x: Any, y: Any, update: Update | None = None, out: Array = None) -> 
     if isinstance(x, Sparse):
         x.require_zero_fill()
         if not isinstance(y, Sparse):
-            return sparse_by_dense(x, y, update, out)
+            return sparse_by_dense(x, y, shape, update, out)
     elif not isinstance(y, Sparse):
         with np.errstate(all="ignore"):
             return np.asarray(np.matmul(x, y))
     y.require_zero_fill()
-    return sparse_by_sparse(x, y) if isinstance(x, Sparse) else dense_by_sparse(x, y, update, out)
+    return (
+        sparse_by_sparse(x, y)
+        if isinstance(x, Sparse)
+        else dense_by_sparse(x, y, shape, update, out)
+    )
