@@ -141,6 +141,7 @@ def _define(function: Any, operation: Operation, *, arity: int = 2, compares: bo
     typer = (lambda a: result(a)) if arity == 1 else (lambda a, b: result(a, b))
     extending.type_callable(function)(lambda _: typer)
     mixes = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
+    mixes += [(Vector, types.Boolean), (types.Boolean, Vector)]
     for operands in [(Vector,)] if arity == 1 else mixes:
         extending.lower_builtin(function, *operands)(generate)
 
