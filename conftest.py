@@ -25,9 +25,11 @@ THRESHOLDS = {
     "sparsekit.ops.engine.elementwise.MIN_FUSED_ENTRIES": 0,
     "sparsekit.ops.engine.sparse_product.MAX_DIRECT_WIDTH": 0,
     "sparsekit_kernels.fold.MIN_ENTRIES_PER_PART": 2,
+    "sparsekit.ops.engine.take.MIN_ENTRIES_PER_SEARCH": 1,
     "sparsekit_kernels.host.MIN_UNCONVERTED_VALUES": 0,
     "sparsekit_kernels.rows.MIN_PLANNED_ROWS": 0,
     "sparsekit_kernels.runtime.team.MIN_WORK_PER_THREAD": 1,
+    "sparsekit_kernels.select.BLOCK_ENTRIES": 3,
     "sparsekit_kernels.sort.MIN_RADIX_ENTRIES": 1,
 }
 

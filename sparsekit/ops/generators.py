@@ -1,4 +1,4 @@
-"""Sparse tensors made from a description: empty, banded or random. None passes through a dense one."""
+"""Sparse tensors from a description: empty, banded or random, never through a dense array."""
 
 import math
 import operator

@@ -15,7 +15,10 @@ from sparsekit.storage.records import Sparse
 from sparsekit_kernels.select import pointers_of_rows, slice_columns, take_columns, take_rows
 from sparsekit_kernels.transpose import transpose
 
+MIN_ENTRIES_PER_SEARCH = 8  # with fewer, looking at every entry beats searching for some
+
 _COLUMNS_PER_ENTRY = 32  # up to here, a table with a number for each column beats searching
+_SMALL_TABLE = 1 << 15  # columns, whose table is always worth making
 
 
 def taken(x: Sparse, selection: Selection) -> Any:
@@ -72,10 +75,15 @@ def _is_whole(factor: Factor, shape: Shape) -> bool:
 def _positions_on(axis: int, factors: list[Factor]) -> range | Array | None:
     """The indices on ``axis`` that are read, if a factor lists them."""
     for factor in factors:
-        if axis in factor.axes and isinstance(factor, Stride | Table):
-            is_stride = isinstance(factor, Stride)
-            return factor.span if is_stride else factor.cells[factor.axes.index(axis)]  # type: ignore[union-attr]
+        if axis in factor.axes and isinstance(factor, Stride):
+            return factor.span
+        if axis in factor.axes and isinstance(factor, Table):
+            return factor.cells[factor.axes.index(axis)]
     return None
+
+
+def _is_run(positions: range | Array) -> bool:
+    return isinstance(positions, range) and positions.step == 1
 
 
 def _as_array(positions: range | Array) -> Array:
@@ -86,27 +94,28 @@ def _as_array(positions: range | Array) -> Array:
 
 def _in_rows_of(pattern: Pattern, factors: list[Factor]) -> tuple[Array, Array]:
     """Entries, with their coordinates, that include all those read: a search spares the rest."""
-    leading = [_positions_on(axis, factors) for axis in range(max(len(pattern.shape) - 1, 1))]
-    counts = [pattern.nnz if one is None else len(one) for one in leading]
-    if len(pattern.shape) > 1 and pattern.has_cheap_rows and math.prod(counts) * 8 < pattern.nnz:
-        rows = _row_numbers([np.unique(_as_array(one)) for one in leading], pattern.shape)
-        starts = pattern.indptr[rows]
-        lengths = pattern.indptr[rows + 1] - starts
-        entries = runs(starts, lengths)
-        coords = unraveled(rows, pattern.shape[:-1]).repeat(lengths, axis=1)
-        return entries, np.vstack([coords, pattern.cols[entries]])
-    if counts[0] * 8 < pattern.nnz:
-        firsts = pattern.coords[0]
-        wanted = np.unique(_as_array(leading[0])).astype(firsts.dtype)
-        starts = firsts.searchsorted(wanted)
-        entries = runs(starts, firsts.searchsorted(wanted, "right") - starts)
+    has_rows = len(pattern.shape) > 1 and pattern.has_cheap_rows
+    axes = range(len(pattern.shape) - 1 if has_rows else 1)
+    listed = [_positions_on(axis, factors) for axis in axes]
+    searches = math.prod(pattern.nnz if one is None else len(one) for one in listed)
+    if searches * MIN_ENTRIES_PER_SEARCH >= pattern.nnz:
+        return np.arange(pattern.nnz), pattern.coords
+    wanted = [np.unique(_as_array(one)) for one in listed]
+    if not has_rows:
+        firsts, keys = pattern.coords[0], wanted[0].astype(pattern.cols.dtype)
+        starts = firsts.searchsorted(keys)
+        entries = runs(starts, firsts.searchsorted(keys, "right") - starts)
         return entries, pattern.coords.take(entries, axis=1)
-    return np.arange(pattern.nnz), pattern.coords
+    rows = _row_numbers(wanted, pattern.shape)
+    starts = pattern.indptr[rows]
+    lengths = pattern.indptr[rows + 1] - starts
+    entries = runs(starts, lengths)
+    coords = unraveled(rows, pattern.shape[:-1]).repeat(lengths, axis=1)
+    return entries, np.vstack([coords, pattern.cols[entries]])
 
 
 def _row_numbers(leading: list[range | Array], shape: Shape) -> Array:
     """The rows at every combination of indices on the axes before the last."""
-    require_entries(math.prod(map(len, leading)))
     rows = _as_array(leading[0])
     for length, positions in zip(shape[1:], leading[1:], strict=False):
         rows = np.add.outer(rows * length, _as_array(positions)).ravel()
@@ -123,15 +132,18 @@ def _by_rows(x: Sparse, shape: Shape, factors: list[Factor]) -> tuple[Pattern, A
     is_separable = [factor.axes for factor in in_order] == [(axis,) for axis in range(rank)]
     if not is_separable or outputs != sorted(outputs) or len(in_order[-1].outputs) > 1:
         return None
-    *leading, columns = picks = [_positions_on(axis, in_order) for axis in range(rank)]
-    if columns is None or any(one is None for one in picks):
+    picks: list[Any] = [_positions_on(axis, in_order) for axis in range(rank)]
+    if any(one is None for one in picks):
         return None
-    is_window = isinstance(columns, range) and columns.step == 1
-    rows: Any = leading[0] if rank == 2 else _row_numbers(leading, x.shape)
-    share = pattern.nnz * len(rows) // pattern.height
-    if not is_window and x.shape[-1] > _COLUMNS_PER_ENTRY * (share + 1024):
+    *leading, columns = picks
+    height, is_window = math.prod(map(len, leading)), _is_run(columns)
+    if height > pattern.height + sum(map(len, leading)):  # lists that cross, into a vast grid
+        return None
+    expected_entries = pattern.nnz * height // pattern.height
+    if not is_window and x.shape[-1] > _COLUMNS_PER_ENTRY * expected_entries + _SMALL_TABLE:
         return None
 
+    rows = leading[0] if rank == 2 else _row_numbers(leading, x.shape)
     indptr, cols, values = _rows(pattern.indptr, pattern.cols, x.values, rows)
     if not is_window:
         indptr, cols, values = _columns(indptr, cols, values, _as_array(columns), x.shape[-1])
@@ -146,7 +158,7 @@ def _by_rows(x: Sparse, shape: Shape, factors: list[Factor]) -> tuple[Pattern, A
 
 def _rows(indptr: Array, cols: Array, values: Array, rows: range | Array) -> tuple[Array, ...]:
     """A run of rows shares the columns and values, which nobody may change."""
-    if isinstance(rows, range) and rows.step == 1:
+    if _is_run(rows):
         first, last = indptr.item(rows.start), indptr.item(rows.stop)
         pointers = indptr[rows.start : rows.stop + 1]
         return pointers - first if first else pointers, cols[first:last], values[first:last]

@@ -14,7 +14,6 @@ from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, DType, Shape, allocate, broadcast_shapes
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import converted
 from sparsekit.storage.records import Sparse
 
 
@@ -25,7 +24,8 @@ def as_assigned(value: Any, dtype: DType) -> Any:
             as_assigned(value.values, dtype), as_assigned(value.fill, dtype)[()]
         )
     require_real(value, dtype)
-    return converted(np.asarray(value) if isinstance(value, np.generic) else value, dtype)
+    with np.errstate(all="ignore"):
+        return np.asarray(value, dtype, "C")
 
 
 def require_real(value: Any, dtype: DType) -> None:

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import scipy.linalg
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sparsekit as sk
+from sparsekit.ops.joining import block_diag, concatenate, kron, stack
+from tests.strategies import assert_matches, lengths, shapes, sparse_with_dense
+
+DTYPES = ["float64", "int8"]
+
+
+def draw_operands(data, each_shape, fill=0):
+    """Tensors, of which one at least is sparse, beside the arrays that they stand for."""
+    pairs = [data.draw(sparse_with_dense(shape, DTYPES, [fill])) for shape in each_shape]
+    sparse_at = data.draw(st.sampled_from([at for at, _ in enumerate(pairs)]))
+    stays = [at == sparse_at or data.draw(st.integers(0, 3)) < 3 for at, _ in enumerate(pairs)]
+    return [pair[not s] for pair, s in zip(pairs, stays, strict=True)], [pair[1] for pair in pairs]
+
+
+@settings(max_examples=150)
+@given(shapes(), st.sampled_from([0, 1]), st.data())
+def test_concatenate_matches_numpy(both_paths, shape, fill, data):
+    axis = data.draw(st.integers(0, len(shape) - 1))
+    sizes = data.draw(st.lists(lengths, min_size=1, max_size=3))
+    tensors, arrays = draw_operands(
+        data, [(*shape[:axis], n, *shape[axis + 1 :]) for n in sizes], fill
+    )
+    result = concatenate(tensors, axis - len(shape))
+    assert_matches(result, np.concatenate(arrays, axis))
+    assert result.layout == next(x.layout for x in tensors if isinstance(x, sk.SparseTensor))
+    assert_matches(concatenate(tensors, None), np.concatenate(arrays, None))
+    assert_matches(concatenate(arrays, axis), np.concatenate(arrays, axis))
+
+
+@given(shapes(), st.sampled_from([0, 1]), st.data())
+def test_stack_matches_numpy(shape, fill, data):
+    axis = data.draw(st.integers(-len(shape) - 1, len(shape)))
+    tensors, arrays = draw_operands(data, [shape] * data.draw(st.integers(1, 3)), fill)
+    assert_matches(stack(tensors, axis), np.stack(arrays, axis))
+
+
+@given(st.lists(shapes(1, 2), min_size=1, max_size=3), st.data())
+def test_block_diag_matches_scipy(each_shape, data):
+    tensors, arrays = draw_operands(data, each_shape)
+    assert_matches(block_diag(tensors), scipy.linalg.block_diag(*arrays))
+    assert_matches(block_diag(arrays), scipy.linalg.block_diag(*arrays))
+
+
+def test_kron_honours_fills():
+    dense = np.eye(2, 3)
+    x = sk.from_dense(dense)
+    assert_matches(kron(x + 1, x + 2), np.kron(dense + 1, dense + 2))
+    assert_matches(kron(x, x + 2), np.kron(dense, dense + 2))
+
+
+@given(shapes(), shapes(), st.data())
+def test_kron_matches_numpy(first, second, data):
+    tensors, arrays = draw_operands(data, [first, second])
+    result = kron(*tensors)
+    assert result.is_sparse()
+    assert_matches(result, np.kron(*arrays))
+    assert_matches(kron(*arrays), np.kron(*arrays))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_long_rows(both_paths, axis):
+    dense = np.random.default_rng(0).integers(0, 3, (40, 50)).astype(np.float64)
+    x = sk.from_dense(dense, "csr")
+    assert_matches(concatenate([x, x, x], axis), np.concatenate([dense] * 3, axis))
+
+
+def test_indices_outgrow_int32():
+    x = sk.sparse_csr_tensor(np.int32([0, 1]), np.int32([2**31 - 2]), [3.0], (1, 2**31 - 1))
+    assert concatenate([x, x], 1).cols().tolist() == [2**31 - 2, 2**32 - 3]
+    assert block_diag([x, x]).cols().tolist() == [2**31 - 2, 2**32 - 3]
+    assert kron(x, x).cols().tolist() == [(2**31 - 1) ** 2 - 1]
+
+
+def test_bad_input():
+    x = sk.from_dense(np.eye(2, 3))
+    with pytest.raises(ValueError, match="different fill values"):
+        concatenate([x, x + 1])
+    with pytest.raises(ValueError, match="with_fill"):
+        block_diag([x + 1, x])
+    for join in (concatenate, stack):
+        with pytest.raises(ValueError, match=r"\(2, 3\) and \(3, 2\)"):
+            join([x, x.T])
+        with pytest.raises(np.exceptions.AxisError, match=r"\(2, 3\)"):
+            join([x], 3)
+        with pytest.raises(ValueError, match="at least one"):
+            join([])
