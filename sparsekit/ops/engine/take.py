@@ -26,7 +26,7 @@ def taken(x: Sparse, selection: Selection) -> Any:
     if 0 in selection.shape:
         nothing = np.empty((len(selection.shape), 0), np.int32)
         return x.like(Pattern.from_coords(selection.shape, nothing), np.empty(0, x.dtype))
-    x, (shape, factors) = without_whole_blocks(x, selection)
+    x, (shape, factors) = without_whole_blocks(x, selection, min_rank=1)
     found = _by_rows(x, shape, factors) if shape else None
     if found is not None:
         return x.like(*found)
@@ -42,10 +42,12 @@ def taken(x: Sparse, selection: Selection) -> Any:
     return x.like(*Rearrangement.sorting(shape, result, entries).move(x.values))
 
 
-def without_whole_blocks(x: Sparse, selection: Selection) -> tuple[Sparse, Selection]:
+def without_whole_blocks(
+    x: Sparse, selection: Selection, min_rank: int
+) -> tuple[Sparse, Selection]:
     """``x`` with only those dense axes that pass through untouched, and the rest of a selection."""
     shape, factors, sparse_dim = selection.shape, list(selection.factors), x.ndim
-    while sparse_dim > x.sparse_dim and len(shape) > 1:
+    while sparse_dim > x.sparse_dim and len(shape) > min_rank:
         last = factors[-1]
         is_last = last.axes == (sparse_dim - 1,) and last.outputs == (len(shape) - 1,)
         if not (is_last and _is_whole(last, x.shape)):

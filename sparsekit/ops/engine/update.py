@@ -90,7 +90,7 @@ def _blocks_for(x: Sparse, selection: Selection, value: Sparse) -> tuple[Sparse,
     """Dense blocks stay whole if they are only dropped."""
     if value.pattern.nnz:
         return x.flat, selection.factors
-    source, rest = without_whole_blocks(x, selection)
+    source, rest = without_whole_blocks(x, selection, min_rank=0)
     return source, rest.factors
 
 
