@@ -88,7 +88,7 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     sizes = np.zeros((parts, buckets), np.int64)
     run(_count_buckets, parts, 2 * count, axes, bits, low_bits, buckets, sizes)
     slots = sizes.T.cumsum().reshape(buckets, parts).T - sizes
-    bounds = np.append(slots[0], count)
+    bounds = np.append(slots[0], count).astype(index_dtype(count))
     words = np.empty(count, np.int64)
     layout = bits, low_bits, position_bits
     run(_split, parts, 3 * count, axes, *layout, buckets, np.ascontiguousarray(slots), words)

@@ -131,26 +131,29 @@ def _cut(count: int, offsets: Array, chunk: int, chunks: int) -> int:
 
 @kernel
 def launch(
+    leader: int,
     board: Array,
     address: int,
     seats: int,
-    chunks_per_seat: int,
+    per_seat: int,
     count: int,
     offsets: Array,
     args: tuple[Any, ...],
     scratch: tuple[Array, ...],
 ) -> None:
-    """Run the kernel at ``address`` over ``range(count)``; alone, if the team is taken."""
+    """`lead` the kernel at ``address``. This is compiled for each kernel, so it does no more."""
     task, packed = native.pack(address, seats, args, scratch)
-    native.raise_if_set(_lead(board, task, packed, seats, chunks_per_seat, count, offsets))
+    native.call_kernel(leader, (board, task, packed, seats, per_seat, count, offsets))
 
 
-@inline
-def _lead(
+@kernel
+def lead(
     board: Array, task: int, packed: int, seats: int, per_seat: int, count: int, offsets: Array
-) -> Any:
+) -> None:
+    """Run a task over ``range(count)``: alone, if another caller has the team."""
     if not swap_if(board, _TAKEN, 0, 1):
-        return native.run_task(task, packed, 0, count, 0)
+        native.raise_if_set(native.run_task(task, packed, 0, count, 0))
+        return
     chunks = seats * per_seat
     for chunk in range(chunks + 1):
         board[_CUTS + chunk] = _cut(count, offsets, chunk, chunks)
@@ -171,4 +174,4 @@ def _lead(
         _relax(spins)
     error = board[_ERROR]
     atomic_store(board, _TAKEN, 0)
-    return error
+    native.raise_if_set(error)

@@ -128,6 +128,27 @@ def raise_if_set(context: Context, builder: Builder, error: Value) -> None:
         context.call_conv.return_status_propagate(builder, status)
 
 
+def _call_kernel(
+    context: Context, builder: Builder, address: Value, parameters: Any, args: Sequence[Value]
+) -> Any:
+    prototype = context.call_conv.get_function_type(types.none, parameters)
+    callee = builder.inttoptr(address, prototype.as_pointer())
+    return context.call_conv.call_function(builder, callee, types.none, parameters, args)[0]
+
+
+@intrinsic
+def call_kernel(_: Any, address: Type, args: Type) -> Definition:
+    """Call the kernel at an address, which was compiled for these arguments and returns nothing."""
+
+    def generate(context: Context, builder: Builder, _: Any, values: Sequence[Value]) -> None:
+        unpacked = cgutils.unpack_tuple(builder, values[1], len(args))
+        status = _call_kernel(context, builder, values[0], args.types, unpacked)
+        with builder.if_then(status.is_error, likely=False):
+            context.call_conv.return_status_propagate(builder, status)
+
+    return types.none(_WORD, args), generate
+
+
 @intrinsic
 def pack(_: Any, address: Type, seats: Type, args: Type, scratch: Type) -> Definition:
     """Put a kernel's arguments on the stack, and return ``(task, packed)`` for `run_task`.
@@ -153,9 +174,7 @@ def pack(_: Any, address: Type, seats: Type, args: Type, scratch: Type) -> Defin
             share = body.udiv(size, seat_count)
             own = body.gep(data, [body.mul(share, seat)])
             arguments.append(cgutils.make_anonymous_struct(body, [own, share]))
-        prototype = context.call_conv.get_function_type(types.none, parameters)
-        callee = body.inttoptr(kernel, prototype.as_pointer())
-        status, _ = context.call_conv.call_function(body, callee, types.none, parameters, arguments)
+        status = _call_kernel(context, body, kernel, parameters, arguments)
         body.ret(body.select(status.is_error, body.ptrtoint(status.excinfoptr, I64), I64(0)))
         addresses = [builder.ptrtoint(pointer, I64) for pointer in (task, packed)]
         return context.make_tuple(builder, signature.return_type, addresses)

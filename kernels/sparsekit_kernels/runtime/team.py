@@ -6,6 +6,7 @@ Work is counted in units of about a nanosecond: one entry of a matrix-vector pro
 """
 
 import atexit
+import functools
 import os
 import threading
 from collections.abc import Sequence
@@ -102,7 +103,13 @@ def run(
     if len(TEAM.workers) < seats - 1:
         TEAM.hire(seats - 1)
     per_seat = min(work // (seats * MIN_WORK_PER_THREAD), board.MAX_CHUNKS_PER_SEAT)
-    board.launch(TEAM.board, compiled.address, seats, per_seat, count, offsets, args, private)
+    job = compiled.address, seats, per_seat, count, offsets, args, private
+    board.launch(_leader(offsets.dtype), TEAM.board, *job)
+
+
+@functools.cache
+def _leader(offsets: np.dtype[Any]) -> int:
+    return board.lead.specialised((TEAM.board, 0, 0, 0, 0, 0, np.empty(0, offsets))).address
 
 
 def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: Any) -> None:
