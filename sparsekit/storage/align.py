@@ -34,10 +34,12 @@ def values_on(operand: Any, pattern: Pattern, rank: int) -> Array:
         operand = operand.with_rank(rank).with_sparse_dim(sparse_dim)
         if operand.pattern.same_as(pattern):
             return operand.values
-        return _picked(operand, _locate(operand.pattern, pattern))
+        return picked(operand, _locate(operand.pattern, pattern))
     shape = padded(operand.shape, rank)
-    if isinstance(operand, np.ndarray) and not operand.flags.c_contiguous:  # it may be a vast view
-        return np.broadcast_to(operand, pattern.shape + shape[sparse_dim:])[tuple(pattern.coords)]
+    if isinstance(operand, np.ndarray) and not _suits_kernels(operand):
+        # Read in place: a copy for the kernel's sake could be vast.
+        cells = zip(pattern.coords, shape, strict=False)
+        return operand.reshape(shape)[tuple(row * (length != 1) for row, length in cells)]
     backend = backend_of(operand)
     cells = operand.reshape(math.prod(shape[:sparse_dim]), *shape[sparse_dim:])
     return backend.gather(cells, backend.upload(pattern.offsets(shape[:sparse_dim])))
@@ -73,6 +75,10 @@ def summed_onto(operand: Any, source: Sparse) -> Array:
     return sums.reshape(leading + values.shape[1:])
 
 
+def _suits_kernels(array: Array) -> bool:
+    return bool(array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative)
+
+
 def _locate(source: Pattern, target: Pattern) -> Array:
     """For each entry of ``target``, the entry of ``source`` that broadcasts to it, or -1."""
     dtype = index_dtype(source.nnz)
@@ -87,7 +93,8 @@ def _locate(source: Pattern, target: Pattern) -> Array:
     return by_key[target_keys]
 
 
-def _picked(operand: Sparse, positions: Array) -> Array:
+def picked(operand: Sparse, positions: Array) -> Array:
+    """The values at ``positions``, and the fill where a position is -1."""
     values, backend = operand.values, backend_of(operand.values)
     if not len(values):
         return backend.full((len(positions), *values.shape[1:]), operand.fill, values.dtype)

@@ -18,11 +18,11 @@ _KEYS_PER_ROW = 1024
 def _as_rows(a: Pattern, b: Pattern) -> tuple[Rows, Rows, Callable[[Rows], Pattern]]:
     """Two patterns of one shape as rows for the merge kernel, and the way back for its result.
 
-    Where there are far more rows than entries, each entry gets one sortable key instead, and the
+    Where there are more rows than entries, each entry gets one sortable key instead, and the
     keys are cut into rows at will.
     """
     shape = a.shape
-    if a.has_cheap_rows or b.has_cheap_rows:
+    if a.height <= a.nnz + b.nnz:
         return (
             Rows(a.indptr, a.cols),
             Rows(b.indptr, b.cols),
@@ -87,5 +87,8 @@ def shared_keys(a: Pattern, b: Pattern) -> tuple[Array, Array, int]:
     """Keys below a count, equal for entries that agree on every axis where neither broadcasts."""
     axes = [axis for axis, length in enumerate(a.shape) if length == b.shape[axis]]
     shape = tuple(a.shape[axis] for axis in axes)
+    if math.prod(shape) <= a.nnz + b.nnz:  # so few that cells can be numbered without a sort
+        common = tuple(length if axis in axes else 1 for axis, length in enumerate(a.shape))
+        return a.offsets(common), b.offsets(common), math.prod(shape)
     cells, (a_keys, b_keys) = labelled(shape, a.coords[axes], b.coords[axes])
     return a_keys, b_keys, cells.shape[1]

@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsekit.ops.creation import differs
 from sparsekit.storage import merging
-from sparsekit.storage.align import is_scalar, values_on
+from sparsekit.storage.align import is_scalar, picked, values_on
 from sparsekit.storage.arrays import (
     Array,
     DType,
@@ -23,7 +23,7 @@ from sparsekit.storage.arrays import (
     padded,
 )
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import GPU, backend_of, converted, place_of
+from sparsekit.storage.places import CPU, GPU, backend_of, converted, place_of
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels import host
 from sparsekit_kernels.scale import combine_by_index, combine_by_row, swapped
@@ -36,8 +36,10 @@ MIN_FUSED_ENTRIES = 2048  # below this, reading the operands first is as quick a
 def evaluate(function: Function, *operands: Any, out: Array = None) -> Array:
     """``function`` of arrays and numbers, on their back end and without floating-point warnings."""
     if isinstance(function, np.ufunc):
-        backend = next((backend_of(one) for one in operands if place_of(one) == GPU), host)
-        return backend.apply(function, *operands, out=out)
+        for one in operands:
+            if place_of(one) == GPU:
+                return backend_of(one).apply(function, *operands, out=out)
+        return host.apply(function, *operands, out=out)
     with np.errstate(all="ignore"):
         result = function(*operands)
     return np.asarray(result) if isinstance(result, np.generic | int | float | complex) else result
@@ -45,12 +47,19 @@ def evaluate(function: Function, *operands: Any, out: Array = None) -> Array:
 
 def elementwise(function: Function, *operands: Any, out: Array = None) -> Any:
     """Sparse if any operand is, unless the unstored cells would differ. It may not be ``out``."""
-    first = next((one for one in operands if isinstance(one, Sparse)), None)
-    if first is None:
+    for first in operands:
+        if isinstance(first, Sparse):
+            break
+    else:
         return evaluate(function, *operands, out=out)
-    if len(operands) == 1:
-        values = converted(evaluate(function, first.values))
-        return first.with_values(values, evaluate(function, first.fill)[()])
+
+    arrays = _values_beside(first, operands)
+    if arrays is not None:
+        values = evaluate(function, *arrays)
+        if zero_keepers(function, operands, first.shape):
+            return first.with_values(values, values.dtype.type(0))
+        return first.with_values(values, evaluate(function, *map(_fill_or_self, operands))[()])
+
     result, unstored = stored_and_unstored(function, operands)
     if unstored is None:
         return result
@@ -62,10 +71,27 @@ def elementwise(function: Function, *operands: Any, out: Array = None) -> Any:
             f"the unstored cells of the result, of shape {result.shape}, would differ from each "
             "other; call to_dense() on the sparse operand if a dense result is what you want"
         )
-    dense = allocate(result.shape, result.dtype.type(0))
-    dense[...] = unstored
+    dense = unstored
+    if dense.shape != result.shape:
+        dense = allocate(result.shape, result.dtype.type(0))
+        dense[...] = unstored
     dense[tuple(result.coords)] = result.values
     return dense
+
+
+def _values_beside(first: Sparse, operands: Sequence[Any]) -> list[Any] | None:
+    """The operands' values, if each is a scalar or has the shape and pattern of ``first``."""
+    arrays = []
+    for one in operands:
+        if isinstance(one, Sparse):
+            if one.shape != first.shape or not one.pattern.same_as(first.pattern):
+                return None
+            arrays.append(one.values)
+        elif is_scalar(one):
+            arrays.append(one)
+        else:
+            return None
+    return arrays
 
 
 def stored_and_unstored(function: Function, operands: Sequence[Any]) -> tuple[Sparse, Array | None]:
@@ -118,10 +144,20 @@ def _gathered(
 ) -> tuple[Pattern, Array]:
     """Find the pattern, read each operand on it, then compute."""
     leading = shape[:sparse_dim]
+    patterns = [one.pattern for one in operands if isinstance(one, Sparse)]
+    if [one.shape for one in patterns] == [leading, leading] and len(keepers) != 1:
+        # One merge finds the pattern, and both operands' places in it.
+        pattern, *positions = merging.merged(patterns[0], patterns[1], is_union=not keepers)
+        arrays = [
+            picked(one, positions.pop(0))
+            if isinstance(one, Sparse)
+            else values_on(one, pattern, len(shape))
+            for one in operands
+        ]
+        return pattern, converted(evaluate(function, *arrays))
     if keepers:
         pattern = merging.stretched(functools.reduce(merging.intersection, keepers), leading)
     else:
-        patterns = (one.pattern for one in operands if isinstance(one, Sparse))
         pattern = functools.reduce(merging.union, (merging.stretched(p, leading) for p in patterns))
     values = evaluate(function, *(values_on(one, pattern, len(shape)) for one in operands))
     return pattern, converted(values)
@@ -132,21 +168,21 @@ def _fused(
 ) -> tuple[Pattern, Array] | None:
     """`_gathered` in one pass, where a kernel can: two operands, and no sparse one broadcast."""
     sparse = [one for one in operands if isinstance(one, Sparse)]
+    if sum(one.pattern.nnz for one in sparse) < MIN_FUSED_ENTRIES or sparse[0].place != CPU:
+        return None
     if not isinstance(function, np.ufunc) or len(operands) != 2 or any(map(is_scalar, operands)):
         return None
     if any(one.pattern.shape != shape for one in sparse):
         return None
-    if sum(one.pattern.nnz for one in sparse) < MIN_FUSED_ENTRIES:
-        return None
     x, y = operands
     working, other, _ = function.resolve_dtypes((x.dtype, y.dtype, None))
-    combine = backend_of(sparse[0].values).scalar_function(function, working)
+    combine = host.scalar_function(function, working)
     if combine is None or other != working:
         return None
     if len(sparse) == 1:
         dense, combine = (y, combine) if sparse[0] is x else (x, swapped(combine))
         return _with_dense(combine, sparse[0], dense, working, dtype)
-    if len(keepers) == 1 or x.pattern.same_as(y.pattern):
+    if len(keepers) == 1:
         return None
     arrays = [converted(np.asarray(part), working) for z in sparse for part in (z.values, z.fill)]
     return merging.merged_values(x.pattern, y.pattern, not keepers, combine, tuple(arrays), dtype)
@@ -175,7 +211,9 @@ def _common_value(unstored: Array, pattern: Pattern, shape: Shape) -> Any:
     if not seen.size:
         return unstored.dtype.type(0)
     value = seen.flat[0]
-    return None if differs(seen, value).any() else value
+    # Part by part, or inf+nanj and nan+infj would pass for one value.
+    parts = (np.real, np.imag) if seen.dtype.kind == "c" else (np.real,)
+    return None if any(differs(part(seen), part(value)).any() for part in parts) else value
 
 
 def visible(unstored: Array, pattern: Pattern, shape: Shape) -> Array:
@@ -187,5 +225,7 @@ def visible(unstored: Array, pattern: Pattern, shape: Shape) -> Array:
     reach = math.prod(pattern.shape) // math.prod(leading)
     if reach > pattern.nnz:
         return unstored
-    covered = np.bincount(pattern.offsets(leading), minlength=math.prod(leading))
-    return unstored.reshape(len(covered), -1)[covered < reach]
+    offsets = pattern.offsets(leading)
+    is_open = np.ones(math.prod(leading), bool)
+    is_open[offsets if reach == 1 else np.flatnonzero(np.bincount(offsets) == reach)] = False
+    return unstored.reshape(own)[is_open.reshape(leading)]

@@ -13,8 +13,9 @@ from sparsekit.storage.arrays import (
     require_memory,
 )
 from sparsekit.storage.listing import labelled
-from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import CPU, converted
+from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels import spgemm
 from sparsekit_kernels.compress import compress_rows
@@ -42,7 +43,9 @@ def sparse_by_sparse(a: Sparse, b: Sparse) -> Sparse | Array:
 
 def _of_matrices(a: Sparse, b: Sparse) -> Sparse:
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a = a.broadcast_to(batch + a.shape[-2:])
+    a = a.with_rank(len(batch) + 2)
+    if a.shape[:-2] != batch:
+        return _side_by_side(a, b.with_rank(a.ndim), batch)
     shape, dtype = a.shape[:-1] + b.shape[-1:], np.promote_types(a.dtype, b.dtype)
     working = computed_in(dtype)
 
@@ -71,6 +74,26 @@ def _of_matrices(a: Sparse, b: Sparse) -> Sparse:
     return a.like(pattern, converted(values, dtype), dtype.type(0))
 
 
+def _side_by_side(a: Sparse, b: Sparse, batch: Shape) -> Sparse:
+    """Rather than repeat ``a``, join the matrices of ``b`` that share it into one wide matrix."""
+    shape = (*batch, a.shape[-2], b.shape[-1])
+    joined = [axis for axis, length in enumerate(batch) if a.shape[axis] != length]
+    outer = [*joined, -1]
+    names, (cols,) = labelled(tuple(shape[axis] for axis in outer), b.coords[outer])
+
+    rows = [1 if axis in joined else length for axis, length in enumerate(b.shape[:-1])]
+    coords = np.vstack([b.coords[:-1], cols])
+    coords[joined] = 0
+    wide = b.like(*Rearrangement.sorting((*rows, names.shape[1]), coords).move(b.values))
+
+    product = _of_matrices(a, wide)
+    coords, values = product.coords.astype(coordinate_dtype(shape)), product.values
+    del product  # its indices need not outlive the sort
+    coords[outer] = names[:, coords[-1]]
+    pattern, values = Rearrangement.sorting(shape, coords).move(values)
+    return a.like(pattern, values, values.dtype.type(0))
+
+
 def _require_room(bound: str, count: int, index: DType, dtype: DType) -> None:
     nbytes = count * (index.itemsize + dtype.itemsize)
     require_memory(nbytes, f"a product with {bound}{count:,} entries")
@@ -84,10 +107,13 @@ def _pointers(rows: Array, count: int) -> Array:
 
 def _rows_in_use(a: Pattern) -> tuple[Array | None, Array]:
     """Row pointers: of all rows, or of those whose coordinates are returned too."""
-    if a.has_cheap_rows:
+    if a.height <= a.nnz:
         return None, a.indptr
-    names, (rows,) = labelled(a.shape[:-1], a.coords[:-1])
-    return names, _pointers(rows, names.shape[1])
+    rows = a.coords[:-1]
+    is_start = np.ones(a.nnz + 1, bool)
+    is_start[1:-1] = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
+    indptr = np.flatnonzero(is_start).astype(index_dtype(a.nnz))
+    return rows[:, indptr[:-1]], indptr
 
 
 def _inner_axis(a: Pattern, b: Pattern) -> tuple[Array, Array]:
