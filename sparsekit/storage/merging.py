@@ -31,7 +31,7 @@ def _as_rows(a: Pattern, b: Pattern) -> tuple[Rows, Rows, Callable[[Rows], Patte
     if 0 < math.prod(shape) <= MAX_LENGTH:
         cells, keys = None, [a.offsets(shape), b.offsets(shape)]
     else:
-        cells, keys = labelled(shape, a.coords, b.coords)
+        cells, keys = _ranked(a, b)
 
     def to_pattern(rows: Rows) -> Pattern:
         coords = np.unravel_index(rows.indices, shape) if cells is None else cells[:, rows.indices]
@@ -40,6 +40,18 @@ def _as_rows(a: Pattern, b: Pattern) -> tuple[Rows, Rows, Callable[[Rows], Patte
     cuts = max(keys, key=len)[_KEYS_PER_ROW::_KEYS_PER_ROW]
     a_rows, b_rows = (Rows(np.r_[0, one.searchsorted(cuts), len(one)], one) for one in keys)
     return a_rows, b_rows, to_pattern
+
+
+def _ranked(a: Pattern, b: Pattern) -> tuple[Array, list[Array]]:
+    """Cells by key, and keys where offsets would overflow: how many entries of both come first."""
+    # Big-endian coordinates compare as strings do, and both runs of strings are already sorted.
+    digit, size = a.cols.dtype.newbyteorder(">"), a.cols.itemsize * len(a.shape)
+    words = [np.asarray(one.coords.T, digit, "C").view(f"S{size}").ravel() for one in (a, b)]
+    keys = [other.searchsorted(own) + np.arange(len(own)) for own, other in (words, words[::-1])]
+    del words
+    cells = np.empty((len(a.shape), a.nnz + b.nnz), a.cols.dtype)
+    cells[:, keys[0]], cells[:, keys[1]] = a.coords, b.coords
+    return cells, keys
 
 
 def merged(a: Pattern, b: Pattern, is_union: bool) -> tuple[Pattern, Array, Array]:

@@ -43,9 +43,11 @@ def sparse_by_sparse(a: Sparse, b: Sparse) -> Sparse | Array:
 
 def _of_matrices(a: Sparse, b: Sparse) -> Sparse:
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a = a.with_rank(len(batch) + 2)
     if a.shape[:-2] != batch:
-        return _side_by_side(a, b.with_rank(a.ndim), batch)
+        copies = math.prod(batch) // max(math.prod(a.shape[:-2]), 1)
+        if copies * a.pattern.nnz > 2 * (a.pattern.nnz + b.pattern.nnz):
+            return _side_by_side(a.with_rank(len(batch) + 2), b.with_rank(len(batch) + 2), batch)
+        a = a.broadcast_to(batch + a.shape[-2:])
     shape, dtype = a.shape[:-1] + b.shape[-1:], np.promote_types(a.dtype, b.dtype)
     working = computed_in(dtype)
 

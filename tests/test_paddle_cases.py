@@ -1,0 +1,115 @@
+"""Replay calls recorded from Paddle 3.3.1; ../shared/data/paddle/README.md gives the format."""
+
+import functools
+import json
+
+import numpy as np
+import pytest
+
+import sparsekit as sk
+from tests.strategies import assert_canonical
+
+FUNCTIONS = (
+    "sparse_coo_tensor sparse_csr_tensor coalesce cast is_same_shape mask_as transpose "
+    "sin tan asin atan sinh tanh asinh atanh sqrt square log1p expm1 abs neg deg2rad rad2deg isnan "
+    "pow add subtract multiply divide sum reshape slice"
+)
+METHODS = (
+    "coalesce to_dense to_sparse_coo to_sparse_csr indices crows cols values nnz sparse_dim "
+    "dense_dim is_dense is_sparse is_sparse_coo is_sparse_csr is_coalesced is_same_shape"
+)
+OPS = FUNCTIONS.split() + [f"Tensor.{name}" for name in METHODS.split()]
+NOT_OFFERED = ("nn.",)
+
+# The cases that rest on a convention which docs/paddle.md lists as different, with our convention.
+OVERRIDDEN = {
+    "Tensor.is_coalesced-1024": "is_coalesced() checks the entries, and is not a flag",
+    "sin-1058": "int32 promotes to float64",
+    "divide-1091": "int32 promotes to float64",
+    "add-1098": "a dense vector is added to unstored cells too",
+    "sum-1117": "a sum of everything is dense and has no axes",
+    "sum-1118": "a sum that leaves at most one axis is dense",
+    "sum-1123": "a sum that leaves at most one axis is dense",
+    "sum-1124": "a sum that leaves at most one axis is dense",
+    "sum-1125": "a sum that leaves at most one axis is dense",
+}
+
+
+@pytest.fixture(scope="module")
+def cases(shared_data):
+    return json.loads((shared_data / "paddle" / "cases.json").read_text())
+
+
+def values_of(recorded):
+    dtype = np.dtype(recorded["dtype"])
+    if dtype.kind != "c":
+        return np.array(recorded["values"], dtype)
+    return np.array(recorded["values"], np.finfo(dtype).dtype).view(dtype)[..., 0]
+
+
+def densified(recorded):
+    """The cells of a recorded tensor, found without the library."""
+    values, shape = values_of(recorded), recorded["shape"]
+    if recorded["layout"] == "dense":
+        return values.reshape(shape)
+    cells = np.zeros(shape, values.dtype)
+    if recorded["layout"] == "coo":
+        np.add.at(cells, tuple(recorded["indices"]), values)
+    else:
+        counts = np.diff(np.reshape(recorded["crows"], (-1, shape[-2] + 1))).ravel()
+        rows = np.repeat(np.arange(len(counts)), counts)
+        cells.reshape(-1, shape[-1])[rows, recorded["cols"]] = values
+    return cells
+
+
+def decoded(recorded):
+    if not isinstance(recorded, dict):
+        return recorded
+    values, shape = values_of(recorded), recorded["shape"]
+    if recorded["layout"] == "dense":
+        return sk.to_tensor(values.reshape(shape))
+    indices = functools.partial(np.array, dtype=recorded["index_dtype"])
+    if recorded["layout"] == "coo":
+        return sk.sparse_coo_tensor(indices(recorded["indices"]), values, shape)
+    return sk.sparse_csr_tensor(
+        indices(recorded["crows"]), indices(recorded["cols"]), values, shape
+    )
+
+
+def call(case, args):
+    owner, _, name = case["op"].rpartition(".")
+    if owner == "Tensor":
+        return getattr(args[0], name)(*args[1:], **case["kwargs"])
+    return functools.reduce(getattr, case["op"].split("."), sk)(*args, **case["kwargs"])
+
+
+def assert_as_recorded(result, recorded, label):
+    if not isinstance(recorded, dict):
+        assert (type(result), result) == (type(recorded), recorded), label
+        return
+    assert result.layout == recorded["layout"], label
+    if result.is_sparse():
+        assert_canonical(result.detach().coalesce())
+    expected = densified(recorded)
+    tolerance = 4e-5 if recorded["dtype"] in ("float32", "complex64") else 2e-6
+    np.testing.assert_allclose(
+        result.to_numpy(), expected, tolerance, tolerance, err_msg=label, strict=True
+    )
+
+
+def replayed(cases, op):
+    return [case for case in cases if case["op"] == op and case["id"] not in OVERRIDDEN]
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_results(cases, op):
+    if not replayed(cases, op):
+        pytest.skip("; ".join(OVERRIDDEN[case["id"]] for case in cases if case["op"] == op))
+    for case in replayed(cases, op):
+        result = call(case, [decoded(arg) for arg in case["args"]])
+        assert_as_recorded(result, case["result"], case["id"])
+
+
+def test_every_case_is_accounted_for(cases):
+    assert {case["op"] for case in cases if not case["op"].startswith(NOT_OFFERED)} == set(OPS)
+    assert OVERRIDDEN.keys() <= {case["id"] for case in cases}
