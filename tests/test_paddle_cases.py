@@ -27,12 +27,10 @@ OVERRIDDEN = {
     "sin-1058": "int32 promotes to float64",
     "divide-1091": "int32 promotes to float64",
     "add-1098": "a dense vector is added to unstored cells too",
-    "sum-1117": "a sum of everything is dense and has no axes",
-    "sum-1118": "a sum that leaves at most one axis is dense",
-    "sum-1123": "a sum that leaves at most one axis is dense",
-    "sum-1124": "a sum that leaves at most one axis is dense",
-    "sum-1125": "a sum that leaves at most one axis is dense",
+    "sum-1117": "a sum of everything has no axes",
 }
+# A sum that leaves at most one axis is dense, so only the layout of these differs.
+DENSE_FOR_US = {"sum-1118", "sum-1123", "sum-1124", "sum-1125"}
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +105,12 @@ def test_results(cases, op):
         pytest.skip("; ".join(OVERRIDDEN[case["id"]] for case in cases if case["op"] == op))
     for case in replayed(cases, op):
         result = call(case, [decoded(arg) for arg in case["args"]])
+        if case["id"] in DENSE_FOR_US:
+            assert result.is_dense()
+            result = sk.from_dense(result, case["result"]["layout"])
         assert_as_recorded(result, case["result"], case["id"])
 
 
 def test_every_case_is_accounted_for(cases):
     assert {case["op"] for case in cases if not case["op"].startswith(NOT_OFFERED)} == set(OPS)
-    assert OVERRIDDEN.keys() <= {case["id"] for case in cases}
+    assert OVERRIDDEN.keys() | DENSE_FOR_US <= {case["id"] for case in cases}

@@ -271,7 +271,7 @@ def test_errors_name_the_op_and_the_fault():
         x + np.ones(2)
     with pytest.raises(ValueError, match=r"multiply: .*300"):
         x * 300
-    with pytest.raises(TypeError, match="add: .*str"):
+    with pytest.raises(TypeError, match=r"add: .*str"):
         sk.add(x, "1")
 
 
