@@ -20,6 +20,7 @@ METHODS = (
 )
 OPS = FUNCTIONS.split() + [f"Tensor.{name}" for name in METHODS.split()]
 NOT_OFFERED = ("nn.",)
+WITHOUT_GRADIENT = {"sum", "reshape", "slice"}
 
 # The cases that rest on a convention which docs/paddle.md lists as different, with our convention.
 OVERRIDDEN = {
@@ -109,6 +110,18 @@ def test_results(cases, op):
             assert result.is_dense()
             result = sk.from_dense(result, case["result"]["layout"])
         assert_as_recorded(result, case["result"], case["id"])
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op not in WITHOUT_GRADIENT])
+def test_gradients(cases, op):
+    for case in replayed(cases, op):
+        if "grads" in case:
+            args = [decoded(arg) for arg in case["args"]]
+            for position in case["grads"]:
+                args[int(position)].stop_gradient = False
+            call(case, args).backward(decoded(case["cotangent"]))
+            for position, recorded in case["grads"].items():
+                assert_as_recorded(args[int(position)].grad, recorded, case["id"])
 
 
 def test_every_case_is_accounted_for(cases):
