@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit_kernels.elementwise import scalar_function
-from sparsekit_kernels.runtime import Array, Kernel, by_type, inline, kernel, run, run_rows
+from sparsekit_kernels.runtime import Array, Kernel, by_type, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, plus
 
 LONG_RUN = 12
@@ -56,7 +56,11 @@ def _complex_minimum(a: Any, b: Any) -> Any:
     return -_complex_maximum(-a, -b)
 
 
-_ON_COMPLEX = {np.add: plus, np.maximum: _complex_maximum, np.minimum: _complex_minimum}
+_ON_COMPLEX: dict[np.ufunc, Any] = {
+    np.add: plus,
+    np.maximum: _complex_maximum,
+    np.minimum: _complex_minimum,
+}
 
 
 def identity(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
@@ -82,7 +86,8 @@ def fold_runs(fold: Fold, starts: Array, values: Array, centres: Array | None = 
     """Cell ``c`` has ``values[starts[c]:starts[c + 1]]``."""
     out = np.empty(len(starts) - 1, fold.initial.dtype)
     centres = fold.initial if centres is None else centres
-    run_rows(fold.runs, starts, 1, values, centres, fold.initial, out)
+    work = 2 * len(out) + len(values) // 3  # values stream by far quicker than runs end
+    run(fold.runs, len(out), work, starts, values, centres, fold.initial, out, offsets=starts)
     return out
 
 

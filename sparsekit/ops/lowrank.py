@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import primitive
 from sparsekit.ops.engine.product import product
 from sparsekit.ops.engine.reduction import WIDE, inexact, reduction
-from sparsekit.storage.arrays import Array, as_dtype, computed_in, require_memory
+from sparsekit.storage.arrays import Array, DType, as_dtype, computed_in, require_memory
+from sparsekit.storage.places import converted
 from sparsekit.storage.records import Sparse
+
+Product = Callable[[Array], Array]
 
 _DEFAULT_RANK = 6
 _MAX_GRAM_CONDITION = 1e10  # up to here, two rounds of whitening are as good as Householder's QR
@@ -63,17 +67,27 @@ def pca_lowrank(
         raise ValueError(f"niter must not be negative, but is {niter}")
     with np.errstate(all="ignore"):
         matrix = _Centred(x, center)
-        start = np.random.default_rng(seed).standard_normal((x.shape[-1], rank), np.float32)
-        left = _orthonormal(matrix.times(start))
-        for _ in range(niter):
-            left = _orthonormal(matrix.times(_orthonormal(matrix.adjoint_times(left))))
-        left = _orthonormal(left)
+        if x.shape[-2] >= x.shape[-1]:
+            return _triplets(matrix, matrix.times, matrix.adjoint_times, rank, niter, seed)
+        return _triplets(matrix, matrix.adjoint_times, matrix.times, rank, niter, seed)[::-1]
 
-        projected = matrix.adjoint_times(left)
-        right = _orthonormal(_orthonormal(projected))
-        u, s, vh = np.linalg.svd(_adjoint(projected) @ right)
-        u, v = (one.astype(matrix.dtype) for one in (left @ u, right @ _adjoint(vh)))
-        return u, s.astype(u.real.dtype), v
+
+def _triplets(
+    matrix: "_Centred", lengthen: Product, shorten: Product, rank: int, niter: int, seed: Any
+) -> tuple[Array, Array, Array]:
+    """U, S and V of the tall one of ``matrix`` and its adjoint, by which ``lengthen`` multiplies.
+
+    The rounds of refinement orthonormalise on the short side only, where it is cheap.
+    """
+    right = np.random.default_rng(seed).standard_normal((min(matrix.x.shape[-2:]), rank))
+    for _ in range(niter):
+        right = _orthonormal(shorten(lengthen(right / matrix.scale)))
+    left = _orthonormal(_orthonormal(lengthen(right)))
+    projected = shorten(left)
+    right = _orthonormal(_orthonormal(projected))
+    u, s, vh = np.linalg.svd(_adjoint(projected) @ right)
+    u, v = (one.astype(matrix.dtype, copy=False) for one in (left @ u, right @ _adjoint(vh)))
+    return u, s.astype(u.real.dtype), v
 
 
 def _checked_rank(x: Any, q: int | None, center: bool) -> int:
@@ -92,32 +106,42 @@ class _Centred:
     """``x`` minus its column means, if asked, as something to multiply by."""
 
     def __init__(self, x: Any, center: bool) -> None:
+        self.dtype, self.means = computed_in(as_dtype(inexact(x.dtype))), None
         if isinstance(x, Sparse):
             x.require_zero_fill()
-        if not np.isfinite(x.values if isinstance(x, Sparse) else x).all():
+        else:
+            x = x.astype(self.dtype, copy=False)
+        self.x = x
+
+        # Dividing by the largest magnitude keeps two products in a row from squaring it.
+        values = converted(x.values, self.dtype) if isinstance(x, Sparse) else x
+        largest = float(np.abs(values).max(initial=0))
+        if not math.isfinite(largest):
             raise ValueError("x holds inf or NaN; replace those cells first")
-        self.dtype, self.means = computed_in(as_dtype(inexact(x.dtype))), None
-        self.x = x if isinstance(x, Sparse) else x.astype(self.dtype, copy=False)
+        limits = np.finfo(self.dtype)
+        self.scale = max(largest, float(limits.tiny / limits.eps))
+
         if center:
-            columns, wide = reduction("pca_lowrank", x, 0, keepdims=True), WIDE[self.dtype.kind]
-            self.means = columns.result(columns.total(wide) / max(x.shape[0], 1), wide)
+            columns = reduction("pca_lowrank", x, 0, keepdims=True)
+            self.means = columns.result(columns.total(self._wide) / max(x.shape[0], 1), self._wide)
+
+    @property
+    def _wide(self) -> DType:
+        return WIDE[self.dtype.kind]
 
     def times(self, block: Array) -> Array:
-        result = self._product(self.x, block)
+        block = block.astype(self.dtype, copy=False)
+        result = product(self.x, block)
         if self.means is not None:
-            result -= self.means @ block
+            result -= (self.means @ block).astype(self.dtype)
         return result
 
     def adjoint_times(self, block: Array) -> Array:
-        result = self._product(self.x.mT, block.conj())
+        block = block.astype(self.dtype, copy=False).conj()
+        result = product(self.x.mT, block)
         if self.means is not None:
-            result -= self.means.T * block.sum(axis=0).conj()
+            result -= self.means.T * block.sum(axis=0, dtype=self._wide)
         return result.conj()
-
-    def _product(self, x: Any, block: Array) -> Array:
-        """The large factor stays in its precision; the thin blocks are kept in double."""
-        result = product(x, block.astype(self.dtype, copy=False))
-        return result.astype(WIDE[self.dtype.kind], copy=False)
 
 
 def _adjoint(block: Array) -> Array:
@@ -129,6 +153,7 @@ def _orthonormal(block: Array) -> Array:
 
     Whitening by the small Gram matrix takes two matrix products, a fraction of the time of QR.
     """
+    block = block.astype(WIDE[block.dtype.kind], copy=False)
     gram = _adjoint(block) @ block
     if np.isfinite(gram).all():
         squares, directions = np.linalg.eigh(gram)

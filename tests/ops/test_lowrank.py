@@ -71,3 +71,12 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=f"pca_lowrank: .*{message}"):
             pca_lowrank(operand, **options)
+
+
+@pytest.mark.parametrize("shape", [(300, 40), (40, 300)])
+def test_float32_resolves_small_components(shape):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.standard_normal((n, 30))).Q for n in shape)
+    dense = (left * 0.1 ** np.arange(30) @ right.T).astype(np.float32)
+    expected = np.linalg.svd(dense - dense.mean(axis=0, dtype=float), compute_uv=False)
+    np.testing.assert_allclose(factors(sk.from_dense(dense), 8)[1][:6], expected[:6], rtol=1e-2)

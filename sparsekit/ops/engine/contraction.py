@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from sparsekit.ops.engine.product import product
+from sparsekit.ops.engine.reshape import raveled, unraveled
 from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, as_shape, require_memory
 from sparsekit.storage.listing import labelled
-from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.records import Sparse
 
 
@@ -24,24 +25,11 @@ class MergedAxes:
             self._cells, self.keys = labelled(shape, *parts)
             self.length = self._cells.shape[1]
         else:
-            self.keys = [self._positions(coords) for coords in parts]
+            self.keys = [raveled(coords, shape) for coords in parts]
 
-    def _positions(self, coords: Array) -> Array:
-        keys = np.zeros(coords.shape[1], coordinate_dtype((self.length, *self.shape)))
-        for length, axis in zip(self.shape, coords, strict=True):
-            keys *= length
-            keys += axis
-        return keys
-
-    def split(self, keys: Array, coords: Array) -> None:
-        """Set ``coords`` to what ``keys`` stand for."""
-        if self._cells is not None:
-            coords[:] = self._cells[:, keys]
-        elif self.shape and len(keys):
-            for axis in range(len(self.shape) - 1, 0, -1):
-                keys, rest = keys // self.shape[axis], keys  # much quicker than divmod
-                coords[axis] = rest - keys * self.shape[axis]
-            coords[0] = keys
+    def split(self, keys: Array) -> Array:
+        """The coordinates that ``keys`` stand for."""
+        return unraveled(keys, self.shape) if self._cells is None else self._cells[:, keys]
 
 
 class Contraction:
@@ -72,9 +60,9 @@ class Contraction:
             return matrix.reshape(self.shape)
         if not self.shape:
             return matrix.to_array().reshape(())
-        coords = np.empty((len(self.shape), matrix.pattern.nnz), coordinate_dtype(self.shape))
-        self._rows.split(matrix.coords[0], coords[: len(self._rows.shape)])
-        self._cols.split(matrix.pattern.cols, coords[len(self._rows.shape) :])
+        coords = np.concatenate(
+            [self._rows.split(matrix.coords[0]), self._cols.split(matrix.coords[1])]
+        )
         return self._first.like(Pattern.from_coords(self.shape, coords), matrix.values, matrix.fill)
 
 

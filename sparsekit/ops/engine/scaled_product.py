@@ -25,8 +25,8 @@ def scaled_product(input: Any, x: Any, y: Any, beta: Any, alpha: Any, out: Array
 
     is_mixed = isinstance(x, Sparse) != isinstance(y, Sparse) and not isinstance(input, Sparse)
     if is_mixed and shape == own_shape and input.ndim and dtypes == (own_dtype, own_dtype):
-        scales = np.array([alpha, beta], own_dtype)
-        return product(x, y, Update(*scales, np.broadcast_to(input, shape)), out)
+        alpha, beta = np.array([alpha, beta], own_dtype)
+        return product(x, y, Update(alpha, beta, np.broadcast_to(input, shape)), out)
 
     terms = [elementwise(np.multiply, beta, input), elementwise(np.multiply, alpha, product(x, y))]
     if not all(isinstance(term, Sparse) for term in terms):
