@@ -1,6 +1,6 @@
-"""Attributes that are derived on first use."""
+"""Data that is derived on first use, without locks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -21,3 +21,18 @@ class lazy(Generic[T]):
             return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
+
+
+class Memo:
+    """The base of immutable objects that keep derived data under keys; racing is as for `lazy`."""
+
+    def __init__(self) -> None:
+        self._derived: dict[Hashable, Any] = {}
+
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """What ``build`` returns, kept for later calls with this key."""
+        found: T | None = self._derived.get(key)
+        return self._derived.setdefault(key, build()) if found is None else found
+
+    def has_derived(self, key: Hashable) -> bool:
+        return key in self._derived

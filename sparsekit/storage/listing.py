@@ -1,26 +1,23 @@
 """Coordinates as a user gave them: in any order, with any repeats."""
 
-from collections.abc import Hashable
-from typing import Any
-
 import numpy as np
 
 from sparsekit.storage.arrays import Array, Shape, frozen
-from sparsekit.storage.lazy import lazy
+from sparsekit.storage.lazy import Memo, lazy
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import backend_of
 from sparsekit_kernels.compress import expand_rows
 from sparsekit_kernels.sort import Groups, group
 
 
-class Listing:
+class Listing(Memo):
     """It sorts once, so any number of value arrays can be summed onto its pattern."""
 
     def __init__(self, shape: Shape, coords: Array) -> None:
         """Trust and take over an array of shape (axes, entries)."""
+        super().__init__()
         self.shape = shape
         self.coords = frozen(np.asarray(coords, coordinate_dtype(shape), "C"))
-        self._uploads: dict[Hashable, Any] = {}
 
     @lazy
     def groups(self) -> Groups:
@@ -42,17 +39,15 @@ class Listing:
     def summed(self, values: Array) -> Array:
         """Values for our entries, added up for each cell."""
         backend = backend_of(values)
-        if (backend, "runs") not in self._uploads:
-            _, order, starts = self.groups
-            self._uploads[backend, "runs"] = backend.Matrix(starts, order, len(order))
-        return backend.sum_runs(self._uploads[backend, "runs"], values)
+        _, order, starts = self.groups
+        runs = self.derived(("runs", backend), lambda: backend.Matrix(starts, order, len(order)))
+        return backend.sum_runs(runs, values)
 
     def spread(self, values: Array) -> Array:
         """Values for the cells, repeated for each of their entries."""
         backend = backend_of(values)
-        if (backend, "cells") not in self._uploads:
-            self._uploads[backend, "cells"] = backend.upload(self.cells)
-        return backend.gather(values, self._uploads[backend, "cells"])
+        cells = self.derived(("cells", backend), lambda: backend.upload(self.cells))
+        return backend.gather(values, cells)
 
     def averaged(self, values: Array) -> Array:
         """Values for our entries, averaged for each cell."""

@@ -1,18 +1,15 @@
 """Which cells of a tensor are stored."""
 
 import math
-from collections.abc import Callable, Hashable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, allocate, frozen
-from sparsekit.storage.lazy import lazy
+from sparsekit.storage.lazy import Memo, lazy
 from sparsekit.storage.places import Backend
 from sparsekit_kernels.compress import compress_rows, expand_rows
 from sparsekit_kernels.runtime import index_dtype
-
-T = TypeVar("T")
 
 _ROWS_PER_ENTRY = 8  # up to here, a pointer for each row counts as O(nnz)
 
@@ -21,7 +18,7 @@ def coordinate_dtype(shape: Shape) -> DType:
     return index_dtype(max(shape))
 
 
-class Pattern:
+class Pattern(Memo):
     """Distinct cells in row-major order, with whatever has been derived from them.
 
     It serves both layouts. COO reads `coords`; CSR reads `indptr` and `cols`, for which all axes
@@ -29,8 +26,8 @@ class Pattern:
     """
 
     def __init__(self, shape: Shape, cols: Array) -> None:
+        super().__init__()
         self.shape, self.cols, self.nnz = shape, frozen(cols), len(cols)
-        self._derived: dict[Hashable, Any] = {}
 
     @classmethod
     def from_coords(cls, shape: Shape, coords: Array) -> Self:
@@ -89,14 +86,6 @@ class Pattern:
             offsets += self.coords[axis]
         return offsets
 
-    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
-        """What ``build`` returns, kept for later calls with this key."""
-        found: T | None = self._derived.get(key)
-        return self._derived.setdefault(key, build()) if found is None else found
-
-    def has_derived(self, key: Hashable) -> bool:
-        return key in self._derived
-
     def offsets_on(self, backend: Backend, shape: Shape) -> Array:
         """`offsets` where ``backend`` computes, sent there once."""
         return self.derived(
@@ -109,13 +98,13 @@ class Pattern:
         ``batches``, the stack's shape, broadcasts to our batch axes. Each row's columns point into
         its own matrix of the stack, so a batched product is one block-diagonal product.
         """
-        found = self._derived.get((backend, batches))
-        if found is None:
-            stack = (*batches, 1, self.shape[-1])
+        stack = (*batches, 1, self.shape[-1])
+
+        def build() -> Any:
             cols = self.offsets(stack) if batches else self.cols
-            matrix = backend.Matrix(self.indptr, cols, math.prod(stack))
-            found = self._derived.setdefault((backend, batches), matrix)
-        return found
+            return backend.Matrix(self.indptr, cols, math.prod(stack))
+
+        return self.derived(("matrix", backend, batches), build)
 
     def same_as(self, other: "Pattern") -> bool:
         if self is other:

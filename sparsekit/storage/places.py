@@ -6,11 +6,13 @@ of the arrays that it was given, and never looks at which one it got.
 
 import functools
 import importlib
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from sparsekit.storage.arrays import Array
+from sparsekit.storage.lazy import Memo
 from sparsekit_kernels import host
 
 Backend: TypeAlias = Any
@@ -52,6 +54,11 @@ def moved(array: Array, place: str) -> Array:
     if place == place_of(array):
         return array
     return gpu().upload(array) if place == GPU else gpu().download(array)
+
+
+def resident(array: Array, place: str, owner: Memo, key: Hashable) -> Array:
+    """A host ``array`` at ``place``. If that takes an upload, ``owner`` keeps the copy."""
+    return array if place == CPU else owner.derived((key, place), lambda: moved(array, place))
 
 
 def converted(array: Array, dtype: Any = None, *, copy: bool = False) -> Array:

@@ -9,7 +9,7 @@ from sparsekit.ops import conversion, products
 from sparsekit.storage.arrays import Array, read_only
 from sparsekit.storage.checked import restarting_pointers
 from sparsekit.storage.pattern import coordinate_dtype
-from sparsekit.storage.places import CPU, moved
+from sparsekit.storage.places import CPU, resident
 from sparsekit.storage.records import COO, CSR, Sparse, Triplets
 from sparsekit.storage.scipy_exchange import record_to_scipy
 from sparsekit.tensor.base import Tensor
@@ -101,8 +101,10 @@ class SparseTensor(Tensor):
 
     matmat, rmatmat = matvec, rmatvec
 
-    def _indices(self, array: Array) -> DenseTensor:
-        array = moved(array.astype(self._record.accessor_dtype, copy=False), self._place)
+    def _indices(self, name: str, array: Array) -> DenseTensor:
+        record, dtype = self._record, self._record.accessor_dtype
+        owner = record.pattern if isinstance(record, Sparse) else record.listing
+        array = resident(array.astype(dtype, copy=False), self._place, owner, (name, dtype))
         tensor: DenseTensor = wrap(read_only(array))
         return tensor
 
@@ -148,7 +150,7 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
 
     def indices(self) -> DenseTensor:
         """The coordinates of `values`, of shape (sparse_dim, nnz), read-only."""
-        return self._indices(self._record.coords)
+        return self._indices("indices", self._record.coords)
 
     def sparse_dim(self) -> int:
         return int(self._record.sparse_dim)
@@ -166,11 +168,11 @@ class CSRTensor(SparseTensor, wraps=[CSR]):
 
     def crows(self) -> DenseTensor:
         """Where each row's entries start, read-only. In a batch, each matrix restarts from 0."""
-        return self._indices(restarting_pointers(self._record))
+        return self._indices("crows", restarting_pointers(self._record))
 
     def cols(self) -> DenseTensor:
         """The column of each of `values`, read-only."""
-        return self._indices(self._record.pattern.cols)
+        return self._indices("cols", self._record.pattern.cols)
 
     def sparse_dim(self) -> int:
         return 2

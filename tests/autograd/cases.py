@@ -7,8 +7,8 @@ import sparsekit as sk
 from tests.autograd.numeric import generic, with_generic_values
 from tests.strategies import lengths, sparse_with_dense
 
-SPELLED_ALIKE = """sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh square sqrt exp expm1 log
-log1p abs sign conj real imag nan_to_num"""
+SPELLED_ALIKE = """sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh square sqrt exp
+expm1 log log1p abs sign conj real imag nan_to_num"""
 UNARY = {getattr(sk, name): getattr(np, name) for name in SPELLED_ALIKE.split()}
 UNARY[sk.neg] = np.negative
 REAL_UNARY = {
