@@ -26,6 +26,7 @@ THRESHOLDS = {
     "sparsekit.ops.engine.sparse_product.MAX_DIRECT_WIDTH": 0,
     "sparsekit_kernels.fold.MIN_ENTRIES_PER_PART": 2,
     "sparsekit.ops.engine.take.MIN_ENTRIES_PER_SEARCH": 1,
+    "sparsekit.ops.updates.MIN_AXPY_CELLS": 0,
     "sparsekit_kernels.host.MIN_UNCONVERTED_VALUES": 0,
     "sparsekit_kernels.rows.MIN_PLANNED_ROWS": 0,
     "sparsekit_kernels.runtime.team.MIN_WORK_PER_THREAD": 1,

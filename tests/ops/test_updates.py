@@ -45,3 +45,21 @@ def test_addr_of_sparse_operands_follows_their_entries():
 def test_addr_needs_vectors():
     with pytest.raises(ValueError, match=r"addr: .*\(2, 2\)"):
         sk.addr(np.eye(2), np.eye(2), [1, 2])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("scale", [0.3, 3, 1e300, np.float32(0.3), np.float64(0.3), 1j])
+def test_addcmul_by_a_number_has_numpys_bits(both_paths, dtype, scale):
+    x, y = np.random.default_rng(0).standard_normal((2, 5, 21)).astype(dtype)
+    with np.errstate(all="ignore"):
+        assert_matches(sk.addcmul(x, y, scale), x + y * scale)
+
+
+@pytest.mark.parametrize("target", [np.s_[:40], np.s_[50:90], np.s_[1:41], np.s_[20::2]])
+def test_addcmul_may_overwrite_its_operands(both_paths, target):
+    memory = np.random.default_rng(0).standard_normal(100)
+    x, y, out = memory[:40], memory[50:90], memory[target]
+    out = next((one for one in (x, y) if np.array_equal(one, out)), out)
+    expected = x + y * 0.3
+    assert sk.addcmul(x, y, 0.3, out=out) is out
+    assert_matches(out, expected)
