@@ -1,5 +1,6 @@
 """Fast COO and CSR tensors on Numba kernels, with NumPy's answers."""
 
+from sparsekit import nn
 from sparsekit.autograd.tape import no_grad
 from sparsekit.io.files import load, save
 from sparsekit.ops.aliases import (
@@ -75,6 +76,7 @@ from sparsekit.ops.reductions import (
     sum,
     var,
 )
+from sparsekit.ops.seeding import seed
 from sparsekit.ops.shapes import broadcast_to, reshape, squeeze, unsqueeze
 from sparsekit.ops.structure import diagonal, nonzero, tril, triu
 from sparsekit.ops.trigonometry import (
@@ -202,6 +204,7 @@ __all__ = [
     "nan_to_num",
     "neg",
     "negative",
+    "nn",
     "no_grad",
     "nonzero",
     "norm",
@@ -217,6 +220,7 @@ __all__ = [
     "reshape",
     "round",
     "save",
+    "seed",
     "select",
     "set_num_threads",
     "sign",

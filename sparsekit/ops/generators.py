@@ -10,6 +10,7 @@ import numpy as np
 from sparsekit.autograd.operands import Operands
 from sparsekit.autograd.primitive import primitive
 from sparsekit.autograd.tape import Tensor
+from sparsekit.ops import seeding
 from sparsekit.ops.engine.factors import require_entries
 from sparsekit.ops.engine.reshape import unraveled
 from sparsekit.ops.engine.update import as_assigned
@@ -142,6 +143,7 @@ def random(
     layout : {"coo", "csr"}
     seed, rng : int or numpy.random.Generator, optional
         Two names for one argument. The same seed gives the same tensor.
+        By default, the state that `seed` sets is used.
 
     Examples
     --------
@@ -153,7 +155,8 @@ def random(
         raise ValueError(f"density must be from 0 to 1, not {density}")
     if seed is not None and rng is not None:
         raise TypeError("pass seed or rng, not both")
-    generator = np.random.default_rng(rng if seed is None else seed)
+    source = rng if seed is None else seed
+    generator = seeding.generator() if source is None else np.random.default_rng(source)
     count = round(Fraction(str(float(density))) * math.prod(shape))  # the decimal, as written
     require_entries(count)
     pattern = Pattern.from_coords(shape, _random_cells(generator, shape, count))
