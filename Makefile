@@ -30,9 +30,12 @@ bench-gpu: $(VENV)/has-bench $(VENV)/has-cuda
 	$(BIN)/python -m benchmarks.gpu $(FILES) $(ARGS)
 
 # Runs each asv benchmark once on small inputs, to show that it works. Nothing is recorded.
+# asv keeps its description of the machine in HOME, where the user's own must not be replaced.
 test-asv: $(VENV)/has-bench
-	$(BIN)/asv machine --yes > /dev/null
-	SPARSEKIT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
+	mkdir -p .asv
+	HOME="$(CURDIR)/.asv" $(BIN)/asv machine --yes > /dev/null
+	HOME="$(CURDIR)/.asv" SPARSEKIT_BENCH_QUICK=1 \
+		$(BIN)/asv run --python=same --quick --dry-run --show-stderr
 
 # Without a device, this compiles the CUDA kernels to PTX and skips the rest.
 test-cuda-compile: $(VENV)/has-test $(VENV)/has-cuda

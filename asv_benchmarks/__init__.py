@@ -1,0 +1,1 @@
+"""Benchmarks that follow sparsekit from commit to commit; see docs/performance.md."""

@@ -1,0 +1,1 @@
+"""sparsekit beside other libraries, on the same work; see docs/performance.md."""
