@@ -78,8 +78,10 @@ def encode(matrix: Any) -> bytes:
         record.require_zero_fill()
         values = _widened(record.values)
         matrix = record_to_scipy(record.with_values(values, values.dtype.type(0)), copy=False)
-    else:
+    elif matrix.size:
         matrix = _widened(matrix)
+    else:  # SciPy before 1.17 never finishes writing an array without rows
+        return b"%%%%MatrixMarket matrix array real general\n%d %d\n" % matrix.shape
     text = io.BytesIO()
     # SciPy's search for symmetry would drop stored zeros above the diagonal.
     scipy.io.mmwrite(text, matrix, symmetry="general")
