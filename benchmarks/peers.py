@@ -36,7 +36,7 @@ INSTALLED = [name for name, module in _MODULES.items() if module]
 def versions():
     found = {name: _MODULES[name].__version__ for name in INSTALLED}
     if mkl:
-        found[MKL] = "{}.{}.{}".format(*mkl.mkl_get_version()[:3])
+        found[MKL] = "{0}.{2}".format(*mkl.mkl_get_version())  # year and update
     return found | {name: importlib.metadata.version(name) for name in ("NumPy", "Numba")}
 
 
