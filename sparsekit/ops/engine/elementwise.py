@@ -23,7 +23,7 @@ from sparsekit.storage.arrays import (
     padded,
 )
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import CPU, GPU, backend_of, converted, place_of
+from sparsekit.storage.places import GPU, backend_of, converted, place_of
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels import host
 from sparsekit_kernels.scale import combine_by_index, combine_by_row, swapped
@@ -168,7 +168,7 @@ def _fused(
 ) -> tuple[Pattern, Array] | None:
     """`_gathered` in one pass, where a kernel can: two operands, and no sparse one broadcast."""
     sparse = [one for one in operands if isinstance(one, Sparse)]
-    if sum(one.pattern.nnz for one in sparse) < MIN_FUSED_ENTRIES or sparse[0].place != CPU:
+    if sum(one.pattern.nnz for one in sparse) < MIN_FUSED_ENTRIES:
         return None
     if not isinstance(function, np.ufunc) or len(operands) != 2 or any(map(is_scalar, operands)):
         return None
@@ -176,7 +176,7 @@ def _fused(
         return None
     x, y = operands
     working, other, _ = function.resolve_dtypes((x.dtype, y.dtype, None))
-    combine = host.scalar_function(function, working)
+    combine = sparse[0].backend.scalar_function(function, working)
     if combine is None or other != working:
         return None
     if len(sparse) == 1:
