@@ -1,11 +1,10 @@
-"""Take rows or columns of a CSR matrix. Each function returns row pointers, indices and values."""
+"""Take rows or columns of a CSR matrix. Results are row pointers, indices and values."""
 
 import numpy as np
 
 from sparsekit_kernels.gather import as_bits
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled
-from sparsekit_kernels.transpose import transpose
 
 BLOCK_ENTRIES = 2048
 
@@ -37,22 +36,17 @@ def slice_columns(
     return _renumbered(indptr, indices, values, _NO_TABLE, first, width)
 
 
-def take_columns(
-    indptr: Array, indices: Array, values: Array, columns: Array, width: int
-) -> tuple[Array, ...] | None:
-    """Keep ``columns`` of the ``width`` that there are, or return None if any is listed twice.
-
-    Where they are out of order, transposing twice sorts the rows in linear time.
-    """
+def number_columns(columns: Array, width: int) -> tuple[Array, bool]:
+    """For each of ``width`` columns, its last place in ``columns`` or -1; and whether they rise."""
     table = np.full(width, -1, index_dtype(len(columns)))
-    repeats, descents = _number_columns(columns, table)
-    if repeats:
-        return None
-    kept = _renumbered(indptr, indices, values, table, 0, len(columns))
-    if descents:
-        by_column = transpose(kept[0], kept[1], kept[2], len(columns))
-        return transpose(by_column[0], by_column[1], by_column[2], len(indptr) - 1)
-    return kept
+    return table, _number_columns(columns, table)
+
+
+def keep_columns(
+    indptr: Array, indices: Array, values: Array, table: Array, width: int
+) -> tuple[Array, ...]:
+    """Give each column its number in ``table``, or drop it for -1. Entries keep their order."""
+    return _renumbered(indptr, indices, values, table, 0, width)
 
 
 def _renumbered(
@@ -122,19 +116,24 @@ def copy_run(
 
 
 @kernel
-def _number_columns(columns: Array, table: Array) -> tuple[int, int]:
-    repeats = descents = previous = 0
+def _number_columns(columns: Array, table: Array) -> bool:
+    rises, previous = True, -1
     for at in range(len(columns)):
-        column = columns[at]
-        repeats += table[column] >= 0
-        descents += column < previous
-        table[column], previous = at, column
-    return repeats, descents
+        rises &= columns[at] > previous
+        previous = columns[at]
+        table[previous] = at
+    return rises
 
 
 @inline
 def _new_column(column: int, table: Array, first: int) -> int:
     return table[column] if len(table) else column - first
+
+
+@inline
+def _is_below(column: int, width: int) -> bool:
+    """Seen as unsigned, a negative column is huge."""
+    return bool(np.uint64(column) < np.uint64(width))
 
 
 @kernel
@@ -151,7 +150,7 @@ def _count_kept(
     for block in range(start, stop):
         count = 0
         for entry in range(block * size, min((block + 1) * size, len(indices))):
-            count += np.uint64(_new_column(indices[entry], table, first)) < np.uint64(width)
+            count += _is_below(_new_column(indices[entry], table, first), width)
         counts[block + 1] = count
 
 
@@ -182,7 +181,7 @@ def _copy_kept(
             ranks[entry - base] = filled - before
             new_indices[filled] = column
             new_values[filled] = values[entry]
-            filled += np.uint64(column) < np.uint64(width)
+            filled += _is_below(column, width)
             entry += 1
         while row < len(indptr) and indptr[row] < entry:
             new_indptr[row] = before + ranks[indptr[row] - base]

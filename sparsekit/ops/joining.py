@@ -15,7 +15,6 @@ from sparsekit.ops.engine.elementwise import elementwise
 from sparsekit.ops.engine.reshape import reshaped
 from sparsekit.storage.arrays import Shape, as_shape, padded
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
-from sparsekit.storage.places import converted
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels.join import Part, join_below, join_beside
@@ -157,7 +156,7 @@ def _as_sparse(operands: Sequence[Any]) -> list[Sparse]:
     return [
         one.with_values(np.asarray(one.values, dtype), fill)
         if isinstance(one, Sparse)
-        else sparsified(converted(one, dtype), one.ndim, fill)
+        else sparsified(np.asarray(one, dtype), one.ndim, fill)
         for one in operands
     ]
 

@@ -4,7 +4,6 @@ A factor's positions count the cells of its own axes of the result, in row-major
 """
 
 import math
-from abc import ABC, abstractmethod
 
 import numpy as np
 
@@ -15,23 +14,27 @@ from sparsekit.storage.listing import labelled
 _KEYS_PER_ENTRY = 8  # up to here, a counter for each possible key beats sorting
 
 
-class Factor(ABC):
+class Factor:
     """Axes ``outputs`` of the result, of lengths ``shape``, run over the tensor's ``axes``."""
 
     def __init__(self, axes: tuple[int, ...], outputs: tuple[int, ...], shape: Shape) -> None:
         self.axes, self.outputs, self.shape = axes, outputs, shape
 
-    @abstractmethod
     def covers(self, coords: Array, lengths: Shape) -> Array:
         """Which columns of ``coords``, on our axes of these lengths, some position reads."""
+        raise NotImplementedError
 
-    @abstractmethod
     def readers(self, coords: Array, lengths: Shape) -> tuple[Array | None, Array]:
         """For covered cells: how many positions read each (None: one), and those positions."""
+        raise NotImplementedError
 
-    @abstractmethod
     def sources(self, positions: Array) -> Array:
         """The coordinates that the positions read."""
+        raise NotImplementedError
+
+    def indices_on(self, axis: int) -> range | Array | None:
+        """The index on one of our axes that each position reads, unless they are too many."""
+        return None
 
     def is_last(self, positions: Array, lengths: Shape) -> Array:
         """Which positions are the last to read their cell."""
@@ -42,10 +45,10 @@ class Stride(Factor):
     """A slice; or an integer, which has no axis in the result."""
 
     def __init__(self, axis: int, output: int | None, span: range) -> None:
-        has_axis = output is not None
-        super().__init__((axis,), () if output is None else (output,), (len(span),) * has_axis)
-        first = span.start if span else 0
-        self.span = span if len(span) > 1 else range(first, first + len(span))  # no vast step
+        if len(span) < 2:  # its step, or an empty one's start, may be any number
+            span = range(span.start, span.start + 1) if span else range(0)
+        self.axes, self.span = (axis,), span
+        self.outputs, self.shape = ((), ()) if output is None else ((output,), (len(span),))
 
     def covers(self, coords: Array, lengths: Shape) -> Array:
         span = self.span if self.span.step > 0 else self.span[::-1]
@@ -59,6 +62,9 @@ class Stride(Factor):
 
     def sources(self, positions: Array) -> Array:
         return (self.span.start + positions * self.span.step)[None]
+
+    def indices_on(self, axis: int) -> range:
+        return self.span
 
 
 class Table(Factor):
@@ -86,7 +92,10 @@ class Table(Factor):
         return repeats, own_keys.argsort()[runs((sizes.cumsum() - sizes)[keys], repeats)]
 
     def sources(self, positions: Array) -> Array:
-        return self.cells[:, positions]
+        return self.cells.take(positions, axis=1)
+
+    def indices_on(self, axis: int) -> Array:
+        return self.cells[self.axes.index(axis)]
 
     def is_last(self, positions: Array, lengths: Shape) -> Array:
         keys, _, count = self._keys(self.cells[:, :0], lengths)

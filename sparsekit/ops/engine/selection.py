@@ -18,9 +18,11 @@ from sparsekit.storage.places import CPU, moved
 from sparsekit.storage.records import Record, Sparse
 from sparsekit.storage.scipy_exchange import is_scipy, record_from_scipy
 
+IndexArrays = tuple[tuple[int, ...], Array]  # axes, and an array of indices for each of them
+
 
 class Selection(NamedTuple):
-    """Each axis of the tensor, and each axis of ``shape``, belongs to exactly one factor."""
+    """Unless nothing is selected, each axis of the tensor and of ``shape`` is in one factor."""
 
     shape: Shape
     factors: list[Factor]
@@ -74,7 +76,7 @@ def selection_of(index: Any, shape: Shape) -> Selection:
     if places and places[-1] - places[0] >= len(places):  # those that stand apart come first
         advanced_at = 0
 
-    picked, factors = _advanced_factors(advanced, shape, advanced_at) if advanced else ((), [])
+    picked, factors = _advanced_factors(advanced, shape, advanced_at)
     lengths = [1 if one is None else len(one[1]) for one in basic]
     lengths[advanced_at:advanced_at] = picked
     if len(lengths) > MAX_RANK:
@@ -124,7 +126,7 @@ def _advanced_factors(
 ) -> tuple[Shape, list[Factor]]:
     """The shape that integers, arrays and masks broadcast to, and their factors."""
     factors: list[Factor] = []
-    arrays: list[tuple[tuple[int, ...], Array]] = []  # axes, and an index array for each of them
+    arrays: list[IndexArrays] = []
     for axis, item in items:
         if not _is_mask(item):
             if isinstance(item, int) or not item.ndim:
@@ -145,30 +147,40 @@ def _advanced_factors(
         else:
             arrays.append((axes, nonzero_cells(item)))
 
+    if not arrays:
+        return (), factors
+    if len(arrays) == 1:
+        picked = arrays[0][1].shape[1:]
+        outputs = tuple(range(first_output, first_output + len(picked)))
+        return picked, [*factors, _table(arrays, outputs, picked, picked, shape)]
     shapes = [array.shape[1:] for _, array in arrays]
     try:
-        picked = shapes[0] if len(shapes) == 1 else broadcast_shapes((), *shapes)
+        picked = broadcast_shapes(*shapes)
     except ValueError as error:
         raise IndexError(f"index arrays of {error}") from None
-    for outputs, members in _linked(shapes, picked):
-        own = tuple(length if at in outputs else 1 for at, length in enumerate(picked))
-        rows = [(axis, row) for at in members for axis, row in zip(*arrays[at], strict=True)]
-        cells = np.empty((len(rows), *own), np.int64)
-        for target, (axis, row) in zip(cells, rows, strict=True):
-            if 0 in picked:  # NumPy checks no index that selects nothing
-                target[...] = 0
-            else:
-                _copy_in_range(row, axis, shape, target)
-        axes, lengths = tuple(axis for axis, _ in rows), tuple(picked[at] for at in outputs)
-        placed = tuple(first_output + at for at in outputs)
-        factors.append(Table(axes, placed, lengths, cells.reshape(len(rows), math.prod(own))))
+    if 0 in picked:  # NumPy checks no index that selects nothing
+        return picked, factors
+    for group, members in _linked(shapes, picked):
+        own = tuple(length if at in group else 1 for at, length in enumerate(picked))
+        outputs, lengths = tuple(first_output + at for at in group), tuple(own[at] for at in group)
+        factors.append(_table([arrays[at] for at in members], outputs, lengths, own, shape))
     return picked, factors
+
+
+def _table(
+    arrays: list[IndexArrays], outputs: tuple[int, ...], lengths: Shape, own: Shape, shape: Shape
+) -> Table:
+    """Index arrays for a tensor of ``shape``, broadcast to ``own``, which is ``lengths`` and 1s."""
+    rows = [pair for axes, array in arrays for pair in zip(axes, array, strict=True)]
+    cells = np.empty((len(rows), *own), np.int64)
+    for at, (axis, row) in enumerate(rows if cells.size else ()):
+        _copy_in_range(row, axis, shape, cells[at])
+    axes = tuple(axis for axis, _ in rows)
+    return Table(axes, outputs, lengths, cells.reshape(len(rows), math.prod(own)))
 
 
 def _linked(shapes: list[Shape], picked: Shape) -> list[tuple[list[int], list[int]]]:
     """Split the axes of ``picked`` and the arrays into groups, so that no array spans two."""
-    if len(shapes) == 1:
-        return [(list(range(len(picked))), [0])]
     groups: list[tuple[list[int], list[int]]] = [([at], []) for at in range(len(picked))]
     for member, shape in enumerate(shapes):
         spans = {at for at, length in enumerate(padded(shape, len(picked))) if length != 1}

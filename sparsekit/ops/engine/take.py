@@ -1,18 +1,27 @@
 """Read a selection from a sparse tensor: by whole rows where it can, else entry by entry."""
 
 import math
+import operator
+from bisect import bisect_left, bisect_right
 from typing import Any
 
 import numpy as np
 
-from sparsekit.ops.engine.factors import Factor, Stride, Table, require_entries, runs
+from sparsekit.ops.engine.factors import Factor, Stride, require_entries, runs
 from sparsekit.ops.engine.reshape import unraveled
 from sparsekit.ops.engine.selection import Selection
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
-from sparsekit_kernels.select import pointers_of_rows, slice_columns, take_columns, take_rows
+from sparsekit_kernels.select import (
+    keep_columns,
+    number_columns,
+    pointers_of_rows,
+    slice_columns,
+    take_rows,
+)
+from sparsekit_kernels.sort import is_sorted
 from sparsekit_kernels.transpose import transpose
 
 MIN_ENTRIES_PER_SEARCH = 8  # with fewer, looking at every entry beats searching for some
@@ -26,17 +35,21 @@ def taken(x: Sparse, selection: Selection) -> Any:
     if 0 in selection.shape:
         nothing = np.empty((len(selection.shape), 0), np.int32)
         return x.like(Pattern.from_coords(selection.shape, nothing), np.empty(0, x.dtype))
+    if x.values.ndim > 1:  # spare the blocks that are not read from being spelled out
+        entries, coords = _in_rows_of(x.pattern, selection.factors)
+        if len(entries) < x.pattern.nnz:
+            x = x.like(Pattern.from_coords(x.pattern.shape, coords), x.values[entries])
     x, (shape, factors) = without_whole_blocks(x, selection, min_rank=1)
-    found = _by_rows(x, shape, factors) if shape else None
+    if not shape:
+        return _cell(x, [factor.span.start for factor in factors if isinstance(factor, Stride)])
+    found = _by_rows(x, shape, factors)
     if found is not None:
         return x.like(*found)
     entries, coords = covered(x.pattern, factors)
-    if not shape:
-        return np.array(x.values[entries[0]] if len(entries) else x.fill)
     result = np.empty((len(shape), len(entries)), coordinate_dtype(shape))
     for factor in factors:
         repeats, positions = factor.readers(*_on_axes_of(factor, coords, x.shape))
-        if len(positions) > len(entries):
+        if repeats is not None and len(positions) > len(entries):
             entries, coords, result = (one.repeat(repeats, -1) for one in (entries, coords, result))
         result[list(factor.outputs)] = unraveled(positions, factor.shape)
     return x.like(*Rearrangement.sorting(shape, result, entries).move(x.values))
@@ -66,22 +79,26 @@ def covered(pattern: Pattern, factors: list[Factor]) -> tuple[Array, Array]:
     return entries, coords
 
 
+def _cell(x: Sparse, cell: list[int]) -> Array:
+    """One cell, found by bisection."""
+    pattern = x.pattern
+    if len(cell) == 2 and pattern.has_cheap_rows:
+        low, high = pattern.indptr[cell[0] : cell[0] + 2].tolist()
+        searched = [(pattern.cols, cell[1])]
+    else:
+        low, high, searched = 0, pattern.nnz, list(zip(pattern.coords, cell, strict=True))
+    for indices, wanted in searched:
+        low = bisect_left(indices, wanted, low, high)
+        high = bisect_right(indices, wanted, low, high)
+    return np.array(x.values[low] if low < high else x.fill)
+
+
 def _on_axes_of(factor: Factor, coords: Array, shape: Shape) -> tuple[Array, Shape]:
     return coords[list(factor.axes)], tuple(shape[axis] for axis in factor.axes)
 
 
 def _is_whole(factor: Factor, shape: Shape) -> bool:
     return isinstance(factor, Stride) and factor.span == range(shape[factor.axes[0]])
-
-
-def _positions_on(axis: int, factors: list[Factor]) -> range | Array | None:
-    """The indices on ``axis`` that are read, if a factor lists them."""
-    for factor in factors:
-        if axis in factor.axes and isinstance(factor, Stride):
-            return factor.span
-        if axis in factor.axes and isinstance(factor, Table):
-            return factor.cells[factor.axes.index(axis)]
-    return None
 
 
 def _is_run(positions: range | Array) -> bool:
@@ -98,11 +115,11 @@ def _in_rows_of(pattern: Pattern, factors: list[Factor]) -> tuple[Array, Array]:
     """Entries, with their coordinates, that include all those read: a search spares the rest."""
     has_rows = len(pattern.shape) > 1 and pattern.has_cheap_rows
     axes = range(len(pattern.shape) - 1 if has_rows else 1)
-    listed = [_positions_on(axis, factors) for axis in axes]
+    listed = [one.indices_on(axis) for axis in axes for one in factors if axis in one.axes]
     searches = math.prod(pattern.nnz if one is None else len(one) for one in listed)
     if searches * MIN_ENTRIES_PER_SEARCH >= pattern.nnz:
         return np.arange(pattern.nnz), pattern.coords
-    wanted = [np.unique(_as_array(one)) for one in listed]
+    wanted: list[Array] = [np.unique(_as_array(one)) for one in listed]
     if not has_rows:
         firsts, keys = pattern.coords[0], wanted[0].astype(pattern.cols.dtype)
         starts = firsts.searchsorted(keys)
@@ -129,15 +146,16 @@ def _by_rows(x: Sparse, shape: Shape, factors: list[Factor]) -> tuple[Pattern, A
     pattern, rank = x.pattern, x.sparse_dim
     if rank < 2 or x.values.ndim > 1 or not pattern.has_cheap_rows:
         return None
-    in_order = sorted(factors, key=lambda factor: factor.axes)
+    if len(factors) != rank or any(len(factor.axes) != 1 for factor in factors):
+        return None
+    in_order = sorted(factors, key=operator.attrgetter("axes"))
     outputs = [output for factor in in_order for output in factor.outputs]
-    is_separable = [factor.axes for factor in in_order] == [(axis,) for axis in range(rank)]
-    if not is_separable or outputs != sorted(outputs) or len(in_order[-1].outputs) > 1:
+    if outputs != sorted(outputs) or len(in_order[-1].outputs) > 1:
         return None
-    picks: list[Any] = [_positions_on(axis, in_order) for axis in range(rank)]
-    if any(one is None for one in picks):
+    leading: list[Any] = [factor.indices_on(axis) for axis, factor in enumerate(in_order)]
+    if any(one is None for one in leading):
         return None
-    *leading, columns = picks
+    columns = leading.pop()
     height, is_window = math.prod(map(len, leading)), _is_run(columns)
     if height > pattern.height + sum(map(len, leading)):  # lists that cross, into a vast grid
         return None
@@ -173,10 +191,13 @@ def _rows(indptr: Array, cols: Array, values: Array, rows: range | Array) -> tup
 def _columns(
     indptr: Array, cols: Array, values: Array, columns: Array, width: int
 ) -> tuple[Array, ...]:
-    """Columns that repeat are rows of the transpose."""
-    found = take_columns(indptr, cols, values, columns, width)
-    if found is not None:
-        return found
-    starts, rows, values = transpose(indptr, cols, values, width)
-    starts, rows, values = _rows(starts, rows, values, columns)
+    """Columns that are out of order, or repeat, are taken as rows of the transpose."""
+    table, is_rising = number_columns(columns, width)
+    indptr, cols, values = keep_columns(indptr, cols, values, table, len(columns))
+    if is_rising:
+        return indptr, cols, values
+    starts, rows, values = transpose(indptr, cols, values, len(columns))
+    numbers = table[columns]
+    if not is_sorted(numbers[None]):
+        starts, rows, values = _rows(starts, rows, values, numbers)
     return transpose(starts, rows, values, len(indptr) - 1)
