@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit.ops.engine.product import product
-from sparsekit.ops.engine.reshape import raveled, unraveled
+from sparsekit.ops.engine.reshape import raveled, reshaped, unraveled
 from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, as_shape, require_memory
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern
@@ -41,18 +41,16 @@ class Contraction:
         x, y = _permuted(x, x_free + x_axes), _permuted(y, y_axes + y_free)
         before, after = len(x_free), len(y_axes)
         self.shape = as_shape(x.shape[:before] + y.shape[after:])
-        self._first = x if isinstance(x, Sparse) else y
-        if not (isinstance(x, Sparse) and isinstance(y, Sparse)):
+        if isinstance(x, Sparse) and isinstance(y, Sparse):
+            self._first = x
+            self._rows = MergedAxes(x.shape[:before], x.coords[:before])
+            self._cols = MergedAxes(y.shape[after:], y.coords[after:])
+            inner = MergedAxes(y.shape[:after], x.coords[before:], y.coords[:after])
+            self.left, self.right = _matrix(x, self._rows, inner), _matrix(y, inner, self._cols)
+        else:  # the dense factor and the dense result bound every merged length
             nbytes = math.prod(self.shape) * np.promote_types(x.dtype, y.dtype).itemsize
             require_memory(nbytes, f"a dense result of shape {self.shape}")
-
-        x_rows, x_inner = _halves(x, before)
-        y_inner, y_cols = _halves(y, after)
-        self._rows = rows = MergedAxes(x.shape[:before], *x_rows)
-        self._cols = cols = MergedAxes(y.shape[after:], *y_cols)
-        inner = MergedAxes(y.shape[:after], *x_inner, *y_inner)
-        self.left = _matrix(x, (rows.length, inner.length), rows.keys + inner.keys[:1])
-        self.right = _matrix(y, (inner.length, cols.length), inner.keys[-1:] + cols.keys)
+            self.left, self.right = _folded_at(x, before), _folded_at(y, after)
 
     def result(self) -> Any:
         matrix = product(self.left, self.right)
@@ -73,14 +71,13 @@ def _permuted(x: Any, axes: Shape) -> Any:
     return x.flat.permuted(axes)
 
 
-def _halves(x: Any, split: int) -> tuple[list[Array], list[Array]]:
-    """The coordinates on the axes before ``split`` and on the others; a dense factor has none."""
-    return ([x.coords[:split]], [x.coords[split:]]) if isinstance(x, Sparse) else ([], [])
+def _folded_at(x: Any, split: int) -> Any:
+    return reshaped(x, (math.prod(x.shape[:split]), math.prod(x.shape[split:])))
 
 
-def _matrix(x: Any, shape: Shape, keys: list[Array]) -> Any:
-    if not isinstance(x, Sparse):
-        return x.reshape(shape)
+def _matrix(x: Sparse, rows: MergedAxes, cols: MergedAxes) -> Sparse:
+    """The inner axis has keys for both factors: the left one's first, the right one's last."""
+    shape = rows.length, cols.length
     if x.shape == shape:
         return x
-    return x.like(Pattern.from_coords(shape, np.stack(keys)), x.values)
+    return x.like(Pattern.from_coords(shape, np.stack([rows.keys[-1], cols.keys[0]])), x.values)
