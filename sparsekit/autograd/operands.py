@@ -23,6 +23,7 @@ class Kind:
     sparse: bool = True
     dense: bool = True
     keeps_numbers: bool = False  # Python numbers stay as they are, weak in NumPy's promotion
+    keeps_literals: bool = False  # numbers, lists and tuples stay, for the op to give them a dtype
     as_given: bool = False  # COO entries are not coalesced first
     is_sequence: bool = False
     is_written: bool = False

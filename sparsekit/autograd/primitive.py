@@ -151,6 +151,8 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
         raise TypeError(f"{name} must be a DenseTensor or an ndarray, not {type(given).__name__}")
     if kind.keeps_numbers and type(given) in PYTHON_NUMBERS:
         return given, bits
+    if kind.keeps_literals and type(given) in (list, tuple, *PYTHON_NUMBERS):
+        return given, bits
     record = accepted(name, kind, to_record(given))
     if place_of(record) == GPU:
         bits |= _ON_GPU | _DENSE_TENSOR

@@ -1,23 +1,26 @@
 """Making tensors."""
 
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from sparsekit.autograd.operands import DenseOperand, Operand, to_record
+from sparsekit.autograd.operands import DenseOperand, Kind, to_record
 from sparsekit.autograd.primitive import conversion, primitive
-from sparsekit.storage.arrays import Array, as_dtype, as_fill
+from sparsekit.storage.arrays import Array, as_array, as_dtype, as_fill
 from sparsekit.storage.checked import coo_record, csr_record
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import CPU, as_place, converted, moved, place_of
 from sparsekit.storage.records import COO, CSR, INT64, Record, Sparse
 from sparsekit.storage.scipy_exchange import is_scipy, record_from_scipy
 
+Values: TypeAlias = Annotated[Any, Kind(sparse=False, keeps_literals=True)]
+Data: TypeAlias = Annotated[Any, Kind(keeps_literals=True)]
+
 
 @conversion
 def sparse_coo_tensor(
     indices: Any,
-    values: DenseOperand,
+    values: Values,
     shape: Any = None,
     dtype: Any = None,
     place: str | None = None,
@@ -59,7 +62,7 @@ def sparse_coo_tensor(
 def sparse_csr_tensor(
     crows: Any,
     cols: Any,
-    values: DenseOperand,
+    values: Values,
     shape: Any = None,
     dtype: Any = None,
     place: str | None = None,
@@ -94,7 +97,7 @@ def sparse_csr_tensor(
 
 @conversion
 def to_tensor(
-    data: Operand,
+    data: Data,
     dtype: Any = None,
     stop_gradient: bool = True,
     *,
@@ -167,9 +170,18 @@ def differs(array: Array, fill: Any) -> Array:
 
 def owned(values: Array, dtype: Any, place: str | None, copy: bool) -> Array:
     """``values`` in the form that a record takes over."""
+    if not hasattr(values, "dtype"):
+        values = _from_literal(values, dtype)
     place = place_of(values) if place is None else as_place(place)
     dtype = as_dtype(values.dtype if dtype is None else dtype)
     return moved(converted(values, dtype, copy=copy and place == place_of(values)), place)
+
+
+def _from_literal(literal: Any, dtype: Any) -> Array:
+    """Python's integers go straight to an integer dtype, so none wraps around or is rounded."""
+    array = as_array(literal)
+    is_integer = dtype is not None and as_dtype(dtype).kind in "iu"
+    return np.array(literal, dtype) if is_integer else array
 
 
 def on_host(indices: Any) -> Array:

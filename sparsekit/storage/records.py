@@ -152,7 +152,7 @@ class Sparse(Record):
             return self
         if axes != swap_of_last_two(self.ndim):
             return self._permuted(axes)
-        found = self._transposed or (self._transpose_of and self._transpose_of())
+        found = self._transposed or (self._transpose_of() if self._transpose_of else None)
         if found is None:
             found = self._transposed = self._permuted(axes)
             if found.sparse_dim == self.sparse_dim:

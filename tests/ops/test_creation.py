@@ -266,6 +266,20 @@ def test_from_dense_refuses(args, message):
         sk.from_dense(*args)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        sk.to_tensor,
+        lambda values, dtype: sk.sparse_coo_tensor([[0, 1]], values, dtype=dtype).values(),
+        lambda values, dtype: sk.sparse_csr_tensor([0, 2], [0, 1], values, dtype=dtype).values(),
+    ],
+)
+def test_python_integers_are_neither_rounded_nor_wrapped(make):
+    assert make([2**63 + 1, 1], "uint64").tolist() == [2**63 + 1, 1]
+    with pytest.raises(ValueError, match="300 out of bounds for int8"):
+        make([300, 1], "int8")
+
+
 def test_to_tensor_copies_and_dense_tensor_shares():
     array = np.zeros(2)
     copied, shared = sk.to_tensor(array), sk.DenseTensor(array)

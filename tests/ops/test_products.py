@@ -220,6 +220,13 @@ def test_addmm_promotes_as_numpy_does(dtype, beta, alpha):
     assert_matches(sk.addmm(vec, sk.from_dense(dense), vec, beta, alpha), expected)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_scale_overflows_without_a_warning():
+    vec = np.ones(2, np.float32)
+    result = sk.addmm(vec, sk.from_dense(A).astype("float32"), vec, beta=1e100)
+    assert_matches(result, vec * np.inf)
+
+
 @pytest.mark.parametrize("shape", [(6,), (6, 7)], ids=str)
 def test_out_may_overlap_any_input(both_paths, shape):
     rng = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from sparsekit.autograd.operands import check_out
 from sparsekit.ops.engine.dense_product import Update
 from sparsekit.ops.engine.elementwise import elementwise
 from sparsekit.ops.engine.product import product, product_shape
-from sparsekit.storage.arrays import Array, broadcast_shapes
+from sparsekit.storage.arrays import Array, as_dtype, broadcast_shapes
 from sparsekit.storage.records import Sparse
 
 
@@ -19,13 +19,14 @@ def scaled_product(input: Any, x: Any, y: Any, beta: Any, alpha: Any, out: Array
             raise TypeError(f"{label} must be a number, not {type(scale).__name__}")
     own_shape, own_dtype = product_shape(x.shape, y.shape), np.promote_types(x.dtype, y.dtype)
     shape = broadcast_shapes(input.shape, own_shape)
-    dtypes = np.result_type(input.dtype, beta), np.result_type(own_dtype, alpha)
+    dtypes = as_dtype(np.result_type(input.dtype, beta)), as_dtype(np.result_type(own_dtype, alpha))
     if out is not None:
         check_out(out, shape, np.promote_types(*dtypes))
 
     is_mixed = isinstance(x, Sparse) != isinstance(y, Sparse) and not isinstance(input, Sparse)
     if is_mixed and shape == own_shape and input.ndim and dtypes == (own_dtype, own_dtype):
-        alpha, beta = np.array([alpha, beta], own_dtype)
+        with np.errstate(all="ignore"):
+            alpha, beta = np.array([alpha, beta], own_dtype)
         return product(x, y, Update(alpha, beta, np.broadcast_to(input, shape)), out)
 
     terms = [elementwise(np.multiply, beta, input), elementwise(np.multiply, alpha, product(x, y))]
