@@ -10,6 +10,11 @@ def get_num_threads() -> int:
 
     It starts as ``SPARSEKIT_NUM_THREADS``, or else ``OMP_NUM_THREADS``, or else the number of CPUs
     that the process may use.
+
+    Examples
+    --------
+    >>> sk.get_num_threads() >= 1
+    True
     """
     return TEAM.size
 

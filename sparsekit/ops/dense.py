@@ -12,6 +12,7 @@ from sparsekit.autograd.operands import DenseOperand, Operand, OperandOrNumber, 
 from sparsekit.autograd.primitive import portable_primitive, primitive
 from sparsekit.ops.engine.update import require_real
 from sparsekit.ops.indexing import plain_index
+from sparsekit.ops.shapes import as_integers
 from sparsekit.storage.arrays import as_dtype, as_shape, require_memory
 from sparsekit.storage.places import GPU, place_of
 from sparsekit.storage.records import Sparse
@@ -44,7 +45,7 @@ def arange(
     dtype = None if dtype is None else as_dtype(dtype)
     count = (float(end) - float(start)) / float(step)
     require_memory(int(count) * (dtype.itemsize if dtype else 8), f"a range of {count:g} numbers")
-    numbers = np.arange(start, end, step, dtype)
+    numbers = np.arange(start, end, step, dtype=dtype)
     return numbers.astype(as_dtype(numbers.dtype), copy=False)
 
 
@@ -94,7 +95,7 @@ def as_strided(
     """
     # Python's integers cannot overflow, so neither can the check.
     shape, offset = as_shape(shape), operator.index(offset)
-    steps = tuple(map(operator.index, stride))
+    steps = as_integers(stride, "stride")
     if len(steps) != len(shape):
         raise ValueError(f"stride {steps} must have one item for each axis of shape {shape}")
     if not x.flags.c_contiguous:

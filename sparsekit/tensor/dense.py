@@ -132,6 +132,9 @@ class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
     def __format__(self, spec: str) -> str:
         return format(self.numpy(), spec) if spec else str(self)
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
+
     def __float__(self) -> float:
         return float(self.item())
 

@@ -24,7 +24,7 @@ P = ParamSpec("P")
 
 def in_place(op: Callable[P, Any]) -> Callable[P, Any]:
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return op(self, *args, **kwargs, out=self)  # type: ignore[arg-type]
+        return op(self, *args, **kwargs, out=self)
 
     signature = inspect.signature(op)
     parameters = [one for one in signature.parameters.values() if one.name != "out"]

@@ -107,6 +107,7 @@ TABLE: dict[Function, Function] = {
     np.sum: signatures.total(reductions.sum),
     np.nansum: signatures.total(signatures.nansum),
     np.mean: signatures.total(reductions.mean),
+    np.nanmean: signatures.total(signatures.nanmean),
     np.var: signatures.spread(reductions.var),
     np.std: signatures.spread(reductions.std),
     np.max: signatures.extreme(reductions.amax),
@@ -160,7 +161,7 @@ _WRITERS: dict[Function, str] = {
     np.putmask: "a",
 }
 # These read only a shape and a dtype, so they have no gradient to drop.
-_MAKERS = {np.empty_like, np.ones_like}
+_MAKERS: set[Function] = {np.empty_like, np.ones_like, np.zeros_like}
 
 
 def call_ufunc(_: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -192,7 +193,8 @@ def call_function(
     if function in _WRITERS:
         target = args[0] if args else options[_WRITERS[function]]
     elif function is np.nan_to_num:
-        target = None if _named(function, args, options).get("copy", True) else args[0]
+        named = _named(function, args, options)
+        target = None if named.get("copy", True) else named["x"]
     else:
         target = _named(function, args, options).get("out")
     targets = [] if target is None else [target]
@@ -268,11 +270,15 @@ def _by_numpy(
     if is_tracked and targets:
         raise ValueError(f"numpy's {name} cannot write while recording a gradient; use no_grad()")
     arrays = {key: _arrays(value, targets) for key, value in options.items()}
+    written = [_arrays(target, targets) for target in targets]
+    # ufunc.at does not check this itself, and would write into a sparse tensor's own arrays.
+    if any(isinstance(array, np.ndarray) and not array.flags.writeable for array in written):
+        raise ValueError(f"numpy's {name} cannot write to a read-only tensor; clone() it first")
     result = function(*_arrays(args, targets), **arrays)
     if is_tracked and _has_floats(result):
         raise TypeError(f"numpy's {name} would drop a gradient; detach() the tensor first")
-    for target in targets:
-        note_write(target._record if isinstance(target, Tensor) else target)
+    for array in written:
+        note_write(array)
     return _restored(result, _tensors_in(targets))
 
 

@@ -78,6 +78,14 @@ def nansum(x: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
     return reductions.sum(choice.where(logic.isnan(x), False, x), axis, dtype, keepdims)
 
 
+def nanmean(x: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
+    if x.dtype.kind not in "fc":
+        return reductions.mean(x, axis, dtype, keepdims)
+    totals = nansum(x, axis, np.promote_types(x.dtype, np.float64), keepdims)
+    means = totals / reductions.count_nonzero(~logic.isnan(x), axis, keepdims)
+    return means.astype(dtype or x.dtype)
+
+
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return reductions.count_nonzero(a, axis, keepdims)
 
@@ -179,7 +187,9 @@ def angle(z: Any, deg: bool = False) -> Any:
 
 
 def result_type(*operands: Any) -> Any:
-    return np.result_type(*(one.dtype if isinstance(one, Tensor) else one for one in operands))
+    return np.result_type(
+        *(one._record.dtype if isinstance(one, Tensor) else one for one in operands)
+    )
 
 
 def _rank(operand: Any) -> int:

@@ -71,6 +71,7 @@ def test_sharing_keeps_the_gradient(method):
 def test_one_cell_acts_as_a_number():
     assert (float(sk.to_tensor([2.5])), int(sk.to_tensor(2.5))) == (2.5, 2)
     assert f"{sk.to_tensor(2.5):.2f}" == "2.50"
+    assert (round(sk.to_tensor(2.567), 1), round(sk.to_tensor(2.567))) == (2.6, 3)
     assert "abc"[sk.to_tensor(1)] == "b"
     with pytest.raises(TypeError):
         operator.index(sk.to_tensor(1.0))

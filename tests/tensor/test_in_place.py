@@ -83,8 +83,14 @@ def test_sparse_tensors_rebind():
     x = before = sk.from_dense([1, 0])
     x += x
     assert (x.to_numpy().tolist(), before.to_numpy().tolist()) == ([2, 0], [1, 0])
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_no_write_reaches_a_sparse_tensors_arrays(write):
+    x = sk.from_dense([1.5, 0, 2.5])
     with pytest.raises(ValueError, match="read-only"):
-        x.values().add_(1)
+        write(x.values(), sk.to_tensor([3.0, 4.0]))
+    assert x.values().tolist() == [1.5, 2.5]
 
 
 @pytest.mark.parametrize("write", WRITES)
@@ -102,7 +108,13 @@ def test_a_write_with_a_gradient_needs_no_grad(write, tracked):
 
 @pytest.mark.parametrize("write", WRITES)
 @pytest.mark.parametrize(
-    "view", [sk.DenseTensor.alias, sk.from_dlpack, lambda x: x.as_strided([2], [-1], 1)]
+    "view",
+    [
+        sk.DenseTensor.alias,
+        sk.from_dlpack,
+        lambda x: sk.DenseTensor.from_buffer(x.numpy(), 2, float),
+        lambda x: x.as_strided([2], [-1], 1),
+    ],
 )
 def test_backward_notices_a_write(write, view):
     weights, x = sk.to_tensor([1.0, 1.0], stop_gradient=False), sk.to_tensor([1.5, 2.5])

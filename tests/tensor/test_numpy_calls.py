@@ -15,6 +15,7 @@ CALLS = [
     (np.sum, (X, 1, "float32", None, True), {}),
     (np.sum, (), {"a": X, "axis": (0, 1)}),
     (np.nansum, (X, 0), {}),
+    (np.nanmean, (X, 0), {}),
     (np.mean, (X, -1, "float32"), {}),
     (np.var, (X, 0), {"ddof": 1}),
     (np.var, (X, 0, None, None, 2, True), {}),
@@ -121,6 +122,14 @@ def test_stacking_matches_numpy_at_every_rank(pair):
     x, cells = pair
     for stack in (np.hstack, np.vstack):
         assert_matches(stack([x, x]), stack([cells, cells]))
+
+
+@pytest.mark.parametrize("function", [np.nansum, np.nanmean])
+@pytest.mark.parametrize("fill", [0, np.nan])
+@pytest.mark.parametrize("axis", [None, 1, (0, 1)])
+def test_nan_is_skipped_whether_stored_or_not(function, fill, axis):
+    cells = np.stack([CELLS, np.where(CELLS > 1, np.nan, CELLS)]).astype("float32")
+    assert_matches(function(sk.from_dense(cells, fill_value=fill), axis), function(cells, axis))
 
 
 def test_dtype_widens_before_the_op_and_never_truncates():
