@@ -88,9 +88,9 @@ def diags(
     """
     if not np.ndim(offsets):
         diagonals = [diagonals]
-    elif isinstance(diagonals, Tensor):
+    elif isinstance(diagonals, Tensor) and diagonals._record.ndim:
         diagonals = [select(diagonals, 0, at) for at in range(diagonals._record.shape[0])]
-    elif isinstance(diagonals, np.ndarray):
+    elif isinstance(diagonals, np.ndarray) and diagonals.ndim:
         diagonals = list(diagonals)
     return from_diagonals(diagonals, offsets, shape, dtype, layout)
 

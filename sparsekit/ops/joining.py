@@ -13,7 +13,7 @@ from sparsekit.autograd.primitive import primitive
 from sparsekit.ops.creation import differs, sparsified
 from sparsekit.ops.engine.elementwise import elementwise
 from sparsekit.ops.engine.reshape import reshaped
-from sparsekit.storage.arrays import Shape, as_shape, padded
+from sparsekit.storage.arrays import DType, Shape, as_shape, padded
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
@@ -153,12 +153,14 @@ def _as_sparse(operands: Sequence[Any]) -> list[Sparse]:
                 f"the tensors have different fill values, {fill} and {other}; give them one with "
                 "with_fill() if that is what you mean, or call to_dense()"
             )
-    return [
-        one.with_values(np.asarray(one.values, dtype), fill)
-        if isinstance(one, Sparse)
-        else sparsified(np.asarray(one, dtype), one.ndim, fill)
-        for one in operands
-    ]
+    return [_as_part(one, dtype, fill) for one in operands]
+
+
+def _as_part(x: Any, dtype: DType, fill: Any) -> Sparse:
+    if not isinstance(x, Sparse):
+        return sparsified(np.asarray(x, dtype), x.ndim, fill)
+    fits = x.dtype == dtype and x.fill == fill
+    return x if fits else x.with_values(np.asarray(x.values, dtype), fill)
 
 
 def _summed_shape(parts: Sequence[Sparse], axes: tuple[int, ...]) -> Shape:

@@ -78,6 +78,13 @@ def test_indices_outgrow_int32():
     assert kron(x, x).cols().tolist() == [(2**31 - 1) ** 2 - 1]
 
 
+def test_parts_with_wide_indices():
+    x = sk.from_dense([[0.0, 3.0]], "csr")
+    wide = sk.sparse_csr_tensor([0, 1], [2**40], [3.0], (1, 2**41))
+    assert concatenate([wide, wide]).cols().tolist() == [2**40] * 2
+    assert concatenate([x, wide], 1).cols().tolist() == [1, 2**40 + 2]
+
+
 def test_bad_input():
     x = sk.from_dense(np.eye(2, 3))
     with pytest.raises(ValueError, match="different fill values"):

@@ -96,7 +96,7 @@ def _checked(item: Any) -> Any:
         return item
     item = unwrapped(item)
     if isinstance(item, Sparse):
-        array = item if item.dtype == bool else item.to_array()
+        array = item.to_array() if item.dtype.kind in "iu" else item
     else:
         array = np.asarray(item)
         if not array.size and not isinstance(item, np.ndarray):
@@ -107,7 +107,7 @@ def _checked(item: Any) -> Any:
         return operator.index(item)
     raise IndexError(
         "an index consists of integers, slices, None, an ellipsis, and integer or boolean arrays, "
-        f"not {type(item).__name__} of dtype {array.dtype}"
+        f"not values of dtype {array.dtype}"
     )
 
 
