@@ -12,6 +12,7 @@ import numpy as np
 import sparsekit as sk
 
 DEPTH = 10_000  # the total that every cell is scaled to
+SPARE_COMPONENTS = 22  # the last ones of a randomised SVD are the least accurate
 
 
 def generate(genes=8000, cells=3000, types=12):
@@ -27,8 +28,8 @@ def run(counts, genes=2000, components=10):
     """The most variable genes, the singular values, and each cell's scores (up to sign)."""
     levels = sk.log1p(counts * (DEPTH / counts.sum(axis=0)))
     chosen = np.sort(levels.var(axis=1).argsort(descending=True)[:genes])
-    # The last components of a randomised SVD are the least accurate, so ask for spare ones.
-    u, s, _ = sk.pca_lowrank(levels[chosen].T, q=components + 6, niter=6)
+    cells = levels[chosen].astype(np.float32).T
+    u, s, _ = sk.pca_lowrank(cells, q=min(components + SPARE_COMPONENTS, *cells.shape), niter=5)
     return chosen, s[:components], u[:, :components] * s[:components]
 
 
@@ -42,7 +43,7 @@ def run_with_scipy(counts, genes=2000, components=10):
     _, variances = mean_variance_axis(levels, axis=1)
     chosen = np.sort(np.argsort(-variances, kind="stable")[:genes])
     pca = PCA(components, svd_solver="arpack", random_state=0)
-    scores = pca.fit_transform(levels[chosen].T)
+    scores = pca.fit_transform(levels[chosen].astype(np.float32).T)
     return chosen, pca.singular_values_, scores
 
 
