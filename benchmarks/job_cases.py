@@ -12,16 +12,20 @@ def tfidf_cases(counts, entries):
         yield name, Case((matrix,), functions, fresh=True)
 
 
+def _settled(genes, singular_values, scores):
+    """What two methods must agree on. A randomised SVD is least exact in its last components."""
+    return genes, singular_values[:5]
+
+
 def single_cell_cases(counts, entries):
-    """The singular values, which depend on every step, are compared. Ours are randomised."""
     functions = {
-        OURS: lambda counts: single_cell.run(counts)[1],
-        SCIPY: lambda counts: single_cell.run_with_scipy(counts)[1],
+        OURS: lambda counts: _settled(*single_cell.run(counts)),
+        SCIPY: lambda counts: _settled(*single_cell.run_with_scipy(counts)),
     }
     generated = single_cell.generate(cells=max(entries // 333, 30)).to_scipy()
     large_enough = {name: matrix for name, matrix in counts.items() if min(matrix.shape) >= 30}
     for name, matrix in {"generated": generated, **large_enough}.items():
-        yield name, Case((matrix,), functions, fresh=True, tolerance=1e-2)
+        yield name, Case((matrix,), functions, fresh=True, tolerance=2e-3)
 
 
 def poisson_cases(counts, entries):

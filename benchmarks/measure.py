@@ -82,6 +82,8 @@ def _agrees(result, expected, tolerance):
         error, scale = (result.tocsr() - expected.tocsr()).data, expected.data
     else:
         error, scale = _dense(result) - _dense(expected), _dense(expected)
+    if expected.dtype.kind in "iu":
+        return not error.any()
     tolerance = tolerance or (1e-4 if expected.dtype == np.float32 else 1e-11)
     return np.abs(error).max(initial=0) <= tolerance * np.abs(scale).max(initial=0)
 
