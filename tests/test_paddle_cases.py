@@ -20,7 +20,6 @@ METHODS = (
 )
 OPS = FUNCTIONS.split() + [f"Tensor.{name}" for name in METHODS.split()]
 NOT_OFFERED = ("nn.",)
-WITHOUT_GRADIENT = {"sum", "reshape", "slice"}
 
 # The cases that rest on a convention which docs/paddle.md lists as different, with our convention.
 OVERRIDDEN = {
@@ -112,7 +111,7 @@ def test_results(cases, op):
         assert_as_recorded(result, case["result"], case["id"])
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op not in WITHOUT_GRADIENT])
+@pytest.mark.parametrize("op", OPS)
 def test_gradients(cases, op):
     for case in replayed(cases, op):
         if "grads" in case:

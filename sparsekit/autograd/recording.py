@@ -5,12 +5,15 @@ what the tape must keep for it:
 
 - any of the op's own parameters, and ``result``;
 - such a name with ``_form`` appended, for just the shape and dtype, or the pattern if it is sparse;
-- ``index``, which says which item of a sequence of operands the gradient is for;
+- ``position``, which says which item of a sequence of operands the gradient is for;
 - ``output``, which says which item of a tuple of results the gradient is of.
 
 A gradient may be left in a broadcast shape and in the result's dtype and place.
+
+An op that merely stands for a few others needs no rule, only a `composite` that spells it out.
 """
 
+import copy
 import functools
 import inspect
 import weakref
@@ -24,6 +27,7 @@ from sparsekit.storage.arrays import Array, DType, Shape, padded
 from sparsekit.storage.listing import Listing
 from sparsekit.storage.places import converted, moved, place_of
 from sparsekit.storage.records import Record, Triplets
+from sparsekit.storage.scipy_exchange import is_scipy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,6 +40,7 @@ class Rule(NamedTuple):
 
 # For each op, the rule of each operand; None for one that the result does not depend on smoothly.
 RULES: dict[Callable[..., Any], dict[str, Rule | None]] = {}
+COMPOSITES: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def gradient(
@@ -64,6 +69,29 @@ def unchanged(op: Callable[..., Any], operand: str) -> None:
 
 def non_differentiable(op: Callable[..., Any], *operands: str) -> None:
     RULES.setdefault(op, {}).update(dict.fromkeys(operands))
+
+
+def refused(op: Callable[..., Any], operand: str) -> None:
+    """Declare that the result depends smoothly on an operand, but that there is no rule for it."""
+
+    def refuse(**call: Any) -> None:
+        raise _no_rule(operand)
+
+    gradient(op, operand, check=refuse)(lambda grad: grad)
+
+
+def _no_rule(operand: str) -> ValueError:
+    return ValueError(f"there is no gradient for {operand}; detach() it, or use no_grad()")
+
+
+def composite(op: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Register a function of the op's operands that stores the same cells, through other ops."""
+
+    def register(spelled_out: Function) -> Function:
+        COMPOSITES[op] = spelled_out
+        return spelled_out
+
+    return register
 
 
 class _Watch:
@@ -96,43 +124,67 @@ def record_call(
     result: Any,
 ) -> Node | None:
     """The node for ``result``, from the arguments as the caller gave and the op received them."""
+    if op in COMPOSITES:
+        return _node_of(COMPOSITES[op](**{name: given[name] for name in operands}), result)
     edges, kept = [], {"result": result, "result_form": _form(result)}
+    rules = RULES.get(op, {})
     for name in operands:
         is_sequence = isinstance(received[name], list)
         pairs = zip(given[name], received[name], strict=True) if is_sequence else None
-        for index, (source, record) in enumerate(pairs or [(given[name], received[name])]):
+        for position, (source, record) in enumerate(pairs or [(given[name], received[name])]):
             if not isinstance(source, Tensor) or source._node is None:
                 continue
-            if name not in RULES.get(op, {}):
-                raise ValueError(f"there is no gradient for {name}; detach() it, or use no_grad()")
-            rule = RULES[op][name]
+            if name not in rules:
+                raise _no_rule(name)
+            rule = rules[name]
             if rule is None:
                 continue
-            kept["index"] = index
+            if rule.check:
+                place = {"position": position} if is_sequence else {}
+                rule.check(**received, result=result, **place)
+            kept["position"] = position
             for need in rule.needs:
                 if need in received and need not in kept:
                     kept[need] = _safe_to_keep(given[need], received[need])
                 elif need not in kept:
                     kept[need] = _form(received[need.removesuffix("_form")])
             needed = {need: kept[need] for need in rule.needs}
-            if rule.check:
-                rule.check(**received, result=result)
             edges.append((source._node, _edge(op.__name__, rule, needed, source._record, record)))
     return Node(edges) if edges else None
 
 
+def _node_of(twin: Tensor, result: Any) -> Node | None:
+    """A node that hands its gradient to ``twin``, whose values differ at most in their shape."""
+    if twin._node is None:
+        return None
+    values = stored(twin._record)
+    shape, dtype = values.shape, values.dtype
+    return Node([(twin._node, lambda grad: converted(grad, dtype).reshape(shape))])
+
+
 def _safe_to_keep(given: Any, received: Any) -> Any:
-    """A copy of an array that the caller could change without our knowing."""
-    if isinstance(given, list | tuple) and isinstance(received, list):
-        return [_safe_to_keep(*pair) for pair in zip(given, received, strict=True)]
-    is_foreign = _is_array(received) and not isinstance(given, Tensor)
-    return received.copy() if is_foreign else received
+    """``received``, with a copy of whatever the caller could change without our knowing."""
+    if isinstance(given, Tensor) and received is not given:
+        return received  # an operand, whose memory is watched
+    if isinstance(received, list | tuple):
+        items = [_safe_to_keep(*pair) for pair in zip(given, received, strict=True)]
+        return items if isinstance(received, list) else tuple(items)
+    if isinstance(received, Tensor):  # an index, say
+        return copy.copy(received)
+    if isinstance(received, Record):  # that of a SciPy matrix, whose values it may share
+        return received.with_values(received.values.copy(), received.fill)
+    return received.copy() if _is_array(received) or is_scipy(received) else received
 
 
 def _form(value: Any) -> Any:
     if isinstance(value, list):
         return [_form(item) for item in value]
-    return np.broadcast_to(value.dtype.type(0), value.shape) if _is_array(value) else value
+    return _zeros(value.shape, value.dtype) if _is_array(value) else value
+
+
+@functools.lru_cache(256)
+def _zeros(shape: Shape, dtype: DType) -> Array:
+    return np.broadcast_to(dtype.type(0), shape)
 
 
 def _is_array(value: Any) -> bool:

@@ -30,6 +30,11 @@ def conj(value: Any) -> Any:
     return value.conjugate()
 
 
+def flat(grad: Array) -> Array:
+    """The local rule of a step."""
+    return np.where(False, grad, 0)
+
+
 def as_record(grad: Array, result: Any) -> Any:
     """A gradient as an operand for further ops: on the result's pattern, if that is sparse."""
     if isinstance(result, Sparse):
@@ -86,7 +91,11 @@ def _check_fill(
         return
     fills = [call[key].fill if isinstance(call[key], Sparse) else call[key] for key in reads]
     if evaluate(local, result.dtype.type(1), *fills).any():
-        raise ValueError(
-            f"the result's fill_value would depend on {name}, which needs a gradient; "
-            "call to_dense() on the sparse operand first"
-        )
+        raise fill_depends_on(name)
+
+
+def fill_depends_on(name: str) -> ValueError:
+    return ValueError(
+        f"the result's fill_value would depend on {name}, which needs a gradient; "
+        "call to_dense() on the sparse operand first"
+    )

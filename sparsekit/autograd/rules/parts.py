@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from sparsekit.autograd.rules.cellwise import cellwise, conj
+from sparsekit.autograd.rules.cellwise import cellwise, conj, flat
 from sparsekit.ops import parts as ops
 from sparsekit.storage.arrays import Array
 
 
-def _flat(grad: Array) -> Array:
-    return np.where(False, grad, 0)
-
-
 def _angle(grad: Array, x: Array) -> Array:
-    return np.where(x == 0, 0, grad * 1j / conj(x)) if x.dtype.kind == "c" else _flat(grad)
+    return np.where(x == 0, 0, grad * 1j / conj(x)) if x.dtype.kind == "c" else flat(grad)
 
 
 def _sign(grad: Array, x: Array) -> Array:
@@ -25,7 +21,7 @@ cellwise(ops.abs, x=lambda grad, x: grad * np.sign(x))
 cellwise(ops.sign, x=_sign)
 cellwise(ops.conj, x=lambda grad: conj(grad))
 cellwise(ops.real, x=lambda grad: grad)
-cellwise(ops.imag, x=lambda grad, x: grad * 1j if x.dtype.kind == "c" else _flat(grad))
+cellwise(ops.imag, x=lambda grad, x: grad * 1j if x.dtype.kind == "c" else flat(grad))
 cellwise(ops.angle, x=_angle)
 for _step in (ops.floor, ops.ceil, ops.trunc, ops.round):
-    cellwise(_step, x=_flat)
+    cellwise(_step, x=flat)

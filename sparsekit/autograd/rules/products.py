@@ -50,14 +50,14 @@ def _shaped_like(grad: Array, factor: Any) -> Array:
 
 @gradient(ops.matmul, "x")
 @gradient(ops.masked_matmul, "x")
-def _left(grad: Array, x_form: Any, y: Any, result_form: Any) -> Array:
+def left(grad: Array, x_form: Any, y: Any, result_form: Any) -> Array:
     incoming, x, y = _as_matrices(as_record(grad, result_form), x_form, y)
     return _shaped_like(_product_for(x, incoming, _adjoint(y)), x_form)
 
 
 @gradient(ops.matmul, "y")
 @gradient(ops.masked_matmul, "y")
-def _right(grad: Array, x: Any, y_form: Any, result_form: Any) -> Array:
+def right(grad: Array, x: Any, y_form: Any, result_form: Any) -> Array:
     incoming, x, y = _as_matrices(as_record(grad, result_form), x, y_form)
     return _shaped_like(_product_for(y, _adjoint(x), incoming), y_form)
 
@@ -67,16 +67,16 @@ non_differentiable(ops.masked_matmul, "mask")
 
 @gradient(ops.mv, "x")
 def _matrix(grad: Array, x_form: Any, vec: Any, result_form: Any) -> Array:
-    return _left(grad, x_form, vec, result_form)
+    return left(grad, x_form, vec, result_form)
 
 
 @gradient(ops.mv, "vec")
 def _vector(grad: Array, x: Any, vec_form: Any, result_form: Any) -> Array:
-    return _right(grad, x, vec_form, result_form)
+    return right(grad, x, vec_form, result_form)
 
 
 @gradient(ops.addmm, "input")
-def _addend(grad: Array, input_form: Any, beta: Any, result_form: Any) -> Array:
+def addend(grad: Array, input_form: Any, beta: Any, result_form: Any) -> Array:
     return onto(input_form, grad * conj(beta), result_form)
 
 
@@ -92,12 +92,12 @@ def _of_product(grad: Array, x: Any, y: Any, alpha: Any, result: Any) -> tuple[A
 
 
 @gradient(ops.addmm, "x")
-def _scaled_left(grad: Array, x_form: Any, y: Any, alpha: Any, result_form: Any) -> Array:
+def scaled_left(grad: Array, x_form: Any, y: Any, alpha: Any, result_form: Any) -> Array:
     grad, form = _of_product(grad, x_form, y, alpha, result_form)
-    return _left(grad, x_form, y, form)
+    return left(grad, x_form, y, form)
 
 
 @gradient(ops.addmm, "y")
-def _scaled_right(grad: Array, x: Any, y_form: Any, alpha: Any, result_form: Any) -> Array:
+def scaled_right(grad: Array, x: Any, y_form: Any, alpha: Any, result_form: Any) -> Array:
     grad, form = _of_product(grad, x, y_form, alpha, result_form)
-    return _right(grad, x, y_form, form)
+    return right(grad, x, y_form, form)

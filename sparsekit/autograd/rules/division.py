@@ -1,0 +1,9 @@
+"""Gradients of ``//``, which is a step, and of ``%``."""
+
+import numpy as np
+
+from sparsekit.autograd.rules.cellwise import cellwise, flat
+from sparsekit.ops import division as ops
+
+cellwise(ops.floor_divide, x=flat, y=flat)
+cellwise(ops.remainder, x=lambda grad: grad, y=lambda grad, x, y: -grad * np.floor_divide(x, y))
