@@ -86,7 +86,8 @@ def test_the_suffix_chooses_the_compression(tmp_path, suffix):
     sk.save(str(path), [[1.5]])
     assert list(tmp_path.iterdir()) == [path]
     assert sk.load(str(path)).tolist() == [[1.5]]
-    assert scipy.io.mmread(path.rename(tmp_path / f"a{suffix.lower()}")).tolist() == [[1.5]]
+    renamed = path.rename(tmp_path / f"a{suffix.lower()}")
+    assert scipy.io.mmread(renamed, spmatrix=False).tolist() == [[1.5]]
 
 
 def test_entries_stay_as_listed(load_text):
@@ -193,6 +194,6 @@ def test_files_of_other_programs(shared_data):
             with pytest.raises(ValueError, match=f"{path.name}: .*{UNREADABLE.get(path.name, '')}"):
                 sk.load(path)
         else:
-            expected = scipy.io.mmread(path)
+            expected = scipy.io.mmread(path, spmatrix=False)
             expected = expected.toarray() if scipy.sparse.issparse(expected) else expected
             assert_array_equal(sk.load(path).to_numpy(), expected, path.name, strict=True)
