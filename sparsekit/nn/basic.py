@@ -1,0 +1,174 @@
+"""Activations, dropout, the linear layer and the container that chains layers."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsekit.nn.layer import Layer, parameter
+from sparsekit.ops import seeding
+from sparsekit.ops.activations import leaky_relu, relu, relu6, softmax
+from sparsekit.ops.arithmetic import add
+from sparsekit.ops.dropout import checked_rate, dropout
+from sparsekit.ops.products import matmul
+from sparsekit.storage.arrays import as_shape
+
+
+class ReLU(Layer):
+    """`functional.relu` as a layer.
+
+    Examples
+    --------
+    >>> sk.nn.ReLU()(np.array([-1.0, 2.0]))
+    array([0., 2.])
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+
+    def forward(self, x: Any) -> Any:
+        return relu(x)
+
+
+class ReLU6(Layer):
+    """`functional.relu6` as a layer.
+
+    Examples
+    --------
+    >>> sk.nn.ReLU6()(np.array([-1.0, 7.0]))
+    array([0., 6.])
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+
+    def forward(self, x: Any) -> Any:
+        return relu6(x)
+
+
+class LeakyReLU(Layer):
+    """`functional.leaky_relu` as a layer.
+
+    Examples
+    --------
+    >>> sk.nn.LeakyReLU(0.5)(np.array([-1.0, 2.0]))
+    array([-0.5,  2. ])
+    """
+
+    def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
+        self.negative_slope, self.name = negative_slope, name
+
+    def forward(self, x: Any) -> Any:
+        return leaky_relu(x, self.negative_slope)
+
+
+class Softmax(Layer):
+    """`functional.softmax` as a layer.
+
+    Examples
+    --------
+    >>> sk.nn.Softmax()(np.array([3.0, 3.0]))
+    array([0.5, 0.5])
+    """
+
+    def __init__(self, axis: int = -1, name: str | None = None) -> None:
+        self.axis, self.name = axis, name
+
+    def forward(self, x: Any) -> Any:
+        return softmax(x, self.axis)
+
+
+class Dropout(Layer):
+    """`functional.dropout` as a layer, which drops only in training mode.
+
+    Examples
+    --------
+    >>> sk.nn.Dropout(0.9).eval()(np.ones(3))
+    array([1., 1., 1.])
+    """
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        axis: Any = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        self.p, self.axis, self.mode, self.name = checked_rate("Dropout", p, mode), axis, mode, name
+
+    def forward(self, x: Any) -> Any:
+        return dropout(x, self.p, self.axis, self.training, self.mode)
+
+
+class Linear(Layer):
+    """``x @ weight + bias``. The input may be sparse; the result is dense.
+
+    ``weight``, of shape (in_features, out_features), starts uniform as in Glorot and Bengio (2010).
+    ``bias`` starts at zero, and is left out with ``bias_attr=False``. Both are float32.
+
+    Examples
+    --------
+    >>> sk.nn.Linear(3, 2)(sk.eye(4, 3)).shape
+    (4, 2)
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: None = None,
+        bias_attr: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        if weight_attr is not None or not isinstance(bias_attr, bool | None):
+            raise ValueError(
+                "Linear: weight_attr must be None, and bias_attr None or a bool; "
+                "choose initial values with set_state_dict()"
+            )
+        self.in_features, self.out_features = shape = as_shape((in_features, out_features))
+        self.weight_attr, self.bias_attr, self.name = weight_attr, bias_attr, name
+        limit = math.sqrt(6 / (sum(shape) or 1))
+        self.weight = parameter(seeding.generator().uniform(-limit, limit, shape))
+        self.bias = None if bias_attr is False else parameter(np.zeros(out_features))
+
+    def forward(self, x: Any) -> Any:
+        product = matmul(x, self.weight)
+        return product if self.bias is None else add(product, self.bias)
+
+
+class Sequential(Layer):
+    """Layers that run one after another. They are named "0", "1", ..., or by (name, layer) pairs.
+
+    Examples
+    --------
+    >>> list(sk.nn.Sequential(sk.nn.Linear(3, 2), sk.nn.ReLU()).state_dict())
+    ['0.weight', '0.bias']
+    """
+
+    def __init__(self, *layers: Layer | tuple[str, Layer]) -> None:
+        for at, item in enumerate(layers):
+            is_pair = isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)
+            name, layer = item if is_pair else (str(at), item)  # type: ignore[misc]
+            if not isinstance(layer, Layer):
+                raise TypeError(
+                    f"Sequential: item {at} must be a Layer or a (name, Layer) pair, "
+                    f"not {type(layer).__name__}"
+                )
+            if hasattr(self, name) or "." in name:
+                raise ValueError(f"Sequential: the name {name!r} is taken or has a dot; change it")
+            setattr(self, name, layer)
+
+    def __iter__(self) -> Iterator[Layer]:
+        return (layer for _, layer in self.named_children())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __getitem__(self, index: int | str) -> Layer:
+        return dict(self.named_children())[index] if isinstance(index, str) else [*self][index]
+
+    def forward(self, x: Any) -> Any:
+        for layer in self:
+            x = layer(x)
+        return x

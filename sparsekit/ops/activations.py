@@ -1,0 +1,95 @@
+"""Activation functions of real tensors, dense or sparse."""
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from sparsekit.autograd.operands import Operand
+from sparsekit.autograd.primitive import portable_primitive, primitive
+from sparsekit.autograd.tape import stored
+from sparsekit.ops.engine.elementwise import elementwise
+from sparsekit.ops.engine.lines import along
+from sparsekit.storage.arrays import Array
+from sparsekit.storage.places import converted
+from sparsekit.storage.records import Sparse
+from sparsekit_kernels.softmax import softmax_runs
+
+
+def require_real(x: Any, label: str = "x") -> None:
+    if x.dtype.kind == "c":
+        raise TypeError(f"{label} must be real, but is {x.dtype}; take real() or abs() of it")
+
+
+def as_floats(array: Array, label: str = "x") -> Array:
+    """A real array as a contiguous one of floats: its own, or else float64."""
+    require_real(array, label)
+    return converted(array, np.result_type(array.dtype, 1.0))
+
+
+def as_number(value: Any, label: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{label} must be a real number, not {value!r}")
+    return float(value)
+
+
+@portable_primitive
+def relu(x: Operand, name: str | None = None) -> Any:
+    """``max(x, 0)``. Its slope at 0 is 0.
+
+    Examples
+    --------
+    >>> sk.nn.functional.relu(sk.from_dense([-2.0, 0.0, 3.0])).to_numpy()
+    array([0., 0., 3.])
+    """
+    require_real(x)
+    return elementwise(np.maximum, x, x.dtype.type(0))
+
+
+@portable_primitive
+def relu6(x: Operand, name: str | None = None) -> Any:
+    """``min(max(x, 0), 6)``. Its slope at 0 and at 6 is 0.
+
+    Examples
+    --------
+    >>> sk.nn.functional.relu6(sk.from_dense([-2.0, 3.0, 8.0])).to_numpy()
+    array([0., 3., 6.])
+    """
+    require_real(x)
+    return elementwise(np.clip, x, x.dtype.type(0), x.dtype.type(6))
+
+
+@portable_primitive
+def leaky_relu(x: Operand, negative_slope: float = 0.01, name: str | None = None) -> Any:
+    """``x`` where it is positive, and ``negative_slope * x`` elsewhere.
+
+    Examples
+    --------
+    >>> sk.nn.functional.leaky_relu(sk.from_dense([-2.0, 0.0, 3.0]), 0.25).to_numpy()
+    array([-0.5,  0. ,  3. ])
+    """
+    require_real(x)
+    slope = as_number(negative_slope, "negative_slope")
+    return elementwise(lambda cells: np.where(cells >= 0, cells, cells * slope), x)
+
+
+@primitive
+def softmax(x: Operand, axis: int = -1, name: str | None = None) -> Any:
+    """``exp(x) / sum(exp(x))`` along an axis, without overflow.
+
+    Of a sparse tensor only the stored cells take part, so the result has its pattern and an empty
+    row stays empty.
+
+    Examples
+    --------
+    >>> sk.nn.functional.softmax(sk.from_dense([[900.0, 0.0, 900.0], [0.0, 0.0, 0.0]])).to_numpy()
+    array([[0.5, 0. , 0.5],
+           [0. , 0. , 0. ]])
+    """
+    axis = normalize_axis_index(operator.index(axis), x.ndim, "softmax")
+    if isinstance(x, Sparse):
+        x.require_zero_fill()
+    values = along(softmax_runs, x, axis, as_floats(stored(x)))
+    return x.with_values(values, values.dtype.type(0)) if isinstance(x, Sparse) else values
