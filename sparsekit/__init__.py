@@ -1,7 +1,8 @@
 """Fast COO and CSR tensors on Numba kernels, with NumPy's answers."""
 
-from sparsekit import nn
+from sparsekit import nn, optim
 from sparsekit.autograd.tape import no_grad
+from sparsekit.interop.pytorch import from_torch, to_torch, torch_function
 from sparsekit.io.files import load, save
 from sparsekit.ops.aliases import (
     absolute,
@@ -169,6 +170,7 @@ __all__ = [
     "from_dense",
     "from_dlpack",
     "from_scipy",
+    "from_torch",
     "get_num_threads",
     "greater",
     "greater_equal",
@@ -209,6 +211,7 @@ __all__ = [
     "nonzero",
     "norm",
     "not_equal",
+    "optim",
     "pca_lowrank",
     "pow",
     "power",
@@ -240,6 +243,8 @@ __all__ = [
     "tanh",
     "tensordot",
     "to_tensor",
+    "to_torch",
+    "torch_function",
     "transpose",
     "tril",
     "triu",

@@ -110,11 +110,17 @@ class Adam(_Optimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay)
-        self.beta1, self.beta2 = self._in_range("beta1", beta1, 1), self._in_range("beta2", beta2, 1)
+        self.beta1, self.beta2 = (
+            self._in_range("beta1", beta1, 1),
+            self._in_range("beta2", beta2, 1),
+        )
         self.epsilon = self._in_range("epsilon", epsilon)
         self._steps = [0] * len(self.parameters)
         self._moments = [
-            (np.zeros(one.shape, computed_in(one.dtype)), np.zeros(one.shape, computed_in(one.dtype)))
+            (
+                np.zeros(one.shape, computed_in(one.dtype)),
+                np.zeros(one.shape, computed_in(one.dtype)),
+            )
             for one in self.parameters
         ]
 

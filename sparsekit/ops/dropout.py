@@ -103,4 +103,6 @@ def drop_cells(
 
 
 def dropped_from(array: Array, key: int, p: float, *numbers: float) -> Array:
-    return converted(drop(converted(array, computed_in(array.dtype)), key, p, *numbers), array.dtype)
+    return converted(
+        drop(converted(array, computed_in(array.dtype)), key, p, *numbers), array.dtype
+    )

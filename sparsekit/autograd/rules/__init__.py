@@ -4,6 +4,7 @@ A complex gradient is ``dL/d(re) + 1j * dL/d(im)``: the incoming one times the c
 """
 
 from sparsekit.autograd.rules import (
+    activations,
     arithmetic,
     axes,
     choice,
@@ -12,10 +13,13 @@ from sparsekit.autograd.rules import (
     creation,
     dense,
     division,
+    dropout,
     generators,
+    grids,
     indexing,
     joining,
     logic,
+    losses,
     lowrank,
     norms,
     parts,
@@ -29,6 +33,7 @@ from sparsekit.autograd.rules import (
 )
 
 __all__ = [
+    "activations",
     "arithmetic",
     "axes",
     "choice",
@@ -37,10 +42,13 @@ __all__ = [
     "creation",
     "dense",
     "division",
+    "dropout",
     "generators",
+    "grids",
     "indexing",
     "joining",
     "logic",
+    "losses",
     "lowrank",
     "norms",
     "parts",

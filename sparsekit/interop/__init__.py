@@ -1,0 +1,1 @@
+"""Exchange with libraries that sparsekit does not depend on."""

@@ -1,0 +1,184 @@
+"""Exchange with PyTorch, which is imported on first use."""
+
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsekit.autograd.operands import to_record
+from sparsekit.autograd.tape import Tensor, wrap
+from sparsekit.ops.creation import sparse_coo_tensor, sparse_csr_tensor, to_tensor
+from sparsekit.storage.arrays import Array
+from sparsekit.storage.places import CPU, place_of
+from sparsekit.storage.records import Record
+
+
+def _torch() -> Any:
+    try:
+        return importlib.import_module("torch")
+    except ImportError as error:
+        raise ImportError("exchange with PyTorch needs torch: pip install torch") from error
+
+
+def from_torch(t: Any) -> Any:
+    """Copy a PyTorch tensor on the CPU, without its gradient; `torch_function` carries that.
+
+    Dense stays dense. CSR of 2 or 3 axes stays CSR, and any other sparse tensor becomes COO.
+
+    Examples
+    --------
+    >>> import torch
+    >>> sk.from_torch(torch.eye(2).to_sparse_csr()).layout
+    'csr'
+    """
+    torch = _torch()
+    if not isinstance(t, torch.Tensor):
+        raise TypeError(f"from_torch: expected a torch.Tensor, not {type(t).__name__}")
+    if t.device.type != CPU:
+        raise TypeError(f"from_torch: the tensor is on {t.device}; move it with cpu() first")
+    t = t.detach()
+    if t.layout == torch.strided:
+        return to_tensor(_array(t))
+    if t.layout == torch.sparse_csr and t.ndim <= 3 and not t.dense_dim():
+        parts = t.crow_indices(), t.col_indices(), t.values()
+        crows, cols, values = (_array(part).reshape(-1) for part in parts)
+        return sparse_csr_tensor(crows, cols, values, tuple(t.shape))
+    t = t if t.layout == torch.sparse_coo else t.to_sparse()
+    return sparse_coo_tensor(_array(t._indices()), _array(t._values()), tuple(t.shape))
+
+
+def _array(t: Any) -> Array:
+    try:
+        return t.numpy(force=True)
+    except TypeError:
+        raise TypeError(f"from_torch: {t.dtype} is not supported; cast it with float()") from None
+
+
+def to_torch(x: Any) -> Any:
+    """Copy a tensor to PyTorch in the same layout, without its gradient.
+
+    PyTorch has no fill value, and its batched CSR needs equally many entries in each matrix.
+
+    Examples
+    --------
+    >>> sk.to_torch(sk.from_dense([[0.0, 2.0]])).layout
+    torch.sparse_coo
+    """
+    torch, record = _torch(), to_record(x)
+    if place_of(record) != CPU:
+        raise TypeError("to_torch: the tensor is on the gpu; move it with cpu() first")
+
+    def copied(array: Any, dtype: Any) -> Any:
+        return torch.from_numpy(np.array(array, dtype, order="C"))
+
+    if not isinstance(record, Record):
+        return copied(record, record.dtype.newbyteorder("="))
+    if record.fill:
+        raise ValueError(
+            f"to_torch: unstored cells must be zero, but fill_value is {record.fill}; "
+            "call with_fill(0) if that is what you mean, or to_dense()"
+        )
+    sparse, shape = wrap(record.coalesced), record.shape
+    values = copied(sparse.values(), record.dtype)
+    if record.layout == "coo":
+        indices = copied(sparse.indices(), np.int64)
+        return torch.sparse_coo_tensor(
+            indices, values, shape, is_coalesced=True, check_invariants=False
+        )
+    crows = sparse.crows().numpy().reshape(*shape[:-2], shape[-2] + 1)
+    count = int(crows[..., -1].max(initial=0))
+    if (crows[..., -1] != count).any():
+        raise ValueError(
+            "to_torch: PyTorch's batched CSR needs equally many entries in each matrix, but these "
+            f"have from {crows[..., -1].min()} to {count}; call to_sparse_coo() first"
+        )
+    dtype = np.promote_types(crows.dtype, np.int32)
+    return torch.sparse_csr_tensor(
+        copied(crows, dtype),
+        copied(sparse.cols(), dtype).reshape(*shape[:-2], count),
+        values.reshape(*shape[:-2], count),
+        shape,
+        check_invariants=False,
+    )
+
+
+def torch_function(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function of sparsekit tensors into a differentiable one of PyTorch tensors.
+
+    PyTorch tensors among the arguments, also inside lists and tuples, are copied in. The result, a
+    tensor or a tuple of them, is copied out. Gradients are first order.
+
+    Examples
+    --------
+    >>> import torch
+    >>> graph = sk.from_dense([[0.0, 2.0], [3.0, 0.0]])
+    >>> x = torch.ones(2, requires_grad=True)
+    >>> sk.torch_function(sk.matmul)(graph, x).sum().backward()
+    >>> x.grad
+    tensor([3., 2.])
+    """
+    if not callable(fn):
+        raise TypeError(f"torch_function: expected a function, not {type(fn).__name__}")
+    bridge = _bridge()
+
+    @functools.wraps(fn, updated=())
+    def bridged(*args: Any, **kwargs: Any) -> Any:
+        given = [args, list(kwargs.values())]
+
+        def call(leaves: list[Any]) -> Any:
+            positional, named = _replaced(given, iter(leaves))
+            return fn(*positional, **dict(zip(kwargs, named, strict=True)))
+
+        return bridge.apply(call, *_tensors_in(given))
+
+    return bridged
+
+
+def _tensors_in(value: Any) -> list[Any]:
+    if type(value) in (list, tuple):
+        return [tensor for item in value for tensor in _tensors_in(item)]
+    return [value] if isinstance(value, _torch().Tensor) else []
+
+
+def _replaced(value: Any, leaves: Iterator[Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_replaced(item, leaves) for item in value)
+    return next(leaves) if isinstance(value, _torch().Tensor) else value
+
+
+@functools.cache
+def _bridge() -> Any:
+    torch = _torch()
+
+    class Sparsekit(torch.autograd.Function):  # type: ignore[misc, name-defined]
+        @staticmethod
+        def forward(ctx: Any, call: Callable[..., Any], *inputs: Any) -> Any:
+            ctx.set_materialize_grads(False)
+            ctx.leaves = [from_torch(one) for one in inputs]
+            for leaf, is_needed in zip(ctx.leaves, ctx.needs_input_grad[1:], strict=True):
+                leaf.stop_gradient = not is_needed
+            result = call(ctx.leaves)
+            ctx.results = result if isinstance(result, tuple) else (result,)
+            outputs = tuple(map(to_torch, ctx.results))
+            pairs = zip(outputs, ctx.results, strict=True)
+            ctx.mark_non_differentiable(*(out for out, own in pairs if not _has_gradient(own)))
+            return outputs if isinstance(result, tuple) else outputs[0]
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+        def backward(ctx: Any, *grads: Any) -> Any:
+            for leaf in ctx.leaves:
+                leaf.clear_grad()
+            for result, grad in zip(ctx.results, grads, strict=True):
+                if grad is not None and _has_gradient(result):
+                    result.backward(from_torch(grad))
+            collected = [leaf.grad for leaf in ctx.leaves]
+            return None, *(None if grad is None else to_torch(grad) for grad in collected)
+
+    return Sparsekit
+
+
+def _has_gradient(result: Any) -> bool:
+    return isinstance(result, Tensor) and not result.stop_gradient
