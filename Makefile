@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest -n $(WORKERS)
 GPU_TESTS := tests/kernels/cuda tests/gpu
 
 .PHONY: demo test lint bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
-	test-wheel clean
+	test-torch test-wheel clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/has-%
 
@@ -48,6 +48,10 @@ test-cuda-simulator: $(VENV)/has-test $(VENV)/has-cuda
 test-gpu: $(VENV)/has-test $(VENV)/has-cuda
 	$(BIN)/python -c "import sparsekit as sk; sk.to_tensor([1.0]).cuda()"
 	$(PYTEST) $(GPU_TESTS) $(ARGS)
+
+test-torch: $(VENV)/has-test
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(PYTEST) tests/interop sparsekit/interop docs/pytorch.md
 
 # Builds the wheel from the source archive, and uses it with nothing but its own dependencies.
 test-wheel: $(VENV)/has-test

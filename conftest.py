@@ -36,7 +36,9 @@ THRESHOLDS = {
 
 
 @pytest.fixture(autouse=True)
-def _doctest_names(doctest_namespace):
+def _doctest_names(doctest_namespace, request):
+    if isinstance(request.node, pytest.DoctestItem) and "torch" in request.node.name:
+        pytest.importorskip("torch")
     doctest_namespace.update(np=np, sk=sk)
 
 
