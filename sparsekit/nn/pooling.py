@@ -1,0 +1,37 @@
+"""The pooling layer for sites."""
+
+from typing import Any
+
+from sparsekit.nn.layer import Layer
+from sparsekit.ops.engine.sites import check_format
+from sparsekit.ops.pooling import max_pool3d, max_pool3d_mask
+
+
+class MaxPool3D(Layer):
+    """`max_pool3d` as a layer. ``return_mask`` adds a second result, as in `adaptive_max_pool3d`.
+
+    Examples
+    --------
+    >>> x = sk.sparse_coo_tensor([[0], [1], [1], [1]], [[-4.0]], (1, 4, 4, 4, 1))
+    >>> MaxPool3D(2)(x).shape
+    (1, 2, 2, 2, 1)
+    """
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NDHWC",
+        name: str | None = None,
+    ) -> None:
+        check_format(data_format, 3)
+        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
+        self.return_mask, self.ceil_mode = return_mask, ceil_mode
+
+    def forward(self, x: Any) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        result = max_pool3d(x, *window)
+        return (result, max_pool3d_mask(x, *window)) if self.return_mask else result

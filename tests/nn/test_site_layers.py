@@ -1,0 +1,132 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sparsekit as sk
+from sparsekit.nn.convolution import Conv2D, Conv3D, SubmConv2D, SubmConv3D
+from sparsekit.nn.layer import Layer
+from sparsekit.nn.normalization import BatchNorm, SyncBatchNorm
+from sparsekit.nn.pooling import MaxPool3D
+from sparsekit.ops import convolution as ops
+from tests.autograd.numeric import check_gradients, generic, with_generic_values
+from tests.sites import occupied, random_sites, rngs
+from tests.strategies import assert_matches
+
+
+def in_a_row(*values):
+    """One site of one channel for each value, along the last of three spatial axes."""
+    coords = np.zeros((4, len(values)), int)
+    coords[3] = np.arange(len(values))
+    return sk.sparse_coo_tensor(coords, np.reshape(values, (-1, 1)), (1, 1, 1, 4, 1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "op", "rank"),
+    [
+        (Conv2D, ops.conv2d, 2),
+        (Conv3D, ops.conv3d, 3),
+        (SubmConv2D, ops.subm_conv2d, 2),
+        (SubmConv3D, ops.subm_conv3d, 3),
+    ],
+)
+def test_convolution_layers(kind, op, rank):
+    layer = kind(40, 50, 3, stride=2, padding=1, dilation=2)
+    assert list(layer.state_dict()) == ["weight", "bias"]
+    assert list(kind(1, 1, 1, bias_attr=False).state_dict()) == ["weight"]
+    assert_matches(layer.bias, np.zeros(50, np.float32))
+    assert layer.weight.to_numpy().var() == pytest.approx(2 / (40 * 3**rank), rel=0.1)
+    layer.set_state_dict({"weight": layer.weight, "bias": np.arange(50)})
+    x = sk.to_tensor(np.ones((1, *[5] * rank, 40), np.float32)).to_sparse_coo(rank + 1)
+    expected = op(x, layer.weight, layer.bias, 2, 1, 2).to_numpy()
+    assert_matches(pickle.loads(pickle.dumps(layer))(x), expected)
+
+
+def test_max_pool_layer_finds_its_maxima():
+    result, mask = MaxPool3D((1, 1, 3), return_mask=True, ceil_mode=True)(in_a_row(-3.0, -1.0))
+    assert_matches(result.to_numpy().ravel(), [-1.0, 0.0])
+    assert_matches(mask.to_numpy().ravel(), [1, -1])
+
+
+@given(rngs, st.sampled_from([BatchNorm, SyncBatchNorm]), st.booleans())
+def test_batch_norm_and_its_gradients(rng, kind, training):
+    x = with_generic_values(rng, random_sites(rng, (3, 4, 2), 3), float, low=-5, high=5)
+    layer, sites = kind(3), occupied(x)
+    running = generic(rng, (2, 3), "float32")
+    layer._mean[...], layer._variance[...] = running
+    layer.training = training
+
+    def ours(x, weight, bias):
+        layer.weight, layer.bias = weight, bias
+        return layer(x)
+
+    def reference(array, weight, bias):
+        rows = array[sites[..., 0]]
+        use_batch = training and len(rows)
+        mean, variance = (rows.mean(0), rows.var(0)) if use_batch else running.astype(float)
+        return ((array - mean) / np.sqrt(variance + 1e-5) * weight + bias) * sites
+
+    parameters = generic(rng, (2, 3), float)
+    expected = reference(x.to_numpy(), *parameters)
+    assert_matches(ours(x, *parameters), expected, rtol=1e-9)
+    check_gradients(rng, ours, reference, x, *parameters)
+
+
+@pytest.mark.parametrize("use_global_stats", [None, False, True])
+def test_batch_norm_follows_its_mode_at_every_call(use_global_stats):
+    layer = BatchNorm(1, 0.5, 0, False, False, use_global_stats=use_global_stats)
+    x, mean, variance = in_a_row(1.0, 7.0), 0.0, 1.0
+    for training in (False, True, False, True):
+        layer.training = training
+        from_batch = training if use_global_stats is None else not use_global_stats
+        expected = [-1.0, 1.0] if from_batch else (np.array([1, 7]) - mean) / np.sqrt(variance)
+        assert_matches(layer(x).values().numpy().ravel(), expected)
+        if from_batch and training:
+            mean, variance = (mean + 4) / 2, (variance + 9) / 2
+        state = {key: one.item() for key, one in layer.state_dict().items()}
+        assert state == {"_mean": mean, "_variance": variance}
+
+
+def test_batch_norm_of_no_site_one_site_and_a_large_mean():
+    layer = BatchNorm(1)
+    assert layer(in_a_row()).nnz() == 0
+    assert layer._variance.item() == 1
+    assert_matches(layer(in_a_row(5.0)).values(), [[0.0]])
+    result = layer(in_a_row(2**24, 2**24 + 2).astype("float32"))
+    assert_matches(result.values(), np.float32([[-1], [1]]), rtol=1e-5)
+
+
+def test_conversion_keeps_the_state():
+    model = Layer()
+    model.blocks = (Conv3D(1, 2, 1), BatchNorm(2, momentum=0.5))
+    before = model.eval().state_dict()
+    converted = SyncBatchNorm.convert_sync_batchnorm(model)
+    assert [type(one) for one in converted.blocks] == [Conv3D, SyncBatchNorm]
+    assert all(before[key] is one for key, one in converted.state_dict().items())
+    assert (converted.blocks[1].momentum, converted.blocks[1].training) == (0.5, False)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "cause"),
+    [
+        (lambda: Conv3D(0, 1, 3), ValueError, "in_channels"),
+        (lambda: Conv3D(1, 1, (3, 3)), ValueError, "kernel_size"),
+        (lambda: Conv3D(2, 2, 3, groups=2), ValueError, "groups"),
+        (lambda: Conv3D(1, 1, 3, padding_mode="reflect"), ValueError, "padding_mode"),
+        (lambda: Conv3D(1, 1, 3, weight_attr=False), ValueError, "weight_attr"),
+        (lambda: Conv3D(1, 1, 3, bias_attr=0.5), TypeError, "bias_attr"),
+        (lambda: SubmConv2D(1, 1, 3, backend="cudnn"), ValueError, "backend"),
+        (lambda: BatchNorm(1, data_format="NCHW"), ValueError, "data_format"),
+        (lambda: BatchNorm(1, momentum=2), ValueError, "momentum"),
+        (lambda: BatchNorm(1, data_format="NHWC")(in_a_row(1.0)), ValueError, "NHWC"),
+        (lambda: BatchNorm(2, 0.9, 0, False, False)(in_a_row(1.0)), ValueError, "1 channels"),
+        (lambda: BatchNorm(2).eval()(in_a_row(1.0)), ValueError, "1 channels"),
+        (lambda: BatchNorm(1)(in_a_row(1.0) + 1), ValueError, "with_fill"),
+        (lambda: SyncBatchNorm(3)(sk.eye(3)), ValueError, "NDHWC"),
+    ],
+)
+def test_bad_input(call, error, cause):
+    with pytest.raises(error, match=cause):
+        call()
