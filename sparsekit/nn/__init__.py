@@ -2,16 +2,26 @@
 
 from sparsekit.nn import functional
 from sparsekit.nn.basic import Dropout, LeakyReLU, Linear, ReLU, ReLU6, Sequential, Softmax
+from sparsekit.nn.convolution import Conv2D, Conv3D, SubmConv2D, SubmConv3D
 from sparsekit.nn.layer import Layer
+from sparsekit.nn.normalization import BatchNorm, SyncBatchNorm
+from sparsekit.nn.pooling import MaxPool3D
 
 __all__ = [
+    "BatchNorm",
+    "Conv2D",
+    "Conv3D",
     "Dropout",
     "Layer",
     "LeakyReLU",
     "Linear",
+    "MaxPool3D",
     "ReLU",
     "ReLU6",
     "Sequential",
     "Softmax",
+    "SubmConv2D",
+    "SubmConv3D",
+    "SyncBatchNorm",
     "functional",
 ]

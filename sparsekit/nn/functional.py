@@ -2,18 +2,48 @@
 
 from sparsekit.ops.activations import leaky_relu, relu, relu6, softmax
 from sparsekit.ops.attention import attention
+from sparsekit.ops.convolution import (
+    conv2d,
+    conv3d,
+    subm_conv2d,
+    subm_conv2d_igemm,
+    subm_conv3d,
+    subm_conv3d_igemm,
+)
 from sparsekit.ops.dropout import alpha_dropout, dropout
 from sparsekit.ops.grids import affine_grid
 from sparsekit.ops.losses import cross_entropy
+from sparsekit.ops.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    max_pool3d,
+)
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "affine_grid",
     "alpha_dropout",
     "attention",
+    "conv2d",
+    "conv3d",
     "cross_entropy",
     "dropout",
     "leaky_relu",
+    "max_pool3d",
     "relu",
     "relu6",
     "softmax",
+    "subm_conv2d",
+    "subm_conv2d_igemm",
+    "subm_conv3d",
+    "subm_conv3d_igemm",
 ]
