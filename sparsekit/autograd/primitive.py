@@ -133,7 +133,7 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     if kind.is_sequence:
         if not isinstance(given, list | tuple):
             raise TypeError(f"{name} must be a list or tuple, not {type(given).__name__}")
-        pairs = [_unwrap(name, Kind(), item) for item in given]
+        pairs = [_unwrap(name, Kind(keeps_literals=kind.keeps_literals), item) for item in given]
         found = functools.reduce(operator.or_, (bits for _, bits in pairs), 0)
         return [record for record, _ in pairs], found
     bits = _WRITTEN if kind.is_written else 0
