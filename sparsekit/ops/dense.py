@@ -10,12 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import DenseOperand, Operand, OperandOrNumber, Out
 from sparsekit.autograd.primitive import portable_primitive, primitive
-from sparsekit.ops.engine.update import require_real
-from sparsekit.ops.indexing import plain_index
+from sparsekit.ops.indexing import Assigned, write
 from sparsekit.ops.shapes import as_integers
 from sparsekit.storage.arrays import as_dtype, as_shape, require_memory
 from sparsekit.storage.places import GPU, place_of
-from sparsekit.storage.records import Sparse
 
 
 @primitive
@@ -114,14 +112,11 @@ def as_strided(
 
 
 @portable_primitive
-def setitem(x: Out, index: Any, value: OperandOrNumber) -> Any:
+def setitem(x: Out, index: Any, value: Assigned) -> Any:
     """``x[index] = value``, as NumPy's."""
     if place_of(x) == GPU and index is not Ellipsis:
         raise TypeError("only x[...] = value has a GPU kernel; move the tensor with cpu() first")
-    require_real(value, x.dtype)
-    with np.errstate(all="ignore"):
-        x[plain_index(index)] = value.to_array() if isinstance(value, Sparse) else value
-    return x
+    return write(x, index, value)
 
 
 @portable_primitive

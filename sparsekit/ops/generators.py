@@ -3,11 +3,11 @@
 import math
 import operator
 from fractions import Fraction
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from sparsekit.autograd.operands import Operands
+from sparsekit.autograd.operands import Kind
 from sparsekit.autograd.primitive import primitive
 from sparsekit.autograd.tape import Tensor
 from sparsekit.ops import seeding
@@ -17,11 +17,13 @@ from sparsekit.ops.engine.update import as_assigned
 from sparsekit.ops.indexing import select
 from sparsekit.ops.shapes import as_integers
 from sparsekit.ops.structure import diagonal_length
-from sparsekit.storage.arrays import Array, DType, Shape, as_dtype, as_shape
+from sparsekit.storage.arrays import Array, DType, Shape, as_array, as_dtype, as_shape
 from sparsekit.storage.listing import Listing
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import COO, CSR, INT64, Sparse
+
+Diagonals: TypeAlias = Annotated[Any, Kind(is_sequence=True, keeps_literals=True)]
 
 _LARGEST_RANDOM_INTEGER = 100
 
@@ -95,12 +97,12 @@ def diags(
     return from_diagonals(diagonals, offsets, shape, dtype, layout)
 
 
-@primitive
-def from_diagonals(diagonals: Operands, offsets: Any, shape: Any, dtype: Any, layout: str) -> Any:
+def _from_diagonals(diagonals: Diagonals, offsets: Any, shape: Any, dtype: Any, layout: str) -> Any:
     """`diags` of a list, in which each diagonal is an operand of its own."""
     offsets = as_integers(offsets, "offsets")
     if not offsets or not len(diagonals) == len(offsets) == len(set(offsets)):
         raise ValueError(f"{len(diagonals)} diagonals need as many distinct offsets, not {offsets}")
+    diagonals = [_as_diagonal(one, dtype) for one in diagonals]
     for one in diagonals:
         if one.ndim > 1:
             raise ValueError(f"a diagonal is a vector or a number, but one has shape {one.shape}")
@@ -117,8 +119,18 @@ def from_diagonals(diagonals: Operands, offsets: Any, shape: Any, dtype: Any, la
                 f"the diagonal at offset {offset} of shape {shape} has {length} cells, "
                 f"but {len(vector)} values were given"
             )
-    dtype = as_dtype(np.result_type(*{one.dtype for one in vectors}) if dtype is None else dtype)
+    dtype = as_dtype(np.result_type(*{one.dtype for one in vectors}))
     return _banded([as_assigned(one, dtype) for one in vectors], offsets, shape, layout)
+
+
+_from_diagonals.__name__ = "diags"  # errors name the function that the user called
+from_diagonals = primitive(_from_diagonals)
+
+
+def _as_diagonal(given: Any, dtype: Any) -> Any:
+    if dtype is not None:
+        return as_assigned(given, as_dtype(dtype))
+    return given if isinstance(given, Sparse) else as_array(given)
 
 
 @primitive
@@ -151,13 +163,14 @@ def random(
     1000
     """
     shape, dtype = _sparse_shape(shape), as_dtype(dtype)
+    density = float(density)
     if not 0 <= density <= 1:
         raise ValueError(f"density must be from 0 to 1, not {density}")
     if seed is not None and rng is not None:
         raise TypeError("pass seed or rng, not both")
     source = rng if seed is None else seed
     generator = seeding.generator() if source is None else np.random.default_rng(source)
-    count = round(Fraction(str(float(density))) * math.prod(shape))  # the decimal, as written
+    count = round(Fraction(str(density)) * math.prod(shape))  # the decimal, as written
     require_entries(count)
     pattern = Pattern.from_coords(shape, _random_cells(generator, shape, count))
     return _record(pattern, _random_values(generator, count, dtype), layout)

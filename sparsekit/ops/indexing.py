@@ -4,19 +4,32 @@ Indices and masks are not operands: they carry no gradient, and do not decide a 
 """
 
 import builtins
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
-from sparsekit.autograd.operands import Operand, OperandOrNumber
+from sparsekit.autograd.operands import Kind, Operand, OperandOrNumber
 from sparsekit.autograd.primitive import primitive
+from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.ops.engine.selection import selection_of, unwrapped
-from sparsekit.ops.engine.take import taken
-from sparsekit.ops.engine.update import accumulated, as_assigned, assigned, masked, require_real
+from sparsekit.ops.engine.take import taken, under_mask
+from sparsekit.ops.engine.update import (
+    accumulated,
+    as_addend,
+    as_assigned,
+    assigned,
+    masked,
+    require_real,
+)
 from sparsekit.ops.shapes import as_integers
-from sparsekit.storage.arrays import as_array, broadcast_shapes
+from sparsekit.storage.arrays import Array, as_array, broadcast_shapes
+from sparsekit.storage.places import moved, place_of
 from sparsekit.storage.records import Sparse
+
+Assigned: TypeAlias = Annotated[Any, Kind(keeps_literals=True)]
 
 _ALL = builtins.slice(None)
 
@@ -49,7 +62,7 @@ def slice(x: Operand, axes: Any, starts: Any, ends: Any, name: str | None = None
     array([[0, 2],
            [3, 0]])
     """
-    axes = normalize_axis_tuple(as_integers(axes, "axes"), x.ndim, f"slice: shape {x.shape}")
+    axes = as_axes("slice", as_integers(axes, "axes"), x.shape)
     starts, ends = as_integers(starts, "starts"), as_integers(ends, "ends")
     if not len(axes) == len(starts) == len(ends):
         raise ValueError(f"axes {axes}, starts {starts} and ends {ends} must be equally many")
@@ -114,7 +127,7 @@ def masked_fill(x: Operand, mask: Any, value: OperandOrNumber, name: str | None 
 
 
 @primitive
-def set_at(x: Operand, index: Any, value: OperandOrNumber) -> Any:
+def set_at(x: Operand, index: Any, value: Assigned) -> Any:
     """``x.at[index].set(value)``: a new tensor, as NumPy's ``x[index] = value`` would leave it.
 
     Where a cell is selected twice, the last value stands. Clearing any region of a sparse tensor
@@ -127,13 +140,10 @@ def set_at(x: Operand, index: Any, value: OperandOrNumber) -> Any:
            [0, 3]])
     """
     if not isinstance(x, Sparse):
-        result = x.copy()
-        result[plain_index(index)] = _dense(as_assigned(value, x.dtype))
-        return result
-    index = unwrapped(index)
-    is_mask = isinstance(index, Sparse) and index.dtype == bool and index.shape == x.shape
-    if is_mask and not getattr(value, "ndim", 0):  # which may then become the fill
-        return masked(x, index, as_assigned(value, x.dtype))
+        return write(x.copy(), index, value)
+    index, value = unwrapped(index), as_assigned(value, x.dtype)
+    if _is_mask_of(index, x) and not value.ndim:  # which may then become the fill
+        return masked(x, index, value)
     return assigned(x, selection_of(index, x.shape), value)
 
 
@@ -146,29 +156,50 @@ def add_at(x: Operand, index: Any, value: OperandOrNumber) -> Any:
     >>> sk.from_dense([1, 0, 0]).at[[0, 2, 2]].add(10).to_numpy()
     array([11,  0, 20])
     """
+    value = as_addend(value, x.dtype)
     if isinstance(x, Sparse):
         return accumulated(x, selection_of(index, x.shape), value)
-    require_real(value, x.dtype)
     result = x.copy()
     with np.errstate(all="ignore"):
-        np.add.at(result, plain_index(index), _dense(value))
+        _by_numpy(np.add.at, result, index, _dense(value))
     return result
 
 
-def plain_index(index: Any) -> Any:
-    """``index`` as NumPy takes it, with an array for each tensor."""
-    if isinstance(index, tuple):
-        return tuple(_dense(unwrapped(item)) for item in index)
-    return _dense(unwrapped(index))
+def write(x: Array, index: Any, value: Any) -> Array:
+    """``x[index] = value`` on a dense array, which is returned."""
+    if isinstance(value, list | tuple):
+        value = moved(as_assigned(value, x.dtype), place_of(x))
+    require_real(value, x.dtype)
+    with np.errstate(all="ignore"):
+        _by_numpy(operator.setitem, x, index, _dense(value))
+    return x
 
 
 def _indexed(x: Any, index: Any) -> Any:
-    if isinstance(x, Sparse):
-        return taken(x, selection_of(index, x.shape))
+    if not isinstance(x, Sparse):
+        return _by_numpy(operator.getitem, x, index)
+    index = unwrapped(index)
+    if _is_mask_of(index, x) and not index.fill:
+        return under_mask(x, index)
+    return taken(x, selection_of(index, x.shape))
+
+
+def _is_mask_of(index: Any, x: Sparse) -> bool:
+    return isinstance(index, Sparse) and index.dtype == bool and index.shape == x.shape
+
+
+def _by_numpy(access: Callable[..., Any], x: Array, index: Any, *values: Any) -> Any:
+    """``access`` with an array for each tensor in ``index``, and the shapes in its errors."""
+    if isinstance(index, tuple):
+        index = tuple(_dense(unwrapped(item)) for item in index)
+    else:
+        index = _dense(unwrapped(index))
     try:
-        return x[plain_index(index)]
-    except IndexError as error:
-        raise IndexError(f"{error} (the shape is {x.shape})") from None
+        return access(x, index, *values)
+    except (IndexError, ValueError) as error:
+        others = "".join(f" and the value {getattr(one, 'shape', ())}" for one in values)
+        error.args = (f"{error} (the tensor has shape {x.shape}{others})",)
+        raise
 
 
 def _dense(x: Any) -> Any:

@@ -5,12 +5,12 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import primitive
 from sparsekit.autograd.tape import Tensor
 from sparsekit.ops.creation import on_host
+from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.ops.engine.reshape import reshaped
 from sparsekit.storage.arrays import Shape, as_shape, broadcast_shapes
 from sparsekit.storage.records import Sparse
@@ -53,7 +53,7 @@ def squeeze(x: Operand, axis: Any = None, name: str | None = None) -> Any:
     """
     if axis is None:
         return reshaped(x, tuple(length for length in x.shape if length != 1))
-    axes = normalize_axis_tuple(as_integers(axis, "axis"), x.ndim, f"squeeze: shape {x.shape}")
+    axes = as_axes("squeeze", as_integers(axis, "axis"), x.shape)
     if any(x.shape[one] != 1 for one in axes):
         raise ValueError(f"only axes of length 1 can be removed, not {axis} of shape {x.shape}")
     return reshaped(x, tuple(length for at, length in enumerate(x.shape) if at not in axes))
@@ -70,7 +70,7 @@ def unsqueeze(x: Operand, axis: Any, name: str | None = None) -> Any:
     """
     given = as_integers(axis, "axis")
     rank, lengths = x.ndim + len(given), iter(x.shape)
-    axes = normalize_axis_tuple(given, rank, f"unsqueeze: shape {x.shape}")
+    axes = as_axes("unsqueeze", given, x.shape, added=len(given))
     return reshaped(x, as_shape([1 if at in axes else next(lengths) for at in range(rank)]))
 
 

@@ -73,6 +73,8 @@ def test_random_past_int64_cells():
         (lambda: diags([1, 2], [0, 0], (2, 2)), ValueError, "distinct"),
         (lambda: diags([1, 2], 0, (3, 3)), ValueError, "3 cells"),
         (lambda: diags([1], 4, (3, 3)), ValueError, "outside"),
+        (lambda: diags([[1], [2]]), ValueError, r"^diags: .* \(2, 1\)"),
+        (lambda: diags([300, 1], dtype="int8"), ValueError, "^diags: .* 300"),
         (lambda: random(3, np.nan), ValueError, "density"),
         (lambda: random((10**9, 10**9), 0.5), MemoryError, "entries"),
     ],
@@ -80,3 +82,13 @@ def test_random_past_int64_cells():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_diags_takes_integers_exactly():
+    assert diags([2**64 - 1, 1], dtype="uint64").values().tolist() == [2**64 - 1, 1]
+
+
+def test_gradient_of_a_diagonal_beside_lists():
+    main = sk.to_tensor([1.0, 2.0], stop_gradient=False)
+    (diags([[3], main, 4], [-1, 0, 1], (2, 2)) ** 2).sum().backward()
+    assert main.grad.tolist() == [2, 4]

@@ -209,3 +209,48 @@ def test_untouched_dense_blocks_stay_blocks():
 def test_bad_input(convert, call, error, message):
     with pytest.raises(error, match=message):
         call(convert(np.eye(2, 3, dtype=np.int8)))
+
+
+@pytest.mark.parametrize("convert", [sk.from_dense, sk.to_tensor])
+def test_assigned_lists_neither_wrap_nor_round(convert):
+    largest = 2**64 - 1
+    x = convert(np.zeros(2, np.uint64))
+    assert x.at[:].set([largest, 1]).to_numpy().tolist() == [largest, 1]
+    for value in ([-1, 0], (2**64, 0), [np.nan, 0]):
+        with pytest.raises((ValueError, TypeError), match="set_at"):
+            x.at[:].set(value)
+    with pytest.raises(ValueError, match="300"):
+        convert(np.zeros((1, 1), np.int8)).at[0].set([300])
+    with pytest.raises(TypeError, match="complex"):
+        x.at[:].set([1j, 0])
+
+
+@pytest.mark.parametrize("convert", [sk.from_dense, sk.to_tensor])
+def test_adding_signed_to_unsigned_integers_is_exact(convert):
+    x = convert(np.array([2**64 - 1, 2**60 + 1], np.uint64))
+    assert x.at[[0, 1, 1]].add([-1, 1, 1]).to_numpy().tolist() == [2**64 - 2, 2**60 + 3]
+
+
+@pytest.mark.parametrize("convert", [sk.from_dense, sk.to_tensor])
+@pytest.mark.parametrize("update", [set_at, add_at])
+def test_updates_show_the_shapes(convert, update):
+    x = convert(np.eye(2, 3))
+    with pytest.raises(IndexError, match=r"\(2, 3\)"):
+        update(x, (5, 0), 1)
+    with pytest.raises(ValueError, match=r"\(2,\)"):
+        update(x, 0, [1, 2])
+
+
+@given(st.data())
+def test_a_sparse_mask_of_the_whole_shape(data):
+    x, dense = data.draw(sparse_with_dense(dtypes=["float64"], fills=(0, 1, np.nan)))
+    other, cells = data.draw(sparse_with_dense(x.shape, ["float64"]))
+    assert_matches(x[other > 1], dense[cells > 1])
+    assert_matches(x[x > 1], dense[dense > 1])
+
+
+@pytest.mark.parametrize("value", [[5, 6], (5, 6), [[5, 6]]])
+def test_gradient_beside_an_assigned_list(value):
+    x = sk.to_tensor(np.ones((2, 2)), stop_gradient=False)
+    x.at[:1].set(value).sum().backward()
+    assert_matches(x.grad, [[0.0, 0], [1, 1]])

@@ -71,3 +71,9 @@ def test_layouts_blocks_and_views_are_kept():
 def test_errors_show_the_shape(call):
     with pytest.raises(ValueError, match=r"\(2, 3\)"):
         call(sk.from_dense(np.eye(2, 3)))
+
+
+@pytest.mark.parametrize("op", [squeeze, unsqueeze])
+def test_a_repeated_axis_is_named(op):
+    with pytest.raises(ValueError, match=r"axes \(0, 0\) name an axis of shape \(1, 3\) twice"):
+        op(sk.from_dense(np.eye(1, 3)), (0, 0))

@@ -168,6 +168,7 @@ def test_assignment_matches_numpy(index, value, convert):
         (0.5, 0, IndexError),
         (0, [1, 2], ValueError),
         (0, 1000, ValueError),
+        (0, [1000], ValueError),
         (0, np.array(1j), TypeError),
         (0, "1", TypeError),
         (0, None, TypeError),

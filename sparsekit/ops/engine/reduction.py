@@ -40,15 +40,18 @@ def is_nonzero(values: Array) -> Array:
     return values.astype(bool, copy=False)
 
 
-def as_axes(op: str, axis: Any, shape: Shape) -> Shape:
-    """Distinct axes counted from 0, in the order given, with NumPy's exceptions."""
-    axes = []
+def as_axes(op: str, axis: Any, shape: Shape, added: int = 0) -> Shape:
+    """Distinct axes counted from 0, in the order given, with NumPy's exceptions.
+
+    They are those of a result that has ``added`` more axes than ``shape``.
+    """
+    axes, rank = [], len(shape) + added
     for given in axis if isinstance(axis, tuple | list | range) else np.ravel(axis).tolist():
         if isinstance(given, bool) or not hasattr(given, "__index__"):
             raise TypeError(f"an axis is an integer, not {given!r}")
-        if not -len(shape) <= given < len(shape):
-            raise np.exceptions.AxisError(given, len(shape), f"{op}: shape {shape}")
-        axes.append(operator.index(given) % len(shape))
+        if not -rank <= given < rank:
+            raise np.exceptions.AxisError(given, rank, f"{op}: shape {shape}")
+        axes.append(operator.index(given) % rank)
     if len(set(axes)) < len(axes):
         raise ValueError(f"axes {axis} name an axis of shape {shape} twice")
     return tuple(axes)

@@ -10,6 +10,7 @@ import numpy as np
 from sparsekit.ops.engine.factors import Factor, Stride, require_entries, runs
 from sparsekit.ops.engine.reshape import unraveled
 from sparsekit.ops.engine.selection import Selection
+from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
@@ -53,6 +54,15 @@ def taken(x: Sparse, selection: Selection) -> Any:
             entries, coords, result = (one.repeat(repeats, -1) for one in (entries, coords, result))
         result[list(factor.outputs)] = unraveled(positions, factor.shape)
     return x.like(*Rearrangement.sorting(shape, result, entries).move(x.values))
+
+
+def under_mask(x: Sparse, mask: Sparse) -> Sparse:
+    """``x[mask]`` for a mask of the same shape with the fill False. Both are in order already."""
+    x, mask = x.flat, mask.flat
+    numbered = x.with_values(np.arange(x.pattern.nnz), np.int64(-1))
+    entries = values_at(numbered, mask).compress(mask.values)
+    stored = np.flatnonzero(entries >= 0)
+    return x.like(Pattern.from_coords(entries.shape, stored[None]), x.values[entries[stored]])
 
 
 def without_whole_blocks(

@@ -11,21 +11,33 @@ from sparsekit.ops.engine.reshape import raveled, reshaped
 from sparsekit.ops.engine.selection import Selection, nonzero_cells
 from sparsekit.ops.engine.take import covered, without_whole_blocks
 from sparsekit.storage.align import values_at
-from sparsekit.storage.arrays import Array, DType, Shape, allocate, broadcast_shapes
+from sparsekit.storage.arrays import Array, DType, Shape, allocate, as_array, broadcast_shapes
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.records import Sparse
 
 
 def as_assigned(value: Any, dtype: DType) -> Any:
-    """A number, array or record cast as NumPy's assignment casts it."""
+    """A number, list, array or record cast as NumPy's assignment casts it.
+
+    Python's integers go straight to ``dtype``, so none wraps around or is rounded.
+    """
     if isinstance(value, Sparse):
         return value.with_values(
             as_assigned(value.values, dtype), as_assigned(value.fill, dtype)[()]
         )
-    require_real(value, dtype)
+    require_real(as_array(value) if isinstance(value, list | tuple) else value, dtype)
     with np.errstate(all="ignore"):
         return np.asarray(value, dtype, "C")
+
+
+def as_addend(value: Any, dtype: DType) -> Any:
+    """An array or record to add to cells of ``dtype``."""
+    require_real(value, dtype)
+    value = value if isinstance(value, Sparse) else np.asarray(value)
+    # NumPy would add int64 to uint64 in float64, and round the sum.
+    are_integers = dtype.kind in "iu" and value.dtype.kind in "iu"
+    return as_assigned(value, dtype) if are_integers else value
 
 
 def require_real(value: Any, dtype: DType) -> None:
@@ -35,8 +47,8 @@ def require_real(value: Any, dtype: DType) -> None:
 
 
 def assigned(x: Sparse, selection: Selection, value: Any) -> Sparse:
-    """``x`` with ``value`` at the selection. Cells that are set to the fill are left unstored."""
-    value = _spread(as_assigned(value, x.dtype), selection.shape, x.fill)
+    """``x`` with ``value``, of its dtype, at the selection. Cells set to the fill are unstored."""
+    value = _spread(value, selection.shape, x.fill)
     if 0 in selection.shape:
         return x
     source, factors = _blocks_for(x, selection, value)
@@ -54,8 +66,6 @@ def assigned(x: Sparse, selection: Selection, value: Any) -> Sparse:
 
 def accumulated(x: Sparse, selection: Selection, value: Any) -> Sparse:
     """``x`` with ``value`` added at the selection, once for each time that a cell is selected."""
-    require_real(value, x.dtype)
-    value = value if isinstance(value, Sparse) else np.asarray(value)
     value = _spread(value, selection.shape, 0)
     if not value.pattern.nnz:
         return x
