@@ -53,12 +53,12 @@ def dropout(
         return x if upscales and isinstance(x, Tensor) else multiply(x, 1.0 if upscales else 1 - p)
     scale = 1 / (1 - p) if upscales and p < 1 else 1.0
     if axis is None:
-        return drop_cells(x, _new_key(), p, scale)
+        return dropout_by_key(x, _new_key(), p, scale)
     record = to_record(x)
     axes = normalize_axis_tuple(axis, record.ndim, "dropout")
     shape = tuple(length if at in axes else 1 for at, length in enumerate(record.shape))
     ones = allocate(shape, np.result_type(record.dtype, 1.0).type(1))
-    return multiply(x, drop_cells(ones, _new_key(), p, scale))
+    return multiply(x, dropout_by_key(ones, _new_key(), p, scale))
 
 
 def alpha_dropout(x: Any, p: float = 0.5, training: bool = True, name: str | None = None) -> Any:
@@ -76,7 +76,7 @@ def alpha_dropout(x: Any, p: float = 0.5, training: bool = True, name: str | Non
         return dropout(x, p, training=training)
     scale = 1 / math.sqrt((1 - p) * (1 + p * _SELU_FLOOR**2))
     shift = -scale * _SELU_FLOOR * p
-    return drop_cells(x, _new_key(), p, scale, shift, scale * _SELU_FLOOR + shift)
+    return dropout_by_key(x, _new_key(), p, scale, shift, scale * _SELU_FLOOR + shift)
 
 
 def checked_rate(op: str, p: Any, mode: str = _MODES[0]) -> float:
@@ -92,7 +92,7 @@ def _new_key() -> int:
 
 
 @primitive
-def drop_cells(
+def dropout_by_key(
     x: Operand, key: int, p: float, scale: float, shift: float = 0.0, dropped: float = 0.0
 ) -> Any:
     """``dropped`` at the stored cells that ``key`` picks, and ``scale * x + shift`` at the rest."""

@@ -1,0 +1,73 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import sparsekit as sk
+from sparsekit import nn
+from tests.strategies import assert_matches
+
+
+class Model(nn.Layer):
+    def __init__(self):
+        self.gain = sk.to_tensor([1.0], stop_gradient=False)
+        self.register_buffer("count", np.zeros(1))
+        self.body = nn.Sequential(nn.Linear(3, 2), ("drop", nn.Dropout()))
+        self.heads = [nn.Linear(2, 2, bias_attr=False), self.body[0]]
+        self.constant, self.computed = sk.to_tensor([1.0]), self.gain * 2
+
+
+def arrays(layer):
+    return {key: tensor.numpy().copy() for key, tensor in layer.state_dict().items()}
+
+
+def test_names():
+    model = Model()
+    trained = ["gain", "body.0.weight", "body.0.bias", "heads.0.weight"]
+    assert [name for name, _ in model.named_parameters()] == trained
+    assert [name for name, _ in model.named_buffers()] == ["count"]
+    assert set(model.state_dict()) == {*trained, "count", "heads.1.weight", "heads.1.bias"}
+    assert (len(model.parameters()), len(model.buffers()), len(model.sublayers())) == (4, 1, 4)
+
+
+def test_modes_reach_every_sublayer():
+    model = Model()
+    assert not any(layer.training for layer in model.eval().sublayers(include_self=True))
+    assert all(layer.training for layer in model.train().sublayers(include_self=True))
+
+
+def test_state_is_copied_into_the_same_tensors():
+    model, other = Model(), Model()
+    weight = model.body[0].weight
+    model.set_state_dict({key: value.astype(float) for key, value in arrays(other).items()})
+    assert model.body[0].weight is weight
+    assert not weight.stop_gradient
+    assert_matches(weight, other.body[0].weight.numpy())
+
+
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [
+        ({"extra": [1.0]}, ValueError),
+        ({"heads.0.weight": np.ones(2)}, ValueError),
+        ({"heads.0.weight": np.ones((2, 2), complex)}, TypeError),
+        ({"heads.0.weight": sk.eye(2)}, TypeError),
+    ],
+)
+def test_a_bad_state_changes_nothing(change, error):
+    model = Model()
+    before = arrays(model)
+    with pytest.raises(error, match=next(iter(change))):
+        model.set_state_dict(arrays(Model()) | change)
+    np.testing.assert_equal(arrays(model), before)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
+def test_a_clone_is_trainable_and_separate(clone):
+    model = nn.Sequential(nn.Linear(3, 2))
+    twin = clone(model)
+    twin(np.ones((1, 3))).backward()
+    np.testing.assert_equal(arrays(twin), arrays(model))
+    assert_matches(twin[0].bias.grad, np.float32([1, 1]))
+    assert model[0].bias.grad is None
