@@ -3,12 +3,13 @@
 Callers pass tensors, arrays, nested lists, SciPy matrices or numbers. The op receives records.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from sparsekit.autograd.tape import Tensor
+from sparsekit.autograd.tape import Tensor, is_tracked
 from sparsekit.storage.arrays import SUPPORTED, as_array
 from sparsekit.storage.places import gpu
 from sparsekit.storage.records import Record
@@ -49,7 +50,21 @@ def to_record(value: Any) -> Any:
         return record_from_scipy(value)
     if hasattr(value, "__cuda_array_interface__"):
         return gpu().borrow(value)
-    return as_array(value)
+    array = as_array(value)
+    if isinstance(value, list | tuple) and array.dtype.kind in "fc":
+        _refuse_tracked_items(value)
+    return array
+
+
+def _refuse_tracked_items(items: Any) -> None:
+    """Look through nested lists a level at a time, and at types first, which is quick."""
+    while (types := set(map(type, items))).difference(PYTHON_NUMBERS):
+        if any(issubclass(one, Tensor) for one in types) and any(map(is_tracked, items)):
+            raise ValueError(
+                "a list holds a tensor that needs a gradient, which would be lost; join the "
+                "tensors with stack(), or detach() them"
+            )
+        items = [*itertools.chain.from_iterable(i for i in items if isinstance(i, list | tuple))]
 
 
 def is_operand(value: Any) -> bool:

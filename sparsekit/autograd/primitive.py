@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsekit.autograd.operands import PYTHON_NUMBERS, Kind, accepted, check_out, to_record
 from sparsekit.autograd.recording import note_write, record_call
-from sparsekit.autograd.tape import MODE, Tensor, wrap
+from sparsekit.autograd.tape import MODE, Tensor, is_tracked, wrap
 from sparsekit.storage.arrays import SUPPORTED
 from sparsekit.storage.places import CPU, GPU, place_of
 from sparsekit.storage.records import Record, Sparse
@@ -61,6 +61,8 @@ def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callabl
     }
     positional = [name for name, one in parameters.items() if one.kind != one.KEYWORD_ONLY]
     slots = [(at, name, kinds[name]) for at, name in enumerate(positional) if name in kinds]
+    settings = [(at, name) for at, name in enumerate(positional) if name not in kinds]
+    first_setting = settings[0][0] if settings else len(positional)
     defaults = {name: parameter.default for name, parameter in parameters.items()}
     operands = tuple(name for name, kind in kinds.items() if not kind.is_written)
     written = next((name for name, kind in kinds.items() if kind.is_written), None)
@@ -77,12 +79,18 @@ def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callabl
                 if at < count and (args[at] is not None or defaults[name] is not None):
                     raw[at], bits = _unwrap(name, kind, args[at])
                     found |= bits
+            if count > first_setting:
+                for at, name in settings:
+                    if at < count and isinstance(args[at], Tensor):
+                        _check_setting(name, args[at])
             if kwargs:
                 raw_kwargs = kwargs.copy()
                 for name, given in kwargs.items():
                     if name in kinds and (given is not None or defaults[name] is not None):
                         raw_kwargs[name], bits = _unwrap(name, kinds[name], given)
                         found |= bits
+                    elif isinstance(given, Tensor):
+                        _check_setting(name, given)
             if found & _NEEDS_CARE:
                 result = careful_call(found, args, kwargs, raw, raw_kwargs)
             else:
@@ -92,8 +100,10 @@ def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callabl
         except (ValueError, TypeError, IndexError, MemoryError) as error:
             _name_op(error, op.__name__)
             raise
-        if found & _WRITTEN or (found & _DENSE == _PLAIN_ARRAY and type(result) is np.ndarray):
+        if found & _WRITTEN:
             return result
+        if found & _DENSE == _PLAIN_ARRAY:
+            return result if type(result) is np.ndarray else _wrapped(result, keeps_arrays=True)
         return _wrapped(result)
 
     def careful_call(found: int, args: Any, kwargs: Any, raw: Any, raw_kwargs: Any) -> Any:
@@ -161,6 +171,11 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     return record, bits
 
 
+def _check_setting(name: str, given: Tensor) -> None:
+    if is_tracked(given):
+        raise ValueError(f"{name} is a constant, and gets no gradient; pass its item() or detach()")
+
+
 def _check_places(found: int, runs_on_gpu: bool) -> None:
     if found & _ON_CPU:
         raise ValueError(
@@ -171,13 +186,13 @@ def _check_places(found: int, runs_on_gpu: bool) -> None:
         raise TypeError("this op has no GPU kernel; move its operands with cpu() first")
 
 
-def _wrapped(result: Any) -> Any:
+def _wrapped(result: Any, keeps_arrays: bool = False) -> Any:
     if type(result) in Tensor.classes:
         return wrap(result)
     if isinstance(result, Tensor):
         return result
     if isinstance(result, tuple):
-        return tuple(map(_wrapped, result))
+        return tuple(r if keeps_arrays and type(r) is np.ndarray else _wrapped(r) for r in result)
     if isinstance(result, np.generic):
         result = np.asarray(result)
     return wrap(result) if hasattr(result, "strides") else result

@@ -22,10 +22,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsekit.autograd.tape import Node, Pull, Tensor, stored
+from sparsekit.autograd.operands import PYTHON_NUMBERS
+from sparsekit.autograd.tape import LOCK, Node, Pull, Tensor, stored
 from sparsekit.storage.arrays import Array, DType, Shape, padded
 from sparsekit.storage.listing import Listing
-from sparsekit.storage.places import converted, moved, place_of
+from sparsekit.storage.places import CPU, converted, moved, place_of
 from sparsekit.storage.records import Record, Triplets
 from sparsekit.storage.scipy_exchange import is_scipy
 
@@ -35,6 +36,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Rule(NamedTuple):
     pull: Callable[..., Array]
     needs: tuple[str, ...]
+    reads: tuple[str, ...]  # those of the needs whose values count
     check: Callable[..., None] | None
 
 
@@ -56,7 +58,8 @@ def gradient(
 
     def register(pull: Function) -> Function:
         names = tuple(needs) or tuple(inspect.signature(pull).parameters)[1:]
-        RULES.setdefault(op, {})[operand] = Rule(pull, names, check)
+        reads = tuple(name for name in names if not name.endswith("_form"))
+        RULES.setdefault(op, {})[operand] = Rule(pull, names, reads, check)
         return pull
 
     return register
@@ -105,8 +108,17 @@ _WATCHES: weakref.WeakValueDictionary[int, _Watch] = weakref.WeakValueDictionary
 
 def _memory_id(array: Array) -> int:
     while (owner := getattr(array, "base", getattr(array, "owner", None))) is not None:
-        array = owner
+        array = owner.obj if isinstance(owner, memoryview) else owner
     return id(array)
+
+
+def _watch(array: Array) -> _Watch:
+    key = _memory_id(array)
+    with LOCK:  # or two threads could each make one, and a write would reach only the last
+        watch = _WATCHES.get(key)
+        if watch is None:
+            watch = _WATCHES[key] = _Watch()
+    return watch
 
 
 def note_write(array: Array) -> None:
@@ -166,13 +178,12 @@ def _safe_to_keep(given: Any, received: Any) -> Any:
     """``received``, with a copy of whatever the caller could change without our knowing."""
     if isinstance(given, Tensor) and received is not given:
         return received  # an operand, whose memory is watched
-    if isinstance(received, list | tuple):
-        items = [_safe_to_keep(*pair) for pair in zip(given, received, strict=True)]
-        return items if isinstance(received, list) else tuple(items)
+    if isinstance(received, PYTHON_NUMBERS) or received is None:
+        return received
+    if type(received) in (list, tuple):
+        return type(received)(map(_safe_to_keep, given, received))
     if isinstance(received, Tensor):  # an index, say
         return copy.copy(received)
-    if isinstance(received, Record):  # that of a SciPy matrix, whose values it may share
-        return received.with_values(received.values.copy(), received.fill)
     return received.copy() if _is_array(received) or is_scipy(received) else received
 
 
@@ -192,10 +203,12 @@ def _is_array(value: Any) -> bool:
 
 
 def _edge(op: str, rule: Rule, needed: dict[str, Any], source: Any, received: Any) -> Pull:
-    read = [value for need, value in needed.items() if not need.endswith("_form")]
-    items = [item for value in read for item in (value if isinstance(value, list) else [value])]
-    arrays = filter(_is_array, map(stored, items))
-    watches = [_WATCHES.setdefault(_memory_id(array), _Watch()) for array in arrays]
+    watches = [
+        _watch(array)
+        for need in rule.reads
+        for item in (needed[need] if isinstance(needed[need], list) else [needed[need]])
+        if _is_array(array := stored(item))
+    ]
     was_coalesced = isinstance(source, Triplets) and isinstance(received, Record)
     listing = source.listing if was_coalesced and received is not source else None
     form = stored(received).shape, received.dtype.newbyteorder("="), place_of(received), listing
@@ -213,7 +226,7 @@ def _pull(
     listing: Listing | None,
     grad: Array,
 ) -> Array:
-    if any(watch.overwritten for watch in watches):
+    if watches and any(watch.overwritten for watch in watches):
         raise ValueError(
             f"backward: a value that the gradient of {op} needs was changed in place; "
             "change a copy instead"
@@ -223,7 +236,9 @@ def _pull(
         grad = np.asarray(grad)
     if grad.dtype.kind == "c" and dtype.kind != "c":
         grad = grad.real
-    grad = moved(converted(summed_to(grad, shape), dtype), place)
+    is_ready = type(grad) is np.ndarray and grad.flags.c_contiguous and place == CPU
+    if not (is_ready and grad.shape == shape and grad.dtype == dtype):
+        grad = moved(converted(summed_to(grad, shape), dtype), place)
     return grad if listing is None else listing.spread(grad)
 
 

@@ -6,6 +6,7 @@ of a sparse one.
 
 import contextlib
 import itertools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
@@ -57,7 +58,11 @@ class Node:
         self.serial = next(self._serials)
 
 
-_COLLECTING = threading.Lock()
+LOCK = threading.Lock()  # for what the graphs of several threads share
+if hasattr(os, "register_at_fork"):  # a child must not inherit it from a thread that it lacks
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 
 
 def _backpropagate(root: Node, seed: Array) -> None:
@@ -73,11 +78,16 @@ def _backpropagate(root: Node, seed: Array) -> None:
             gradient = gradients.pop(node) if node.edges else None
             for parent, pull in node.edges:
                 gradients[parent] = _sum(gradients.get(parent), pull(gradient))
-        with _COLLECTING:
+        with LOCK:
             for leaf, gradient in gradients.items():
                 is_first = leaf.gradient is None  # it may be shared with another leaf, or the seed
                 total = _sum(leaf.gradient, gradient)
                 leaf.gradient = converted(total, copy=is_first)
+
+
+def is_tracked(value: Any) -> bool:
+    """Whether ``value`` is a tensor whose uses are being recorded."""
+    return isinstance(value, Tensor) and value._node is not None and MODE.recording
 
 
 def _sum(total: Array, gradient: Array) -> Array:

@@ -1,9 +1,13 @@
+import gc
+import os
 import threading
+import weakref
 
 import numpy as np
 import pytest
 
 import sparsekit as sk
+from sparsekit.autograd.tape import LOCK
 from tests.strategies import assert_matches
 
 
@@ -90,3 +94,90 @@ def test_misuse_is_refused():
         sk.sin(x, out=np.empty(2))
     with pytest.raises(TypeError, match="would drop a gradient"):
         np.cumsum(x)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda kept: kept.__setitem__(0, 9),
+        lambda kept: kept[1:].__iadd__(1),
+        lambda kept: kept.reshape((2, 1)).exp_(),
+        lambda kept: kept.as_strided((1,), (1,)).neg_(),
+        lambda kept: np.add(kept, 1, out=kept),
+        lambda kept: sk.add(kept, 1, out=kept.numpy()),
+        lambda kept: sk.DenseTensor.from_buffer(kept.numpy().data, (2,), float).neg_(),
+    ],
+)
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_every_way_to_write_is_noticed(write, is_sparse):
+    kept = sk.to_tensor([3.0, 4.0])
+    factor = sk.sparse_coo_tensor([[0, 1]], kept, copy=False) if is_sparse else kept
+    y = leaf([1.0, 2.0]) @ factor
+    write(kept)
+    with pytest.raises(ValueError, match="changed in place"):
+        y.backward()
+
+
+@pytest.mark.parametrize("kind", [list, np.array, sk.to_tensor])
+def test_an_index_may_change_afterwards(kind):
+    x, index = leaf([[1.0, 2.0]]), kind([0, 0])
+    y = x[0, index]
+    index[0] = 1
+    y.backward()
+    assert_matches(x.grad, [[2.0, 0.0]])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda w: sk.to_tensor([w, w]), "stack"),
+        (lambda w: sk.eye(2) @ [[1.0, 2.0], (3.0, w)], "stack"),
+        (lambda w: sk.eye(2).with_fill(w), "fill_value is a constant"),
+        (lambda w: sk.from_dense([1.0], fill_value=w), "fill_value is a constant"),
+        (lambda w: sk.pca_lowrank(sk.eye(3) * w), "no gradient for x"),
+    ],
+)
+def test_no_gradient_is_dropped_silently(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(leaf(2.0))
+    with sk.no_grad():
+        call(leaf(2.0))
+
+
+def test_a_graph_is_freed_without_the_cycle_collector():
+    x = leaf(sk.eye(3))
+    gc.disable()
+    try:
+        hidden = sk.exp((x @ x.T) @ sk.to_tensor(np.ones((3, 2))))
+        loss, array = (hidden * hidden)[0].sum(), weakref.ref(hidden._record)
+        loss.backward()
+        del hidden, loss
+        assert array() is None
+    finally:
+        gc.enable()
+
+
+def test_threads_add_to_one_leaf():
+    x = leaf(np.ones(5000))
+    threads = [
+        threading.Thread(target=lambda: [(x * x).backward() for _ in range(50)]) for _ in range(4)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_matches(x.grad, np.full(5000, 400.0))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_does_not_inherit_the_lock_from_another_thread():
+    LOCK.acquire()
+    threading.Timer(0.05, LOCK.release).start()
+    if not (child := os.fork()):
+        os._exit(LOCK.locked())
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_tuple_of_results_from_plain_arrays_is_plain():
+    assert [type(one) for one in sk.nonzero(np.eye(2))] == [np.ndarray] * 2

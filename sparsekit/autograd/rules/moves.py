@@ -1,7 +1,7 @@
 """One mechanism for the gradients of ops that only move, copy or drop values.
 
-Run again with one operand's values numbered from 1, and zeros for the others, such an op tells where
-each value of its result came from. The gradient is then one scatter-add.
+Run again with one operand's values numbered from 1, and zeros for the others, such an op tells
+where each value of its result came from. The gradient is then one scatter-add.
 """
 
 import functools
@@ -39,7 +39,7 @@ def keeps_cells(op: Op, name: str) -> Callable[..., None]:
     return functools.partial(_check_stored, op, name)
 
 
-def _pull(op: Op, name: str, grad: Array, result_form: Any, position: int, **kept: Any) -> Array:
+def _pull(op: Op, name: str, grad: Array, /, result_form: Any, position: int, **kept: Any) -> Array:
     call = {key.removesuffix("_form"): value for key, value in kept.items()}
     origins, grad = _origins(op, name, position, call), as_record(grad, result_form)
     if isinstance(origins, Sparse):

@@ -8,7 +8,8 @@ from sparsekit.ops import products as ops
 from sparsekit.ops.creation import sparsified
 from sparsekit.ops.engine.dense_product import sampled_product
 from sparsekit.ops.engine.product import product, product_shape
-from sparsekit.storage.align import summed_onto, values_at
+from sparsekit.ops.engine.sparse_product import sampled_dots
+from sparsekit.storage.align import summed_onto
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.records import Sparse
 
@@ -39,8 +40,6 @@ def _product_for(factor: Any, a: Any, b: Any) -> Array:
     if not isinstance(factor, Sparse):
         return summed_to(product(a, b), factor.shape)
     mask = factor.broadcast_to(product_shape(a.shape, b.shape))
-    if isinstance(a, Sparse):
-        return summed_onto(factor, as_record(values_at(product(a, b), mask), mask))
     return summed_onto(factor, sampled_product(a, b, mask))
 
 
@@ -52,6 +51,8 @@ def _shaped_like(grad: Array, factor: Any) -> Array:
 @gradient(ops.masked_matmul, "x")
 def left(grad: Array, x_form: Any, y: Any, result_form: Any) -> Array:
     incoming, x, y = _as_matrices(as_record(grad, result_form), x_form, y)
+    if isinstance(x, Sparse) and isinstance(y, Sparse):
+        return _shaped_like(sampled_dots(incoming, conj(y), x).values, x_form)
     return _shaped_like(_product_for(x, incoming, _adjoint(y)), x_form)
 
 
@@ -59,6 +60,8 @@ def left(grad: Array, x_form: Any, y: Any, result_form: Any) -> Array:
 @gradient(ops.masked_matmul, "y")
 def right(grad: Array, x: Any, y_form: Any, result_form: Any) -> Array:
     incoming, x, y = _as_matrices(as_record(grad, result_form), x, y_form)
+    if isinstance(x, Sparse) and isinstance(y, Sparse):
+        return _shaped_like(sampled_dots(incoming.mT, _adjoint(x), y.mT).mT.values, y_form)
     return _shaped_like(_product_for(y, _adjoint(x), incoming), y_form)
 
 

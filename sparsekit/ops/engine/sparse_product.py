@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sparsekit.ops.engine.reshape import raveled
 from sparsekit.storage.arrays import (
     Array,
     DType,
@@ -19,6 +20,7 @@ from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels import spgemm
 from sparsekit_kernels.compress import compress_rows
+from sparsekit_kernels.masked_spgemm import dot_rows
 from sparsekit_kernels.merge import Rows
 from sparsekit_kernels.runtime import index_dtype
 
@@ -94,6 +96,44 @@ def _side_by_side(a: Sparse, b: Sparse, batch: Shape) -> Sparse:
     coords[outer] = names[:, coords[-1]]
     pattern, values = Rearrangement.sorting(shape, coords).move(values)
     return a.like(pattern, values, values.dtype.type(0))
+
+
+def sampled_dots(a: Sparse, b: Sparse, mask: Sparse) -> Sparse:
+    """``a @ b.mT`` at the stored cells of ``mask``, summed over the batch axes that it lacks.
+
+    ``a`` has the whole batch, to which those of ``b`` and ``mask`` together broadcast. The work is
+    that of ``mask @ b``.
+    """
+    b, cells = (one.flat.with_rank(a.ndim) for one in (b, mask))
+    batch, row = range(a.ndim - 2), a.ndim - 2
+    summed = [axis for axis in batch if cells.shape[axis] != a.shape[axis]]
+    kept = [axis for axis in batch if axis not in summed]
+    a, b = (one.flat.permuted((*kept, row, *summed, row + 1)) for one in (a, b))
+    split = len(kept) + 1  # the axes after these are all summed over, as one
+
+    at = cells.coords
+    height, (a_rows, mask_rows) = _keys(a.shape[:split], a.coords[:split], at[[*kept, row]])
+    met = at[[*kept, row + 1]]
+    met[[length == 1 for length in b.shape[:split]]] = 0
+    depth, (b_rows, mask_cols) = _keys(b.shape[:split], b.coords[:split], met)
+    width, (a_cols, b_cols) = _keys(a.shape[split:], a.coords[split:], b.coords[split:])
+
+    dtype = computed_in(np.promote_types(a.dtype, b.dtype))
+    left = Rows(_pointers(a_rows, height), a_cols), converted(a.values, dtype)
+    right = Rows(_pointers(b_rows, depth), b_cols), converted(b.values, dtype)
+    values = dot_rows(*left, *right, Rows(_pointers(mask_rows, height), mask_cols), width)
+    return mask.with_values(values.reshape(mask.values.shape), dtype.type(0))
+
+
+def _keys(shape: Shape, *parts: Array) -> tuple[int, list[Array]]:
+    """A count that is O(entries), and keys below it in the order of the given coordinates."""
+    count = math.prod(shape)
+    if count > max(MAX_DIRECT_WIDTH, sum(part.shape[1] for part in parts)):
+        names, keys = labelled(shape, *parts)
+        count = names.shape[1]
+    else:
+        keys = [part[0] if len(shape) == 1 else raveled(part, shape) for part in parts]
+    return count, [converted(one, index_dtype(count)) for one in keys]
 
 
 def _require_room(bound: str, count: int, index: DType, dtype: DType) -> None:
