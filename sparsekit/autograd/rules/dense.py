@@ -3,13 +3,14 @@
 import numpy as np
 
 from sparsekit.autograd.recording import gradient, non_differentiable, refused, unchanged
+from sparsekit.autograd.rules.cellwise import flat
 from sparsekit.autograd.rules.moves import moves_values
 from sparsekit.ops import dense as ops
 from sparsekit.storage.arrays import Array
 
 moves_values(ops.as_strided, "x")
 non_differentiable(ops.argsort, "x")
-non_differentiable(ops.arange, "end")
+gradient(ops.arange, "end")(flat)
 unchanged(ops.copy_into, "x")
 refused(ops.setitem, "value")
 
