@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.autograd.operands import Operand, OperandOrNumber, Out
+from sparsekit.autograd.operands import PYTHON_NUMBERS, Operand, OperandOrNumber, Out
 from sparsekit.autograd.primitive import portable_primitive, primitive
 from sparsekit.ops.engine.elementwise import elementwise, evaluate, stored_and_unstored
+from sparsekit.storage.arrays import as_array
 from sparsekit.storage.records import Sparse
 
 
@@ -205,9 +206,11 @@ def allclose(
     >>> sk.allclose(sk.from_dense([1.0, 0.0]), [1.0 + 1e-9, 1e-12])
     True
     """
-    is_close = functools.partial(np.isclose, rtol=rtol, atol=atol, equal_nan=equal_nan)
+    is_close = functools.partial(np.isclose, equal_nan=equal_nan)
+    # As in NumPy, an array of tolerances broadcasts like any other operand.
+    tolerances = [one if type(one) in PYTHON_NUMBERS else as_array(one) for one in (rtol, atol)]
     if not isinstance(x, Sparse) and not isinstance(y, Sparse):
-        return bool(evaluate(is_close, x, y).all())
-    result, unstored = stored_and_unstored(is_close, (x, y))
+        return bool(evaluate(is_close, x, y, *tolerances).all())
+    result, unstored = stored_and_unstored(is_close, (x, y, *tolerances))
     is_full = result.values.size == math.prod(result.shape)
     return bool(unstored is None and result.values.all() and (result.fill or is_full))

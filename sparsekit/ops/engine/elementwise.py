@@ -35,13 +35,17 @@ MIN_FUSED_ENTRIES = 2048  # below this, reading the operands first is as quick a
 
 def evaluate(function: Function, *operands: Any, out: Array = None) -> Array:
     """``function`` of arrays and numbers, on their back end and without floating-point warnings."""
-    if isinstance(function, np.ufunc):
-        for one in operands:
-            if place_of(one) == GPU:
-                return backend_of(one).apply(function, *operands, out=out)
-        return host.apply(function, *operands, out=out)
-    with np.errstate(all="ignore"):
-        result = function(*operands)
+    try:
+        if isinstance(function, np.ufunc):
+            for one in operands:
+                if place_of(one) == GPU:
+                    return backend_of(one).apply(function, *operands, out=out)
+            return host.apply(function, *operands, out=out)
+        with np.errstate(all="ignore"):
+            result = function(*operands)
+    except TypeError as error:  # NumPy's refusals seldom say which dtypes they met
+        given = ", ".join(str(getattr(one, "dtype", type(one).__name__)) for one in operands)
+        raise TypeError(f"{error} (given {given})") from None
     return np.asarray(result) if isinstance(result, np.generic | int | float | complex) else result
 
 
@@ -109,6 +113,7 @@ def stored_and_unstored(function: Function, operands: Sequence[Any]) -> tuple[Sp
         unstored = np.zeros((), evaluate(function, *samples).dtype)
     else:
         unstored = evaluate(function, *map(_fill_or_self, operands))
+        aligned = [_stretched(one, shape[:sparse_dim]) for one in aligned]  # a union holds it all
 
     fused = _fused(function, aligned, shape, keepers, unstored.dtype)
     pattern, values = fused or _gathered(function, aligned, shape, keepers, sparse_dim)
@@ -135,6 +140,15 @@ def _fill_or_self(operand: Any) -> Any:
     return operand
 
 
+def _stretched(operand: Any, leading: Shape) -> Any:
+    """A sparse operand repeated along its sparse axes; any other as it is."""
+    if not isinstance(operand, Sparse) or operand.pattern.shape == leading:
+        return operand
+    copies, backend = merging.stretched(operand.pattern, leading), operand.backend
+    values = backend.gather(operand.values, backend.upload(copies.order))
+    return operand.like(copies.pattern, values)
+
+
 def _gathered(
     function: Function,
     operands: Sequence[Any],
@@ -156,9 +170,11 @@ def _gathered(
         ]
         return pattern, converted(evaluate(function, *arrays))
     if keepers:
-        pattern = merging.stretched(functools.reduce(merging.intersection, keepers), leading)
+        pattern = functools.reduce(merging.intersection, keepers)
+        if pattern.shape != leading:
+            pattern = merging.stretched(pattern, leading).pattern
     else:
-        pattern = functools.reduce(merging.union, (merging.stretched(p, leading) for p in patterns))
+        pattern = functools.reduce(merging.union, patterns)
     values = evaluate(function, *(values_on(one, pattern, len(shape)) for one in operands))
     return pattern, converted(values)
 

@@ -162,6 +162,24 @@ def test_allclose(pairs, atol, equal_nan):
     assert sk.allclose(x, y, atol=atol, equal_nan=equal_nan) is expected
 
 
+def test_allclose_broadcasts_an_array_of_tolerances():
+    x = sk.from_dense([[0, 5.0], [1, 0]])
+    assert sk.allclose(x, 0, atol=[1, 5])
+    assert not sk.allclose(x, 0, atol=[5, 1])
+    assert sk.allclose(x, x * 2, rtol=np.array([[0, 0.5], [0.5, 0]]))
+    assert not sk.allclose(x + 1, x, atol=np.array([[1, 1], [1, 0]]))
+
+
+def test_a_negative_fill_that_no_cell_holds_is_no_negative_power():
+    base, powers = np.array([[2, 0], [0, 3]]), np.array([2, 3])
+    exponent = sk.from_dense(powers).with_fill(-1)
+    assert_matches(2**exponent, 2**powers)
+    assert_matches(base**exponent, base**powers)
+    assert_matches(sk.from_dense(base) ** exponent, base**powers)
+    with pytest.raises(ValueError, match="negative"):
+        2 ** sk.from_dense([2, 0]).with_fill(-1)
+
+
 @pytest.mark.parametrize(
     ("name", "function"),
     {
@@ -273,6 +291,10 @@ def test_errors_name_the_op_and_the_fault():
         x * 300
     with pytest.raises(TypeError, match=r"add: .*str"):
         sk.add(x, "1")
+    with pytest.raises(TypeError, match=r"^sign: .*given bool"):
+        sk.sign(x > 0)
+    with pytest.raises(TypeError, match=r"^floor: .*given complex128"):
+        sk.floor(x * 1j)
 
 
 def test_out_receives_a_result_even_if_it_is_an_operand():
@@ -352,3 +374,13 @@ def test_peak_memory_of_a_merge(name, shape, layout, dtype):
         return [scattered(shape, 40_000, seed, layout, dtype) for seed in (0, 1)]
 
     assert_canonical(assert_frugal(getattr(sk, name), make))
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+@pytest.mark.parametrize("shape", [(1, 2000), (2000, 1)])
+def test_peak_memory_of_a_merge_that_broadcasts(layout, shape):
+    def make():
+        return [scattered((2000, 2000), 40_000, 0, layout), scattered(shape, 100, 1, layout)]
+
+    x, y = make()
+    assert_matches(assert_frugal(sk.add, make), x.to_numpy() + y.to_numpy())
