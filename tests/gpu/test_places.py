@@ -146,6 +146,23 @@ def test_memory_is_shared_through_the_array_interface(gpu, a):
         sk.neg(dense, out=a.values())
 
 
+def test_the_array_interface_is_read_only_where_numpy_would_be(a):
+    dense = sk.to_tensor(DENSE, place="gpu")
+    leaf = sk.to_tensor(DENSE, place="gpu", stop_gradient=False)
+    parts = [a.values(), a.values().T, a.crows(), a.cols(), a.to_sparse_coo().indices()]
+    for tensor in (*parts, leaf, leaf.T, leaf * 2):
+        assert tensor.__cuda_array_interface__["data"][1] is True
+    for tensor in (
+        dense,
+        dense.T,
+        a @ dense.T,
+        a.values().clone(),
+        a.cols().clone(),
+        leaf.detach(),
+    ):
+        assert tensor.__cuda_array_interface__["data"][1] is False
+
+
 def test_cupy_shares_both_ways(device, a):
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
@@ -161,7 +178,8 @@ def test_pytorch_shares_both_ways(device, a):
     values = torch.tensor([1.0, 2.0, 3.0], device="cuda")
     b = a.with_values(values, copy=False)
     assert torch.as_tensor(b @ torch.ones(3, device="cuda"), device="cuda").tolist() == [1, 5]
-    assert torch.as_tensor(b.values(), device="cuda").data_ptr() == values.data_ptr()
+    assert b.values().__cuda_array_interface__["data"] == (values.data_ptr(), True)
+    assert torch.as_tensor(b.values().clone(), device="cuda").tolist() == [1, 2, 3]
 
 
 def test_exhausted_memory_is_a_memory_error(device):

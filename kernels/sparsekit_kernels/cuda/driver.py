@@ -90,9 +90,11 @@ def wait_for(stream: int) -> None:
 
 def is_on_device(address: int) -> bool:
     """Tell whether `address` belongs to our GPU, and not to another one or to the host."""
-    ordinal = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    (device,) = _call(api.cuPointerGetAttributes, 1, [ordinal], address)
-    return bool(device == _DEVICE)
+    names = api.CUpointer_attribute
+    asked = [names.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, names.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL]
+    memory_type, device = _call(api.cuPointerGetAttributes, len(asked), asked, address)
+    # The driver may answer with zeros for an address that it does not know, and 0 is our device.
+    return bool(memory_type != 0 and device == _DEVICE)
 
 
 @functools.cache

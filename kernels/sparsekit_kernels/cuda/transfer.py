@@ -1,5 +1,6 @@
 """Moving arrays between the host and the GPU, and sharing them with other GPU libraries."""
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,18 @@ def synchronize() -> None:
     runtime.synchronize()
 
 
+class _Loan:
+    """Keeps an array of another stream alive, and gives it back only when our work on it is done.
+
+    Its library orders nothing after our stream, so it could overwrite or reuse the memory while a
+    kernel of ours still reads it. The host waits, because that stream may be gone by then.
+    """
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+        weakref.finalize(self, runtime.synchronize).atexit = False
+
+
 def borrow(owner: Any) -> DeviceArray:
     """View the memory of an object that has ``__cuda_array_interface__``, and keep it alive.
 
@@ -55,6 +68,7 @@ def borrow(owner: Any) -> DeviceArray:
         raise ValueError("__cuda_array_interface__ forbids stream 0; use 1 for the default stream")
     if stream not in (None, runtime.STREAM):
         runtime.wait_for(stream)
+        owner = _Loan(owner)
 
     steps = tuple(int(n) // dtype.itemsize for n in strides) if strides else contiguous_steps(shape)
     return DeviceArray(owner, address, dtype, shape, steps, writeable=not read_only)

@@ -56,6 +56,21 @@ def test_borrow_keeps_the_owner_alive(gpu):
     assert reference() is None
 
 
+@pytest.mark.parametrize(("stream", "waits"), [(None, 0), (1, 0), (2, 1)])
+def test_an_array_of_another_stream_outlives_our_work_on_it(gpu, monkeypatch, stream, waits):
+    producer = Producer(gpu.empty(3, np.float32), stream=stream)
+    reference, was_alive = weakref.ref(producer), []
+    monkeypatch.setattr(
+        gpu.target.runtime, "synchronize", lambda: was_alive.append(bool(reference()))
+    )
+    view = gpu.borrow(producer).T
+    del producer
+    assert was_alive == []
+    del view
+    assert was_alive == [True] * waits
+    assert reference() is None
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [({"mask": object()}, "masked"), ({"strides": (6,)}, "aligned"), ({"stream": 0}, "stream 0")],
