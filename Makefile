@@ -27,7 +27,7 @@ bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(FILES) $(ARGS)
 
 bench-gpu: $(VENV)/has-bench $(VENV)/has-cuda
-	$(BIN)/python -m benchmarks.gpu $(FILES) $(ARGS)
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 # Runs each asv benchmark once on small inputs, to show that it works. Nothing is recorded.
 # asv keeps its description of the machine in HOME, where the user's own must not be replaced.

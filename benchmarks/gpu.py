@@ -49,6 +49,9 @@ def power_law(entries):
 
 
 def microseconds(call):
+    # Each library hoards what it frees, and the widest products take 13 GB an array.
+    cupy.get_default_memory_pool().free_all_blocks()
+    torch.cuda.empty_cache()
     for _ in range(3):
         torch.cuda.synchronize()
         start = time.perf_counter()
@@ -68,8 +71,9 @@ def race(ours, *peers):
     """Our time and the ratio. The first peer, PyTorch, also gives the right answer."""
     got, expected = ours(), peers[0]()
     if got.is_sparse():
-        got, expected = got.values().astype(got.dtype), expected.values()
-    error = (torch.as_tensor(got, device="cuda") - expected).norm() / expected.norm()
+        got, expected = got.values().clone(), expected.values()  # PyTorch refuses read-only
+    scale = expected.norm()
+    error = expected.sub_(torch.as_tensor(got, device="cuda")).norm() / scale
     if not error < 100 * torch.finfo(expected.dtype).eps:
         raise SystemExit(f"wrong result: relative error {error}")
     del got, expected
@@ -91,8 +95,6 @@ def race_products(ours, theirs):
 
     for width in [(), *((width,) for width in WIDTHS)]:
         yield product(*width)
-        cupy.get_default_memory_pool().free_all_blocks()
-        torch.cuda.empty_cache()
     u, v = torch.randn(2, ours.shape[0], RANK, device="cuda", dtype=theirs.dtype)
     left, right = sk.DenseTensor(u), sk.DenseTensor(v).T
     yield race(
