@@ -1,9 +1,10 @@
 """`primitive`: an op's only contact with tensors, places and gradients."""
 
+import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -206,6 +207,16 @@ def _deliver(result: Any, out: Any) -> Any:
             target[...] = result.to_array() if isinstance(result, Sparse) else result
     note_write(target)
     return out
+
+
+@contextlib.contextmanager
+def errors_named(op: str) -> Iterator[None]:
+    """Give errors the name of a public function that is not a primitive."""
+    try:
+        yield
+    except (ValueError, TypeError, IndexError, MemoryError) as error:
+        _name_op(error, op)
+        raise
 
 
 def _name_op(error: Exception, op: str) -> None:

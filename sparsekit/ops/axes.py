@@ -6,7 +6,7 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from sparsekit.autograd.operands import Operand, to_record
-from sparsekit.autograd.primitive import portable_primitive
+from sparsekit.autograd.primitive import errors_named, portable_primitive
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.records import Sparse
 
@@ -19,8 +19,9 @@ def is_same_shape(x: Any, y: Any) -> bool:
     >>> sk.is_same_shape(sk.from_dense([[1, 0]]), np.ones((1, 2)))
     True
     """
-    first, second = (one.shape if hasattr(one, "shape") else to_record(one).shape for one in (x, y))
-    return tuple(first) == tuple(second)
+    with errors_named("is_same_shape"):
+        first, second = (one if hasattr(one, "shape") else to_record(one) for one in (x, y))
+        return tuple(first.shape) == tuple(second.shape)
 
 
 @portable_primitive

@@ -14,7 +14,7 @@ from sparsekit.autograd.operands import (
 )
 from sparsekit.autograd.primitive import conversion, portable_primitive, primitive
 from sparsekit.ops.creation import differs, owned, sparsified
-from sparsekit.storage.arrays import as_dtype, as_fill, read_only
+from sparsekit.storage.arrays import Array, as_dtype, as_fill, read_only
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import as_place, converted, moved
 from sparsekit.storage.records import COO, CSR, Record
@@ -46,6 +46,11 @@ def cast(
     """
     dtype = as_dtype(x.dtype if value_dtype is None else value_dtype)
     if not isinstance(x, Record):
+        if index_dtype is not None:
+            raise TypeError(
+                f"index_dtype is {index_dtype!r}, but a dense tensor has no indices; "
+                "pass value_dtype, or call astype()"
+            )
         return converted(x, dtype, copy=True)
     if index_dtype is not None:
         index_dtype = as_dtype(index_dtype)
@@ -135,9 +140,16 @@ def prune(x: SparseOperand, tol: float = 0) -> Any:
     stays = differs(x.values, x.fill)
     if tol:
         with np.errstate(all="ignore"):
-            distance = np.abs(np.subtract(x.values, x.fill, dtype=np.result_type(x.dtype, 1.0)))
-            stays &= ~(distance <= tol)
+            stays &= ~(_distance(x.values, x.fill) <= tol)
     kept = np.flatnonzero(stays.any(axis=tuple(range(1, stays.ndim))))
     if len(kept) == len(stays):
         return x
     return x.like(Pattern.from_coords(x.pattern.shape, x.coords.take(kept, 1)), x.values[kept])
+
+
+def _distance(values: Array, fill: Any) -> Array:
+    if values.dtype.kind in "fc":
+        return np.abs(values - fill)
+    # Floats would round large integers. The difference may wrap, but is exact when unsigned.
+    high, low = np.maximum(values, fill), np.minimum(values, fill)
+    return np.subtract(high, low, dtype=np.uint64, casting="unsafe")

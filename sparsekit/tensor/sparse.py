@@ -4,6 +4,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from sparsekit.autograd.primitive import errors_named
 from sparsekit.autograd.tape import wrap
 from sparsekit.ops import conversion, products
 from sparsekit.storage.arrays import Array, read_only
@@ -80,14 +81,16 @@ class SparseTensor(Tensor):
         return converted
 
     def to_numpy(self) -> Array:
-        return self._host_record("to_numpy").coalesced.to_array()
+        with errors_named("to_numpy"):
+            return self._host_record("to_numpy").coalesced.to_array()
 
     def to_scipy(self, copy: bool = True) -> Any:
         """A canonical ``csr_array`` for 2-D CSR, and otherwise a ``coo_array``.
 
         ``copy=False`` hands out read-only views of our own arrays.
         """
-        return record_to_scipy(self._host_record("to_scipy").coalesced, copy)
+        with errors_named("to_scipy"):
+            return record_to_scipy(self._host_record("to_scipy").coalesced, copy)
 
     def matvec(self, x: Any) -> Array:
         """``self @ x`` as an ndarray. With `rmatvec`, this is what SciPy's solvers call."""

@@ -95,3 +95,8 @@ def test_is_same_shape_across_layouts():
     for other in (coo.to_sparse_csr(), coo.to_dense(), coo.to_scipy(), [[0, 0]]):
         assert sk.is_same_shape(coo, other) is True
         assert coo.T.is_same_shape(other) is False
+
+
+def test_is_same_shape_names_itself_in_errors():
+    with pytest.raises(TypeError, match=r"^is_same_shape: .* not str"):
+        sk.is_same_shape(sk.from_dense([1]), "x")

@@ -189,3 +189,33 @@ def test_prune_within_a_tolerance():
     assert_matches(sk.from_dense([np.nan, 0.5]).prune(1).values(), [np.nan])
     with pytest.raises(ValueError, match="tol"):
         x.prune(-1)
+
+
+@pytest.mark.parametrize(
+    ("values", "fill", "tol", "kept"),
+    [
+        (np.array([2**62 + 1, 2**62 - 3, 2**62]), 2**62, 0.5, [2**62 + 1, 2**62 - 3]),
+        (np.array([2**63 - 1, -(2**63) + 1]), -(2**63), 1, [2**63 - 1]),
+        (np.array([127, -127], "int8"), -128, 254, [127]),
+        (np.array([2**64 - 1, 0], "uint64"), 1, 1, [2**64 - 1]),
+        (np.array([True, False]), False, 0.5, [True]),
+    ],
+)
+def test_prune_measures_integers_exactly(values, fill, tol, kept):
+    x = sk.sparse_coo_tensor([np.arange(len(values))], values, fill_value=fill)
+    assert x.prune(tol).values().tolist() == kept
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_cast_does_not_ignore_the_index_dtype_of_a_dense_tensor(dtype):
+    with pytest.raises(TypeError, match=r"^cast: .*no indices; pass value_dtype"):
+        sk.cast(sk.to_tensor([1.5]), dtype)
+
+
+def test_errors_of_exports_name_them():
+    with pytest.raises(ValueError, match=r"^to_scipy: unstored cells"):
+        sk.from_dense([[1.0]], fill_value=2).to_scipy()
+    with pytest.raises(TypeError, match=r"^to_scipy: SciPy has no float16"):
+        sk.from_dense(np.ones((1, 1), "float16")).to_scipy()
+    with pytest.raises(MemoryError, match=r"^to_numpy: "):
+        sk.sparse_coo_tensor([[0], [0]], [1.0], (2**40, 2**40)).to_numpy()
