@@ -52,11 +52,11 @@ def to_record(value: Any) -> Any:
         return gpu().borrow(value)
     array = as_array(value)
     if isinstance(value, list | tuple) and array.dtype.kind in "fc":
-        _refuse_tracked_items(value)
+        refuse_tracked_items(value)
     return array
 
 
-def _refuse_tracked_items(items: Any) -> None:
+def refuse_tracked_items(items: Any) -> None:
     """Look through nested lists a level at a time, and at types first, which is quick."""
     while (types := set(map(type, items))).difference(PYTHON_NUMBERS):
         if any(issubclass(one, Tensor) for one in types) and any(map(is_tracked, items)):

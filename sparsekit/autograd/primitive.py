@@ -9,7 +9,14 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from sparsekit.autograd.operands import PYTHON_NUMBERS, Kind, accepted, check_out, to_record
+from sparsekit.autograd.operands import (
+    PYTHON_NUMBERS,
+    Kind,
+    accepted,
+    check_out,
+    refuse_tracked_items,
+    to_record,
+)
 from sparsekit.autograd.recording import note_write, record_call
 from sparsekit.autograd.tape import MODE, Tensor, is_tracked, wrap
 from sparsekit.storage.arrays import SUPPORTED
@@ -95,7 +102,7 @@ def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callabl
             if found & _NEEDS_CARE:
                 result = careful_call(found, args, kwargs, raw, raw_kwargs)
             else:
-                result = op(*raw, **raw_kwargs)  # type: ignore[call-arg]
+                result = op(*raw, **raw_kwargs)
         except OverflowError as error:
             raise _OutOfRangeError(f"{op.__name__}: {error}") from None
         except (ValueError, TypeError, IndexError, MemoryError) as error:
@@ -163,6 +170,7 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     if kind.keeps_numbers and type(given) in PYTHON_NUMBERS:
         return given, bits
     if kind.keeps_literals and type(given) in (list, tuple, *PYTHON_NUMBERS):
+        refuse_tracked_items([given])
         return given, bits
     record = accepted(name, kind, to_record(given))
     if place_of(record) == GPU:

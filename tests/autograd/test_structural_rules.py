@@ -109,6 +109,7 @@ CASES = {
     "set": case(
         lambda x, v: x.at[REPEATS].set(v), lambda x, v: assigned(x, REPEATS, v), (3, 4), (3, 1)
     ),
+    "set list": case(lambda x: x.at[0].set([1, 0]), lambda x: assigned(x, 0, [1, 0]), (3, 2)),
     "set cell": case(
         lambda x, v: x.at[1, 1].set(v), lambda x, v: assigned(x, (1, 1), v), (3, 4), ()
     ),

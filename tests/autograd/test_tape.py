@@ -132,6 +132,7 @@ def test_an_index_may_change_afterwards(kind):
     [
         (lambda w: sk.to_tensor([w, w]), "stack"),
         (lambda w: sk.eye(2) @ [[1.0, 2.0], (3.0, w)], "stack"),
+        (lambda w: sk.eye(2).at[0].set([w, 1]), "stack"),
         (lambda w: sk.eye(2).with_fill(w), "fill_value is a constant"),
         (lambda w: sk.from_dense([1.0], fill_value=w), "fill_value is a constant"),
         (lambda w: sk.pca_lowrank(sk.eye(3) * w), "no gradient for x"),
