@@ -58,16 +58,16 @@ class BatchNorm(Layer):
         rank = self._ranks[self.data_format]
         from_batch = self.training if self.use_global_stats is None else not self.use_global_stats
         running = self._mean, self._variance
-        used = [one.to_numpy() for one in (site_statistics(x, rank) if from_batch else running)]
-        if used[0].shape != self._mean.shape:
+        used = site_statistics(x, rank) if from_batch else running
+        mean, variance = (one.to_numpy() for one in used)
+        if len(mean) != self.num_features:
             raise ValueError(
-                f"BatchNorm: x has {len(used[0])} channels, but num_features is {self.num_features}"
+                f"BatchNorm: x has {len(mean)} channels, but num_features is {self.num_features}"
             )
-        result = batch_norm(
-            x, rank, *used, self.weight, self.bias, epsilon=self.epsilon, from_batch=from_batch
-        )
+        operands = mean, variance, self.weight, self.bias
+        result = batch_norm(x, rank, *operands, epsilon=self.epsilon, from_batch=from_batch)
         if from_batch and self.training and result.nnz():
-            for buffer, batch in zip(running, used, strict=True):
+            for buffer, batch in zip(running, (mean, variance), strict=True):
                 buffer[...] = self.momentum * buffer + (1 - self.momentum) * batch
         return result
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.autograd.recording import gradient, non_differentiable, stored
+from sparsekit.autograd.recording import gradient, non_differentiable
+from sparsekit.autograd.tape import stored
 from sparsekit.ops import pooling as ops
 from sparsekit.ops.engine.pooling import (
     adaptive_maxima,
