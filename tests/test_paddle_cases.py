@@ -18,8 +18,10 @@ METHODS = (
     "coalesce to_dense to_sparse_coo to_sparse_csr indices crows cols values nnz sparse_dim "
     "dense_dim is_dense is_sparse is_sparse_coo is_sparse_csr is_coalesced is_same_shape"
 )
-OPS = FUNCTIONS.split() + [f"Tensor.{name}" for name in METHODS.split()]
-NOT_OFFERED = ("nn.",)
+FUNCTIONAL = "relu relu6 leaky_relu softmax conv2d conv3d subm_conv2d subm_conv3d max_pool3d"
+LAYERS = "ReLU ReLU6 LeakyReLU Softmax Conv2D Conv3D SubmConv2D SubmConv3D MaxPool3D BatchNorm"
+OWNERS = {"": FUNCTIONS, "Tensor.": METHODS, "nn.functional.": FUNCTIONAL, "nn.": LAYERS}
+OPS = [owner + name for owner, names in OWNERS.items() for name in names.split()]
 
 # The cases that rest on a convention which docs/paddle.md lists as different, with our convention.
 OVERRIDDEN = {
@@ -74,11 +76,24 @@ def decoded(recorded):
     )
 
 
+def layer_of(case):
+    layer = getattr(sk.nn, case["op"].removeprefix("nn."))(**case["kwargs"])
+    state = {key: decoded(recorded) for key, recorded in case.get("state", {}).items()}
+    for key, tensor in layer.state_dict().items():  # Paddle's default dtype was the input's
+        setattr(layer, key, sk.to_tensor(tensor.detach(), state[key].dtype, tensor.stop_gradient))
+    layer.set_state_dict(state)
+    return layer.train() if case.get("training", True) else layer.eval()
+
+
 def call(case, args):
+    """The result, and the state of the layer if the op is one."""
     owner, _, name = case["op"].rpartition(".")
+    if owner == "nn":
+        layer = layer_of(case)
+        return layer(*args), layer.state_dict()
     if owner == "Tensor":
-        return getattr(args[0], name)(*args[1:], **case["kwargs"])
-    return functools.reduce(getattr, case["op"].split("."), sk)(*args, **case["kwargs"])
+        return getattr(args[0], name)(*args[1:], **case["kwargs"]), {}
+    return functools.reduce(getattr, case["op"].split("."), sk)(*args, **case["kwargs"]), {}
 
 
 def assert_as_recorded(result, recorded, label):
@@ -104,11 +119,13 @@ def test_results(cases, op):
     if not replayed(cases, op):
         pytest.skip("; ".join(OVERRIDDEN[case["id"]] for case in cases if case["op"] == op))
     for case in replayed(cases, op):
-        result = call(case, [decoded(arg) for arg in case["args"]])
+        result, state = call(case, [decoded(arg) for arg in case["args"]])
         if case["id"] in DENSE_FOR_US:
             assert result.is_dense()
             result = sk.from_dense(result, case["result"]["layout"])
         assert_as_recorded(result, case["result"], case["id"])
+        for key, recorded in case.get("state_after", {}).items():
+            assert_as_recorded(state[key], recorded, case["id"])
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -116,13 +133,15 @@ def test_gradients(cases, op):
     for case in replayed(cases, op):
         if "grads" in case:
             args = [decoded(arg) for arg in case["args"]]
-            for position in case["grads"]:
+            for position in filter(str.isdigit, case["grads"]):
                 args[int(position)].stop_gradient = False
-            call(case, args).backward(decoded(case["cotangent"]))
-            for position, recorded in case["grads"].items():
-                assert_as_recorded(args[int(position)].grad, recorded, case["id"])
+            result, state = call(case, args)
+            result.backward(decoded(case["cotangent"]))
+            for key, recorded in case["grads"].items():
+                leaf = args[int(key)] if key.isdigit() else state[key]
+                assert_as_recorded(leaf.grad, recorded, case["id"])
 
 
 def test_every_case_is_accounted_for(cases):
-    assert {case["op"] for case in cases if not case["op"].startswith(NOT_OFFERED)} == set(OPS)
+    assert {case["op"] for case in cases} == set(OPS)
     assert OVERRIDDEN.keys() | DENSE_FOR_US <= {case["id"] for case in cases}
