@@ -48,6 +48,8 @@ def dropout(
     array([0., 4.])
     """
     p = checked_rate("dropout", p, mode)
+    if isinstance(axis, bool):  # PyTorch's third argument is `training`
+        raise TypeError(f"dropout: axis must be integers, not {axis}; pass training= by name")
     upscales = mode == "upscale_in_train"
     if not training or not p:
         return x if upscales and isinstance(x, Tensor) else multiply(x, 1.0 if upscales else 1 - p)

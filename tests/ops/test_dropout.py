@@ -81,6 +81,8 @@ def test_refusals():
     for p in (-0.1, 1.5, np.nan):
         with pytest.raises(ValueError, match="dropout: p must be from 0 to 1"):
             F.dropout([1.0], p)
+    with pytest.raises(TypeError, match="training="):
+        F.dropout([1.0], 0.5, False)
     with pytest.raises(ValueError, match="mode"):
         F.dropout([1.0], mode="up")
     with pytest.raises(ValueError, match="with_fill"):
