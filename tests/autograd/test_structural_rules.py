@@ -230,3 +230,22 @@ def test_a_value_that_needs_a_gradient_cannot_become_the_fill():
     ):
         with pytest.raises(ValueError, match="fill_value would depend"):
             call(leaf(3.0))
+
+
+@pytest.mark.parametrize("name", ["getitem", "masked_fill", "set", "add", "stack", "diagonal"])
+@settings(max_examples=12)
+@given(st.data(), rngs)
+def test_moves_with_a_fill(name, data, rng):
+    ours, reference, operand_shapes = CASES[name]
+    args = [data.draw(operands(rng, shape, "float64", True, (2,))) for shape in operand_shapes]
+    check_gradients(rng, ours, reference, *args)
+
+
+@pytest.mark.parametrize("make", [np.asarray, sk.from_dense])
+def test_float16_gets_the_rounded_gradient(make):
+    grads = []
+    for dtype in ("float16", "float64"):
+        x = leaf(make(np.array([[3, 0], [0, 4]], dtype)))
+        ((x @ x).sum() + x.amax() + x.var() + sk.norm(x, 1) + x[[0, 0]].mean()).backward()
+        grads.append(x.grad.to_numpy())
+    assert_matches(grads[0], grads[1].astype("float16"))  # every term is exact in float16

@@ -182,3 +182,12 @@ def test_a_child_does_not_inherit_the_lock_from_another_thread():
 
 def test_a_tuple_of_results_from_plain_arrays_is_plain():
     assert [type(one) for one in sk.nonzero(np.eye(2))] == [np.ndarray] * 2
+
+
+def test_an_optimizer_step_is_a_write():
+    x = leaf([1.0])
+    loss = x * x
+    loss.backward()
+    sk.optim.SGD(0.1, parameters=[x]).step()
+    with pytest.raises(ValueError, match="changed in place"):
+        loss.backward()
