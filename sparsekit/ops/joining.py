@@ -96,6 +96,8 @@ def block_diag(inputs: Operands, name: str | None = None) -> Any:
 def kron(x: Operand, y: Operand, name: str | None = None) -> Any:
     """The Kronecker product: a copy of ``y`` for each cell of ``x``, multiplied by that cell.
 
+    Beside a dense factor, the fill value of a sparse one must be zero.
+
     Examples
     --------
     >>> sk.kron(sk.from_dense([[1, 0, 2]]), sk.from_dense([[1], [10]])).to_numpy()
@@ -106,6 +108,8 @@ def kron(x: Operand, y: Operand, name: str | None = None) -> Any:
     outer, inner = padded(x.shape, rank), padded(y.shape, rank)
     shape = as_shape([m * n for m, n in zip(outer, inner, strict=True)])
     first = _first_sparse([x, y])
+    if first is not None and any(one.ndim and not isinstance(one, Sparse) for one in (x, y)):
+        first.require_zero_fill()
     x, y = (one.flat if isinstance(one, Sparse) else one for one in (x, y))
     x = reshaped(x, tuple(length for m in outer for length in (m, 1)))
     y = reshaped(y, tuple(length for n in inner for length in (1, n)))

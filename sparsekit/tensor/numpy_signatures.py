@@ -3,11 +3,11 @@
 A parameter that is missing here is not supported, nor is a call that returns NotImplemented.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import to_record
 from sparsekit.autograd.tape import Tensor
@@ -30,6 +30,7 @@ from sparsekit.ops import (
     trigonometry,
 )
 from sparsekit.ops.dense import copy_into
+from sparsekit.ops.engine.reduction import as_axes
 
 Function = Callable[..., Any]
 
@@ -106,9 +107,37 @@ def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     order = list(range(a.ndim))
-    first, second = (normalize_axis_index(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
+    (first,), (second,) = (as_axes("swapaxes", axis, a.shape) for axis in (axis1, axis2))
     order[first], order[second] = second, first
     return axes.transpose(a, order)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    moved, places = (as_axes("moveaxis", given, a.shape) for given in (source, destination))
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: axes {moved} need as many destinations, not {places}")
+    order = [axis for axis in range(a.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return axes.transpose(a, order)
+
+
+def size(a: Any, axis: Any = None) -> int:
+    counted = range(a.ndim) if axis is None else as_axes("size", axis, a.shape)
+    return math.prod(int(a.shape[one]) for one in counted)
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    if not axes.is_same_shape(a1, a2):
+        return False
+    same = logic.equal(a1, a2)
+    if equal_nan:
+        same = logic.logical_or(same, logic.logical_and(logic.isnan(a1), logic.isnan(a2)))
+    return bool(reductions.all(same))
+
+
+def argwhere(a: Any) -> Any:
+    return joining.stack(structure.nonzero(a), 1) if a.ndim else NotImplemented
 
 
 def reshape(a: Any, shape: Any, order: str = "C") -> Any:

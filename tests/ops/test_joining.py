@@ -98,3 +98,10 @@ def test_bad_input():
             join([x], 3)
         with pytest.raises(ValueError, match="at least one"):
             join([])
+
+
+def test_kron_of_a_nonzero_fill_and_a_dense_factor_names_the_way_out():
+    x = sk.from_dense([[1, 0]]) + 1
+    with pytest.raises(ValueError, match=r"^kron: .* with_fill"):
+        kron([1, 2], x)
+    assert_matches(kron(x, 2), [[4, 2]])

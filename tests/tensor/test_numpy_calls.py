@@ -54,6 +54,13 @@ CALLS = [
     (np.triu, (X, 1), {}),
     (np.diagonal, (X, 1), {"axis1": 1, "axis2": 0}),
     (np.nonzero, (X,), {}),
+    (np.argwhere, (X,), {}),
+    (np.flatnonzero, (X,), {}),
+    (np.moveaxis, (X, 0, -1), {}),
+    (np.size, (X, -1), {}),
+    (np.array_equal, (X, CELLS), {}),
+    (np.array_equal, (CELLS + 1, X), {}),
+    (np.array_equal, (X, CELLS[0]), {}),
     (np.where, (X,), {}),
     (np.where, (X, X, -1), {}),
     (np.zeros_like, (X,), {}),
@@ -205,3 +212,24 @@ def test_other_array_types_get_their_turn():
 
     x = sk.from_dense(CELLS)
     assert np.add(x, Other()) == np.concatenate([x, Other()]) == "theirs"
+
+
+@pytest.mark.parametrize(("source", "destination"), [(0, -1), ([2, 0], [0, 1]), ((), ())])
+def test_moveaxis_of_three_axes(source, destination):
+    cells = np.arange(24).reshape(2, 3, 4) % 3
+    moved = np.moveaxis(sk.from_dense(cells), source, destination)
+    assert_matches(moved, np.moveaxis(cells, source, destination))
+
+
+def test_array_equal_with_nan():
+    x = sk.from_dense([0.0, 2.0])
+    assert not np.array_equal(x / x, x / x)
+    assert np.array_equal(x / x, x / x, equal_nan=True)
+    assert np.array_equal(x / x, [np.nan, 1], equal_nan=True)
+    assert not np.array_equal(x / x, [1, np.nan], equal_nan=True)
+
+
+@pytest.mark.parametrize("call", [np.size, lambda x, axis: np.swapaxes(x, 0, axis)])
+def test_a_wrong_axis_shows_the_shape(call):
+    with pytest.raises(np.exceptions.AxisError, match=r"\(2, 3\)"):
+        call(sk.zeros((2, 3)), 5)

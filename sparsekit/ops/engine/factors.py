@@ -120,7 +120,8 @@ class AllBut(Factor):
         self.lengths, self.left_out = lengths, left_out
 
     def covers(self, coords: Array, lengths: Shape) -> Array:
-        return np.isin(raveled(coords, lengths), self.left_out, invert=True)
+        offsets = raveled(coords, lengths)
+        return np.append(self.left_out, -1)[self.left_out.searchsorted(offsets)] != offsets
 
     def readers(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
         offsets = raveled(coords, lengths)
