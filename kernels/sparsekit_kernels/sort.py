@@ -94,7 +94,10 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     run(_split, parts, 3 * count, axes, *layout, buckets, np.ascontiguousarray(slots), words)
 
     firsts = np.zeros(buckets + 1, np.int64)
-    scratch = [(int(sizes.sum(axis=0).max()), np.int64), (1 << _MAX_DIGIT_BITS, index_dtype(count))]
+    scratch = [
+        (int(sizes.sum(axis=0).max()), words.dtype),
+        (1 << _MAX_DIGIT_BITS, index_dtype(count)),
+    ]
     args = words, bounds, low_bits, position_bits, firsts
     run(_sort_buckets, buckets, 6 * count, *args, offsets=bounds, scratch=scratch)
     np.cumsum(firsts, out=firsts)

@@ -196,7 +196,7 @@ def _check_places(found: int, runs_on_gpu: bool) -> None:
 
 
 def _wrapped(result: Any, keeps_arrays: bool = False) -> Any:
-    if type(result) in Tensor.classes:
+    if type(result) in Tensor._classes:
         return wrap(result)
     if isinstance(result, Tensor):
         return result

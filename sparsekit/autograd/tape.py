@@ -103,14 +103,14 @@ class Tensor:
     """A record, and a node if gradients flow to it. Subclasses name the records that they wrap."""
 
     __slots__ = ("__weakref__", "_node", "_place", "_record")
-    classes: ClassVar[dict[type, type["Tensor"]]] = {}
+    _classes: ClassVar[dict[type, type["Tensor"]]] = {}
 
     _record: Any
     _node: Node | None
     _place: str
 
     def __init_subclass__(cls, wraps: Sequence[type] = ()) -> None:
-        Tensor.classes.update(dict.fromkeys(wraps, cls))
+        Tensor._classes.update(dict.fromkeys(wraps, cls))
 
     @property
     def stop_gradient(self) -> bool:
@@ -196,6 +196,6 @@ class Tensor:
 
 def wrap(record: Any, node: Node | None = None) -> Any:
     """The tensor of a record. Whatever no sparse class has claimed is a dense array."""
-    tensor = object.__new__(Tensor.classes.get(type(record)) or Tensor.classes[np.ndarray])
+    tensor = object.__new__(Tensor._classes.get(type(record)) or Tensor._classes[np.ndarray])
     tensor._record, tensor._node, tensor._place = record, node, place_of(record)
     return tensor

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 from sparsekit.autograd.operands import to_record
 from sparsekit.autograd.tape import wrap
 from sparsekit.io import matrix_market
-from sparsekit.storage.places import CPU, moved
-from sparsekit.storage.records import Record
+from sparsekit.storage.places import CPU, place_of
 
 
 class Format(NamedTuple):
@@ -122,6 +121,6 @@ def _contents(stream: Any) -> bytes:
 
 
 def _on_host(record: Any) -> Any:
-    if isinstance(record, Record):
-        return record.with_values(moved(record.values, CPU), record.fill)
-    return moved(record, CPU)
+    if place_of(record) != CPU:
+        raise TypeError(f"the tensor is on the {place_of(record)}; call cpu() first")
+    return record

@@ -44,7 +44,8 @@ def transpose(x: Operand, perm: Sequence[int] | None = None, name: str | None = 
 def as_permutation(perm: Any, shape: Shape) -> Shape:
     if perm is None:
         return tuple(range(len(shape) - 1, -1, -1))
-    axes = normalize_axis_tuple(perm, len(shape), f"transpose: perm {perm} for shape {shape}")
-    if len(axes) != len(shape):
-        raise ValueError(f"perm {perm} must name every axis of shape {shape}")
+    context = f"transpose: perm {perm} for shape {shape}"
+    axes = normalize_axis_tuple(perm, len(shape), context, allow_duplicate=True)
+    if sorted(axes) != list(range(len(shape))):
+        raise ValueError(f"perm {perm} must name every axis of shape {shape} once")
     return axes

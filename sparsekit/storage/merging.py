@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, require_memory
+from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, require_memory
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.rearrange import Rearrangement, broadcast
+from sparsekit.storage.rearrange import Rearrangement
 from sparsekit_kernels.merge import Rows, merge_positions, merge_values
-from sparsekit_kernels.runtime import index_dtype
 
 _KEYS_PER_ROW = 1024
 
@@ -69,29 +68,6 @@ def merged_values(
     a_rows, b_rows, to_pattern = _as_rows(a, b)
     rows, values = merge_values(a_rows, b_rows, is_union, combine, operands, dtype)
     return to_pattern(rows), values
-
-
-def stretched(pattern: Pattern, shape: Shape) -> Rearrangement:
-    """`broadcast` at one rank. Unless rows outnumber entries, it copies rows and needs no sort."""
-    count = pattern.nnz * math.prod(shape) // max(math.prod(pattern.shape), 1)
-    if not 0 < math.prod(shape[:-1]) <= count:
-        return broadcast(pattern, shape)
-    dtype = index_dtype(count)
-    require_memory(count * 4 * dtype.itemsize, f"a result with {count:,} entries")
-    starts, lengths = (
-        np.broadcast_to(one.astype(dtype).reshape(pattern.shape[:-1]), shape[:-1]).flatten()
-        for one in (pattern.indptr[:-1], np.diff(pattern.indptr))
-    )
-    indptr = np.zeros(len(starts) + 1, dtype)
-    np.cumsum(lengths, dtype=dtype, out=indptr[1:])
-    sources = np.repeat(starts - indptr[:-1], lengths)
-    sources += np.arange(len(sources), dtype=dtype)
-    if pattern.shape[-1] == shape[-1]:
-        cols = pattern.cols[sources]
-    else:  # each entry becomes a whole row
-        cols = np.tile(np.arange(shape[-1], dtype=dtype), len(sources))
-        indptr, sources = indptr * shape[-1], sources.repeat(shape[-1])
-    return Rearrangement(Pattern.from_rows(shape, indptr, cols), sources)
 
 
 def union(a: Pattern, b: Pattern) -> Pattern:

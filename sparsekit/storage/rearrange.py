@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sparsekit.storage.arrays import Array, Shape, allocate, padded
+from sparsekit.storage.arrays import Array, Shape, allocate, padded, require_memory
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import backend_of
 from sparsekit_kernels.runtime import index_dtype
@@ -78,6 +78,8 @@ def broadcast(pattern: Pattern, shape: Shape) -> Rearrangement:
     stretched = [axis for axis, length in enumerate(shape) if length != own[axis]]
     copies = [shape[axis] for axis in stretched]
     count = math.prod(copies) * pattern.nnz
+    if 0 < math.prod(shape[:-1]) <= count:
+        return _repeated_rows(pattern, own, shape, count)
     coords = allocate((len(shape), count), coordinate_dtype(shape).type(0))
     sources = np.arange(count) % max(pattern.nnz, 1)
     if count:
@@ -85,6 +87,26 @@ def broadcast(pattern: Pattern, shape: Shape) -> Rearrangement:
         blocks[len(shape) - len(pattern.shape) :] = pattern.coords[:, None]
         blocks[stretched] = np.indices(copies).reshape(len(copies), blocks.shape[1], 1)
     return Rearrangement.sorting(shape, coords, sources)
+
+
+def _repeated_rows(pattern: Pattern, own: Shape, shape: Shape, count: int) -> Rearrangement:
+    """`broadcast` without a sort, where there are no more rows than entries."""
+    dtype = index_dtype(count)
+    require_memory(count * 4 * dtype.itemsize, f"a result with {count:,} entries")
+    starts, lengths = (
+        np.broadcast_to(one.astype(dtype).reshape(own[:-1]), shape[:-1]).flatten()
+        for one in (pattern.indptr[:-1], np.diff(pattern.indptr))
+    )
+    indptr = np.zeros(len(starts) + 1, dtype)
+    np.cumsum(lengths, dtype=dtype, out=indptr[1:])
+    sources = np.repeat(starts - indptr[:-1], lengths)
+    sources += np.arange(len(sources), dtype=dtype)
+    if pattern.shape[-1] == shape[-1]:
+        cols = pattern.cols[sources]
+    else:  # each entry becomes a whole row
+        cols = np.tile(np.arange(shape[-1], dtype=dtype), len(sources))
+        indptr, sources = indptr * shape[-1], sources.repeat(shape[-1])
+    return Rearrangement(Pattern.from_rows(shape, indptr, cols), sources)
 
 
 def expanded(pattern: Pattern, added: Shape) -> Pattern:

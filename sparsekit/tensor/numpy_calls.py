@@ -78,6 +78,7 @@ TABLE: dict[Function, Function] = {
     np.real: lambda val: parts.real(val),
     np.round: signatures.round,
     np.around: signatures.round,
+    np.rint: signatures.round,
     np.sign: parts.sign,
     np.trunc: parts.trunc,
     np.exp: powers.exp,

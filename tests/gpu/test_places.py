@@ -103,7 +103,7 @@ def test_mixed_places_are_refused(a):
             call()
 
 
-def test_nothing_reaches_the_host_silently(a):
+def test_nothing_reaches_the_host_silently(a, tmp_path):
     dense = sk.to_tensor(DENSE, place="gpu")
     for call in (
         a.to_dense,
@@ -116,6 +116,7 @@ def test_nothing_reaches_the_host_silently(a):
         lambda: np.asarray(dense),
         lambda: np.cumsum(dense),
         lambda: pickle.dumps(a),
+        lambda: sk.save(tmp_path / "a.mtx", a),
         lambda: a @ a.T,
         lambda: a + dense,
         lambda: dense @ dense.T,

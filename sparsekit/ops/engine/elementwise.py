@@ -24,6 +24,7 @@ from sparsekit.storage.arrays import (
 )
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import GPU, backend_of, converted, place_of
+from sparsekit.storage.rearrange import broadcast
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels import host
 from sparsekit_kernels.scale import combine_by_index, combine_by_row, swapped
@@ -144,7 +145,7 @@ def _stretched(operand: Any, leading: Shape) -> Any:
     """A sparse operand repeated along its sparse axes; any other as it is."""
     if not isinstance(operand, Sparse) or operand.pattern.shape == leading:
         return operand
-    copies, backend = merging.stretched(operand.pattern, leading), operand.backend
+    copies, backend = broadcast(operand.pattern, leading), operand.backend
     values = backend.gather(operand.values, backend.upload(copies.order))
     return operand.like(copies.pattern, values)
 
@@ -172,7 +173,7 @@ def _gathered(
     if keepers:
         pattern = functools.reduce(merging.intersection, keepers)
         if pattern.shape != leading:
-            pattern = merging.stretched(pattern, leading).pattern
+            pattern = broadcast(pattern, leading).pattern
     else:
         pattern = functools.reduce(merging.union, patterns)
     values = evaluate(function, *(values_on(one, pattern, len(shape)) for one in operands))
