@@ -107,8 +107,9 @@ def to_torch(x: Any) -> Any:
 def torch_function(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function of sparsekit tensors into a differentiable one of PyTorch tensors.
 
-    PyTorch tensors among the arguments, also inside lists and tuples, are copied in. The result, a
-    tensor or a tuple of them, is copied out. Gradients are first order.
+    PyTorch tensors among the arguments, also inside lists, tuples and dicts, are copied in. The
+    result, a tensor or a tuple or list of them, is copied out. Gradients are first order, and also
+    reach the sparsekit leaves that ``fn`` uses, such as a layer's parameters.
 
     Examples
     --------
@@ -121,28 +122,37 @@ def torch_function(fn: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not callable(fn):
         raise TypeError(f"torch_function: expected a function, not {type(fn).__name__}")
-    bridge = _bridge()
+    torch, bridge = _torch(), _bridge()
 
     @functools.wraps(fn, updated=())
     def bridged(*args: Any, **kwargs: Any) -> Any:
-        given = [args, list(kwargs.values())]
+        given = [args, kwargs]
+        is_grad_enabled = torch.is_grad_enabled()
 
         def call(leaves: list[Any]) -> Any:
             positional, named = _replaced(given, iter(leaves))
-            return fn(*positional, **dict(zip(kwargs, named, strict=True)))
+            # In this mode PyTorch refuses to read, as an array, a tensor that needs a gradient.
+            with torch.set_grad_enabled(is_grad_enabled):
+                return fn(*positional, **named)
 
-        return bridge.apply(call, *_tensors_in(given))
+        # Makes PyTorch call backward even if only sparsekit's own leaves need it.
+        anchor = torch.empty(0, device=CPU, requires_grad=True)
+        return bridge.apply(call, anchor, *_tensors_in(given))
 
     return bridged
 
 
 def _tensors_in(value: Any) -> list[Any]:
+    if type(value) is dict:
+        return _tensors_in(list(value.values()))
     if type(value) in (list, tuple):
         return [tensor for item in value for tensor in _tensors_in(item)]
     return [value] if isinstance(value, _torch().Tensor) else []
 
 
 def _replaced(value: Any, leaves: Iterator[Any]) -> Any:
+    if type(value) is dict:
+        return {key: _replaced(item, leaves) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(_replaced(item, leaves) for item in value)
     return next(leaves) if isinstance(value, _torch().Tensor) else value
@@ -154,17 +164,18 @@ def _bridge() -> Any:
 
     class Sparsekit(torch.autograd.Function):  # type: ignore[misc, name-defined]
         @staticmethod
-        def forward(ctx: Any, call: Callable[..., Any], *inputs: Any) -> Any:
+        def forward(ctx: Any, call: Callable[..., Any], anchor: Any, *inputs: Any) -> Any:
             ctx.set_materialize_grads(False)
             ctx.leaves = [from_torch(one) for one in inputs]
-            for leaf, is_needed in zip(ctx.leaves, ctx.needs_input_grad[1:], strict=True):
+            for leaf, is_needed in zip(ctx.leaves, ctx.needs_input_grad[2:], strict=True):
                 leaf.stop_gradient = not is_needed
             result = call(ctx.leaves)
-            ctx.results = result if isinstance(result, tuple) else (result,)
+            is_several = isinstance(result, tuple | list)
+            ctx.results = tuple(result) if is_several else (result,)
             outputs = tuple(map(to_torch, ctx.results))
             pairs = zip(outputs, ctx.results, strict=True)
             ctx.mark_non_differentiable(*(out for out, own in pairs if not _has_gradient(own)))
-            return outputs if isinstance(result, tuple) else outputs[0]
+            return outputs if is_several else outputs[0]
 
         @staticmethod
         @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
@@ -175,7 +186,7 @@ def _bridge() -> Any:
                 if grad is not None and _has_gradient(result):
                     result.backward(from_torch(grad))
             collected = [leaf.grad for leaf in ctx.leaves]
-            return None, *(None if grad is None else to_torch(grad) for grad in collected)
+            return None, None, *(None if grad is None else to_torch(grad) for grad in collected)
 
     return Sparsekit
 

@@ -101,3 +101,24 @@ def test_losses_and_grids_agree_with_pytorch():
     torch.testing.assert_close(loss(x, label, label_smoothing=0.1), smooth)
     grid = sk.torch_function(F.affine_grid)(theta, (2, 1, 1, 4), False)
     torch.testing.assert_close(grid, theirs.affine_grid(theta, (2, 1, 1, 4), False))
+
+
+def test_a_layer_gets_gradients_though_its_input_needs_none():
+    layer = sk.nn.Linear(2, 1)
+    sk.torch_function(layer)(torch.ones(3, 2)).sum().backward()
+    assert_matches(layer.weight.grad, np.float32([[3], [3]]))
+    assert not sk.torch_function(sk.sin)(torch.ones(2)).requires_grad
+
+
+def test_gradcheck_of_a_dict_argument_and_a_list_result():
+    function = sk.torch_function(lambda given: [sk.sin(given["x"]), given["x"] * 2])
+    assert torch.autograd.gradcheck(lambda x: function({"x": x}), leaves(2))
+
+
+def test_a_tensor_that_is_no_argument_cannot_lose_its_gradient():
+    x, hidden = leaves(2, 2)
+    function = sk.torch_function(lambda x: sk.add(x, hidden))
+    with pytest.raises(RuntimeError, match="requires grad"):
+        function(x)
+    with torch.no_grad():
+        torch.testing.assert_close(function(x), x + hidden)
