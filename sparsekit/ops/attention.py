@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit.autograd.operands import Kind, accepted, to_record
+from sparsekit.autograd.primitive import errors_named
 from sparsekit.autograd.tape import wrap
 from sparsekit.ops.activations import require_real, softmax
 from sparsekit.ops.arithmetic import multiply
@@ -40,7 +41,8 @@ def attention(
         Only its pattern counts. Its matrices may store different numbers of entries.
     key_padding_mask : dense, shape (B, S), optional
     attn_mask : dense, shape (L, S), optional
-        A zero in either removes the pair. They are not added to the scores.
+        A zero in either removes the pair. They are not added to the scores, so a negative entry,
+        the mark of an additive mask, is refused.
 
     Returns
     -------
@@ -85,6 +87,8 @@ def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any
     """The pairs that all masks allow, as a tensor of ``shape``: (B, H, L, S)."""
     batch, heads, queries, keys = shape
     mask = _checked("sparse_mask", Kind(dense=False), sparse_mask, (batch * heads, queries, keys))
+    with errors_named("attention: sparse_mask"):
+        mask.require_zero_fill()
     rows = mask.flat.pattern
     pattern = rows.derived(
         ("heads", shape), lambda: Pattern.from_rows(shape, rows.indptr, rows.cols)
@@ -95,7 +99,13 @@ def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any
     if attn_mask is not None:
         filters.append(_dense("attn_mask", attn_mask, (queries, keys)))
     if filters and pattern.nnz:
-        kept = np.flatnonzero(np.all([values_on(one, pattern, 4) != 0 for one in filters], axis=0))
+        flags = [values_on(one, pattern, 4) for one in filters]
+        if any((one < 0).any() for one in flags):
+            raise ValueError(
+                "attention: key_padding_mask and attn_mask are not added to the scores, but one "
+                "has a negative entry; pass mask == 0 to keep the pairs where it is zero"
+            )
+        kept = np.flatnonzero(np.all([one != 0 for one in flags], axis=0))
         pattern = Pattern.from_rows(shape, kept.searchsorted(pattern.indptr), pattern.cols[kept])
     pairs: Sparse = mask.like(pattern, np.ones(pattern.nnz, bool), np.False_)
     return pairs

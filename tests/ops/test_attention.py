@@ -46,11 +46,13 @@ def test_a_padded_key_is_never_read():
         ({"sparse_mask": np.ones((2, 3, 3))}, TypeError, "sparse_mask must be sparse"),
         ({"sparse_mask": sk.eye(3)}, ValueError, r"sparse_mask must have shape \(2, 3, 3\)"),
         ({"key_padding_mask": np.ones(3)}, ValueError, r"must have shape \(1, 3\)"),
+        ({"sparse_mask": sk.zeros((2, 3, 3)) + 1}, ValueError, "with_fill"),
+        ({"attn_mask": np.triu(np.full((3, 3), -np.inf), 1)}, ValueError, "negative"),
         ({"attn_mask": np.ones((3, 2))}, ValueError, r"must have shape \(3, 3\)"),
     ],
 )
 def test_refusals(change, error, cause):
     x = np.ones((1, 2, 3, 4))
-    call = {"query": x, "key": x, "value": x, "sparse_mask": sk.zeros((2, 3, 3))}
+    call = {"query": x, "key": x, "value": x, "sparse_mask": sk.from_dense(np.ones((2, 3, 3)))}
     with pytest.raises(error, match=f"attention: .*{cause}"):
         F.attention(**call | change)
