@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.nn.layer import Layer, parameter
+from sparsekit.nn.layer import Layer, is_wanted, parameter, require_weight
 from sparsekit.ops import seeding
 from sparsekit.ops.activations import leaky_relu, relu, relu6, softmax
 from sparsekit.ops.arithmetic import add
 from sparsekit.ops.dropout import checked_rate, dropout
+from sparsekit.ops.engine.sites import per_axis
 from sparsekit.ops.products import matmul
-from sparsekit.storage.arrays import as_shape
 
 
 class ReLU(Layer):
@@ -121,16 +121,13 @@ class Linear(Layer):
         bias_attr: bool | None = None,
         name: str | None = None,
     ) -> None:
-        if weight_attr is not None or not isinstance(bias_attr, bool | None):
-            raise ValueError(
-                "Linear: weight_attr must be None, and bias_attr None or a bool; "
-                "choose initial values with set_state_dict()"
-            )
-        self.in_features, self.out_features = shape = as_shape((in_features, out_features))
-        self.weight_attr, self.bias_attr, self.name = weight_attr, bias_attr, name
+        require_weight(weight_attr)
+        (self.in_features,) = per_axis("in_features", in_features, 1, least=0)
+        (self.out_features,) = per_axis("out_features", out_features, 1, least=0)
+        self.name, shape = name, (self.in_features, self.out_features)
         limit = math.sqrt(6 / (sum(shape) or 1))
         self.weight = parameter(seeding.generator().uniform(-limit, limit, shape))
-        self.bias = None if bias_attr is False else parameter(np.zeros(out_features))
+        self.bias = parameter(np.zeros(shape[1])) if is_wanted("bias_attr", bias_attr) else None
 
     def forward(self, x: Any) -> Any:
         product = matmul(x, self.weight)
@@ -165,7 +162,9 @@ class Sequential(Layer):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
-    def __getitem__(self, index: int | str) -> Layer:
+    def __getitem__(self, index: int | str | slice) -> Layer:
+        if isinstance(index, slice):
+            return Sequential(*[*self.named_children()][index])
         return dict(self.named_children())[index] if isinstance(index, str) else [*self][index]
 
     def forward(self, x: Any) -> Any:

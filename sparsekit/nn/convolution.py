@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsekit.nn.layer import Layer, parameter
+from sparsekit.nn.layer import Layer, is_wanted, parameter, require_weight
 from sparsekit.ops import convolution as ops
 from sparsekit.ops import seeding
 from sparsekit.ops.engine.convolution import check_groups
@@ -36,8 +36,7 @@ class _Convolution(Layer):
         as_margins(padding, self._rank)
         if padding_mode != "zeros":
             raise ValueError(f"padding_mode must be 'zeros', not {padding_mode!r}")
-        if not is_wanted("weight_attr", weight_attr):
-            raise ValueError("weight_attr cannot be False: a convolution needs its weight")
+        require_weight(weight_attr)
         (self.in_channels,) = per_axis("in_channels", in_channels, 1)
         (self.out_channels,) = per_axis("out_channels", out_channels, 1)
         self.kernel_size = per_axis("kernel_size", kernel_size, self._rank)
@@ -52,15 +51,6 @@ class _Convolution(Layer):
     def forward(self, x: Any) -> Any:
         function = type(self)._function
         return function(x, self.weight, self.bias, self.stride, self.padding, self.dilation)
-
-
-def is_wanted(name: str, attr: Any) -> bool:
-    """Whether one of Paddle's ``*_attr`` arguments asks for its parameter."""
-    if attr is not None and not isinstance(attr, bool):
-        raise TypeError(
-            f"{name} must be None or False, not {attr!r}; load other values with set_state_dict()"
-        )
-    return attr is not False
 
 
 def _check_backend(backend: str | None) -> None:

@@ -1,6 +1,6 @@
 """The base class of layers: a tree of named parameters and buffers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -18,11 +18,25 @@ def parameter(values: Any) -> DenseTensor:
     return tensor
 
 
+def is_wanted(name: str, attr: Any) -> bool:
+    """Whether one of Paddle's ``*_attr`` arguments asks for its parameter."""
+    if attr is not None and not isinstance(attr, bool):
+        raise TypeError(
+            f"{name} must be None or False, not {attr!r}; load other values with set_state_dict()"
+        )
+    return attr is not False
+
+
+def require_weight(weight_attr: Any) -> None:
+    if not is_wanted("weight_attr", weight_attr):
+        raise ValueError("weight_attr cannot be False: this layer needs its weight")
+
+
 class Layer:
     """A part of a network. Subclasses define `forward`, which calling the layer runs.
 
-    An attribute that is given a dense leaf with ``stop_gradient=False`` becomes a parameter. One
-    that holds a layer, or a list or tuple of layers, holds sublayers.
+    Dense leaves with ``stop_gradient=False`` among its attributes are its parameters, and layers
+    are its sublayers. Both are also found inside lists, tuples and dicts.
 
     Examples
     --------
@@ -36,12 +50,11 @@ class Layer:
     """
 
     training = True
-    _parameter_names: tuple[str, ...] = ()
+    _parameter_names: tuple[str, ...] = ()  # remembered, so that a frozen one stays in the state
     _buffer_names: tuple[str, ...] = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_leaf = isinstance(value, DenseTensor) and value._node and not value._node.edges
-        if is_leaf and name not in self._parameter_names + self._buffer_names:
+        if _is_leaf(value) and name not in self._parameter_names + self._buffer_names:
             self._parameter_names += (name,)
         super().__setattr__(name, value)
 
@@ -61,13 +74,7 @@ class Layer:
 
     def named_children(self) -> Iterator[tuple[str, "Layer"]]:
         """The layers directly below this one, with their names."""
-        for name, value in list(vars(self).items()):
-            if isinstance(value, Layer):
-                yield name, value
-            elif isinstance(value, list | tuple):
-                yield from (
-                    (f"{name}.{at}", one) for at, one in enumerate(value) if isinstance(one, Layer)
-                )
+        return ((name, one) for name, one in _members(vars(self)) if isinstance(one, Layer))
 
     def sublayers(self, include_self: bool = False) -> list["Layer"]:
         """Every layer below this one, once each, parents first."""
@@ -76,7 +83,7 @@ class Layer:
 
     def named_parameters(self) -> list[tuple[str, DenseTensor]]:
         """Each parameter once, with its key in `state_dict`."""
-        return _distinct(self._tensors("_parameter_names"))
+        return _distinct(self._tensors(Layer._is_parameter))
 
     def parameters(self) -> list[DenseTensor]:
         """Each parameter once, for an optimizer."""
@@ -84,7 +91,7 @@ class Layer:
 
     def named_buffers(self) -> list[tuple[str, DenseTensor]]:
         """Each buffer once, with its key in `state_dict`."""
-        return _distinct(self._tensors("_buffer_names"))
+        return _distinct(self._tensors(Layer._is_buffer))
 
     def buffers(self) -> list[DenseTensor]:
         """Each buffer once."""
@@ -92,7 +99,7 @@ class Layer:
 
     def state_dict(self) -> dict[str, DenseTensor]:
         """Parameters and buffers by dotted name. They are the layer's own tensors, not copies."""
-        return dict(self._tensors("_parameter_names", "_buffer_names"))
+        return dict(self._tensors(Layer._is_parameter, Layer._is_buffer))
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy values into the parameters and buffers, which keep their dtypes.
@@ -132,11 +139,34 @@ class Layer:
             for name, child in self.named_children():
                 yield from child._tree(f"{prefix}{name}.", (*above, id(self)))
 
-    def _tensors(self, *registers: str) -> Iterator[tuple[str, DenseTensor]]:
+    def _is_buffer(self, name: str, tensor: DenseTensor) -> bool:
+        return name in self._buffer_names
+
+    def _is_parameter(self, name: str, tensor: DenseTensor) -> bool:
+        is_trained = name in self._parameter_names or _is_leaf(tensor)
+        return is_trained and name not in self._buffer_names
+
+    def _tensors(self, *kinds: Callable[..., bool]) -> Iterator[tuple[str, DenseTensor]]:
         for prefix, layer in self._tree():
-            for name in (name for register in registers for name in getattr(layer, register)):
-                if isinstance(tensor := getattr(layer, name, None), DenseTensor):
-                    yield prefix + name, tensor
+            for is_of_kind in kinds:
+                for name, one in _members(vars(layer)):
+                    if isinstance(one, DenseTensor) and is_of_kind(layer, name, one):
+                        yield prefix + name, one
+
+
+def _is_leaf(value: Any) -> bool:
+    return isinstance(value, DenseTensor) and value._node is not None and not value._node.edges
+
+
+def _members(container: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The layers and dense tensors in nested lists, tuples and dicts, by dotted name."""
+    for key, one in list(
+        container.items() if isinstance(container, dict) else enumerate(container)
+    ):
+        if isinstance(one, Layer | DenseTensor):
+            yield f"{prefix}{key}", one
+        elif isinstance(one, list | tuple | dict):
+            yield from _members(one, f"{prefix}{key}.")
 
 
 def _distinct(named: Iterator[tuple[str, DenseTensor]]) -> list[tuple[str, DenseTensor]]:

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsekit.nn.convolution import is_wanted
-from sparsekit.nn.layer import Layer, parameter
+from sparsekit.nn.layer import Layer, is_wanted, parameter
+from sparsekit.ops.activations import as_number
 from sparsekit.ops.engine.sites import per_axis
 from sparsekit.ops.normalization import batch_norm, site_statistics
 from sparsekit.tensor.dense import DenseTensor
@@ -42,6 +42,7 @@ class BatchNorm(Layer):
     ) -> None:
         if data_format not in self._ranks:
             raise ValueError(f"data_format must be one of {[*self._ranks]}, not {data_format!r}")
+        momentum, epsilon = as_number(momentum, "momentum"), as_number(epsilon, "epsilon")
         if not (0 <= momentum <= 1 and epsilon >= 0):
             raise ValueError(
                 f"momentum must be from 0 to 1 and epsilon at least 0, not {momentum} and {epsilon}"

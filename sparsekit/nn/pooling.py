@@ -3,7 +3,7 @@
 from typing import Any
 
 from sparsekit.nn.layer import Layer
-from sparsekit.ops.engine.sites import check_format
+from sparsekit.ops.engine.sites import as_margins, check_format, per_axis
 from sparsekit.ops.pooling import max_pool3d, max_pool3d_mask
 
 
@@ -28,7 +28,9 @@ class MaxPool3D(Layer):
         name: str | None = None,
     ) -> None:
         check_format(data_format, 3)
-        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
+        as_margins(padding, 3)
+        self.kernel_size, self.padding = per_axis("kernel_size", kernel_size, 3), padding
+        self.stride = self.kernel_size if stride is None else per_axis("stride", stride, 3)
         self.return_mask, self.ceil_mode = return_mask, ceil_mode
 
     def forward(self, x: Any) -> Any:

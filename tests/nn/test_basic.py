@@ -33,6 +33,7 @@ def test_sequential_runs_in_order_and_follows_the_mode():
     model = nn.Sequential(nn.LeakyReLU(-1.0), nn.ReLU6(), ("drop", nn.Dropout(1)), nn.ReLU())
     assert len(model) == 4
     assert model["drop"] is model[-2]
+    assert_matches(model[:1](X), abs(X))
     assert_matches(model(X), 0 * X)
     assert_matches(model.eval()(X), np.minimum(abs(X), 6))
 
@@ -42,8 +43,10 @@ def test_refusals():
         nn.Sequential(np.tanh)
     with pytest.raises(ValueError, match="taken"):
         nn.Sequential(("a", nn.ReLU()), ("a", nn.ReLU()))
-    with pytest.raises(ValueError, match="weight_attr"):
+    with pytest.raises(TypeError, match="weight_attr"):
         nn.Linear(2, 2, weight_attr="zeros")
+    with pytest.raises(TypeError, match=r"in_features must be an integer, not 2\.0"):
+        nn.Linear(2.0, 2)
     with pytest.raises(ValueError, match="3 and 2"):
         nn.Linear(2, 2)(X)
 

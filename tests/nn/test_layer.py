@@ -71,3 +71,20 @@ def test_a_clone_is_trainable_and_separate(clone):
     np.testing.assert_equal(arrays(twin), arrays(model))
     assert_matches(twin[0].bias.grad, np.float32([1, 1]))
     assert model[0].bias.grad is None
+
+
+def test_containers_hide_nothing():
+    model = nn.Layer()
+    model.heads = {"a": [nn.Linear(1, 1, bias_attr=False), nn.Dropout()]}
+    model.gains, model.late = [], sk.to_tensor([1.0])
+    model.gains.append(sk.to_tensor([1.0], stop_gradient=False))
+    model.late.stop_gradient = False
+    names = ["gains.0", "late", "heads.a.0.weight"]
+    assert [name for name, _ in model.named_parameters()] == list(model.state_dict()) == names
+    assert not model.eval().heads["a"][1].training
+
+
+def test_a_frozen_parameter_stays_in_the_state():
+    layer = nn.Linear(1, 1)
+    layer.weight.stop_gradient = True
+    assert list(layer.state_dict()) == ["weight", "bias"]

@@ -51,14 +51,13 @@ def float_dtype(*operands: Any) -> DType:
 
 def per_axis(name: str, given: Any, rank: int, least: int = 1) -> Shape:
     """One integer for each of ``rank`` axes, from as many or from one for all."""
+    wanted = "an integer" if rank == 1 else f"one or {rank} integers"
     try:
         numbers = tuple(map(operator.index, given if np.iterable(given) else [given] * rank))
     except TypeError:
-        raise TypeError(f"{name} must be an integer or {rank} of them, not {given!r}") from None
+        raise TypeError(f"{name} must be {wanted}, not {given!r}") from None
     if len(numbers) != rank or not all(least <= number <= MAX_LENGTH for number in numbers):
-        raise ValueError(
-            f"{name} must be one or {rank} integers from {least} to 2**63 - 1, not {given!r}"
-        )
+        raise ValueError(f"{name} must be {wanted} from {least} to 2**63 - 1, not {given!r}")
     return numbers
 
 
