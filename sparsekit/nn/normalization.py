@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sparsekit.autograd.primitive import errors_named
 from sparsekit.nn.layer import Layer, is_wanted, parameter
 from sparsekit.ops.activations import as_number
 from sparsekit.ops.engine.sites import per_axis
@@ -55,6 +56,7 @@ class BatchNorm(Layer):
         self.register_buffer("_mean", np.zeros(shape, np.float32))
         self.register_buffer("_variance", np.ones(shape, np.float32))
 
+    @errors_named("BatchNorm")
     def forward(self, x: Any) -> Any:
         rank = self._ranks[self.data_format]
         from_batch = self.training if self.use_global_stats is None else not self.use_global_stats
@@ -62,9 +64,7 @@ class BatchNorm(Layer):
         used = site_statistics(x, rank) if from_batch else running
         mean, variance = (one.to_numpy() for one in used)
         if len(mean) != self.num_features:
-            raise ValueError(
-                f"BatchNorm: x has {len(mean)} channels, but num_features is {self.num_features}"
-            )
+            raise ValueError(f"x has {len(mean)} channels, but num_features is {self.num_features}")
         operands = mean, variance, self.weight, self.bias
         result = batch_norm(x, rank, *operands, epsilon=self.epsilon, from_batch=from_batch)
         if from_batch and self.training and result.nnz():

@@ -121,6 +121,7 @@ def test_conversion_keeps_the_state():
         (lambda: BatchNorm(1, data_format="NCHW"), ValueError, "data_format"),
         (lambda: sk.nn.MaxPool3D(0), ValueError, "kernel_size"),
         (lambda: BatchNorm(1, momentum=None), TypeError, "momentum"),
+        (lambda: BatchNorm(1)(np.ones((2, 1))), TypeError, "^BatchNorm: .*must be sparse"),
         (lambda: BatchNorm(1, momentum=2), ValueError, "momentum"),
         (lambda: BatchNorm(1, data_format="NHWC")(in_a_row(1.0)), ValueError, "NHWC"),
         (lambda: BatchNorm(2, 0.9, 0, False, False)(in_a_row(1.0)), ValueError, "1 channels"),
