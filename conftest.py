@@ -28,7 +28,7 @@ THRESHOLDS = {
     "sparsekit.ops.engine.take.MIN_ENTRIES_PER_SEARCH": 1,
     "sparsekit.ops.updates.MIN_AXPY_CELLS": 0,
     "sparsekit_kernels.host.MIN_UNCONVERTED_VALUES": 0,
-    "sparsekit_kernels.rows.MIN_PLANNED_ROWS": 0,
+    "sparsekit_kernels.matrix.MIN_PLANNED_ROWS": 0,
     "sparsekit_kernels.runtime.team.MIN_WORK_PER_THREAD": 1,
     "sparsekit_kernels.select.BLOCK_ENTRIES": 3,
     "sparsekit_kernels.sort.MIN_RADIX_ENTRIES": 1,

@@ -4,14 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit_kernels.rows import Matrix
-from sparsekit_kernels.runtime import Array, by_type, kernel, run
+from sparsekit_kernels.matrix import Matrix
+from sparsekit_kernels.runtime import Array, as_bits, by_type, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, plus, zero
-
-
-def as_bits(values: Array) -> Array:
-    """A view for kernels that only move items: one specialisation per size, float16 included."""
-    return values if values.itemsize > 8 else values.view(f"u{values.itemsize}")
 
 
 def gather(values: Array, order: Array) -> Array:

@@ -6,11 +6,11 @@ import numpy as np
 
 from sparsekit_kernels.elementwise import apply, scalar_function
 from sparsekit_kernels.gather import gather, sum_runs
-from sparsekit_kernels.rows import NEAR_CACHE_BYTES, Matrix, jumps
+from sparsekit_kernels.matrix import NEAR_CACHE_BYTES, Matrix, jumps
 from sparsekit_kernels.runtime import Array, run, run_rows
 from sparsekit_kernels.sddmm import sddmm_kernel
 from sparsekit_kernels.spmm import spmm_kernel
-from sparsekit_kernels.spmv import spmv_rows
+from sparsekit_kernels.spmv import spmv_rows, spmv_windows
 
 __all__ = [
     "Matrix",
@@ -49,32 +49,41 @@ def spmm(
     """Set ``out`` to ``A @ dense``, or to ``alpha * (A @ dense) + beta * addend``.
 
     ``dense``, ``out`` and ``addend`` are vectors or matrices of one dtype, to which ``values``
-    converts safely. ``out`` overlaps no input.
+    converts safely. ``out`` is not empty, and overlaps no input.
     """
-    dtype = out.dtype
+    dtype, stored = out.dtype, values
     if values.dtype is not dtype and len(values) < MIN_UNCONVERTED_VALUES:
         values = values.astype(dtype)
     if addend is None:
         scales = addend = _NOTHING[dtype]
     else:
         scales = np.array([alpha, beta], dtype)
-    indptr, indices, order = matrix.indptr, matrix.indices, matrix.order()
+    indptr, indices = matrix.indptr, matrix.indices
     width = 1 if out.ndim == 1 else out.shape[1]
-    if width == 1:
-        run_rows(spmv_rows, indptr, 1, indices, order, values, dense, out, scales, addend)
-    elif width:
+    if width > 1:
         row_bytes = width * dtype.itemsize
         kernel = spmm_kernel(width, dtype.itemsize, matrix.is_scattered(row_bytes))
         cost = 1 + row_bytes // 64
-        run_rows(kernel, indptr, cost, indices, order, values, dense, out, scales, addend, width)
+        run_rows(kernel, indptr, cost, indices, values, dense, out, scales, addend, width)
+    elif matrix.plan:
+        plan, work = matrix.plan
+        args = plan, indptr, indices, values, dense, out, scales, addend
+        run(spmv_windows, len(work) - 1, work.item(-1), *args, offsets=work)
+    else:
+        run_rows(spmv_rows, indptr, 1, indices, values, dense, out, scales, addend)
+        if matrix.uses_to_plan:
+            matrix.count_use(stored)
 
 
 def sddmm(rows: Array, cols: Array, x: Array, y: Array, out: Array) -> None:
     """Set ``out[p] = dot(x[rows[p]], y[cols[p]])``, for matrices of the dtype of ``out``."""
     rank = x.shape[1]
+    if rank == 0:
+        out[...] = 0
+        return
     scattered = y.nbytes >= NEAR_CACHE_BYTES and jumps(cols)
     work = len(out) * (2 + rank * out.itemsize // 64)
-    run(sddmm_kernel(out.itemsize, scattered), len(out), work, rows, cols, x, y, out, rank)
+    run(sddmm_kernel(rank, out.itemsize, scattered), len(out), work, rows, cols, x, y, out, rank)
 
 
 _NOTHING = {np.dtype(code): np.empty(0, code) for code in "?bBhHiIqQfdFD"}

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsekit_kernels.gather import as_bits
-from sparsekit_kernels.runtime import Array, index_dtype, kernel, run, run_rows
+from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, run_rows
 from sparsekit_kernels.select import copy_run
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sparsekit_kernels.gather import as_bits
-from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run
+from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled
 
 BLOCK_ENTRIES = 2048

@@ -1,49 +1,37 @@
 """Sparse by dense matrix: ``out[i, :] = sum(values[p] * dense[indices[p], :] for p in row i)``.
 
-A tile of the output row stays in vector registers while the row's entries go by. A tile is a body
-of whole registers and, if the width leaves a remainder, one more register that ends at the last
-column and overlaps the body. Overlapping lanes compute the same sums, so no mask is needed.
+A tile of the output row stays in vector registers while the row's entries go by. The last tile ends
+at the last column; where it overlaps the one before, it computes the same sums again.
 """
 
 import functools
 
-from sparsekit_kernels.rows import row_at
 from sparsekit_kernels.runtime import Array, Kernel, kernel
-from sparsekit_kernels.runtime.simd import (
-    REGISTER_BYTES,
-    keep_rolled,
-    load,
-    multiply_add,
-    prefetch,
-    store,
-    zeros,
-)
+from sparsekit_kernels.runtime.simd import CACHE_LINE, REGISTER_BYTES, keep_rolled, prefetch
+from sparsekit_kernels.runtime.tiles import add_scaled, load_tile, store_tile, zero_tile
 
-MAX_REGISTERS = 13  # of the sixteen that AVX2 has
-PREFETCH_DISTANCE = 8
-
-_CACHE_LINE = 64
+MAX_REGISTERS = 14  # of the sixteen that AVX2 has
+PREFETCH_BYTES = 2048  # of dense rows in flight
 
 
 @functools.lru_cache(maxsize=1024)
 def spmm_kernel(width: int, itemsize: int, scattered: bool) -> Kernel:
     """The kernel for dense rows of this width; ``scattered`` makes it prefetch them."""
     lanes = min(REGISTER_BYTES // itemsize, 1 << width.bit_length() - 1)
-    registers = -(-width // lanes)
-    tiles = -(-registers // MAX_REGISTERS)
-    body = (width // lanes if tiles == 1 else -(-registers // tiles)) * lanes
-    return _tiled(body, lanes, body < width and tiles == 1, _CACHE_LINE // itemsize, scattered)
+    needed = -(-width // lanes)
+    registers = -(-needed // -(-needed // MAX_REGISTERS))
+    ahead = min(max(PREFETCH_BYTES // (registers * lanes * itemsize), 8), 32) if scattered else 0
+    return _tiled(lanes, registers, CACHE_LINE // itemsize, ahead)
 
 
 @functools.cache
-def _tiled(body: int, tail: int, has_tail: bool, line: int, scattered: bool) -> Kernel:
+def _tiled(lanes: int, registers: int, line: int, ahead: int) -> Kernel:
     @kernel
     def spmm_rows(
         start: int,
         stop: int,
         indptr: Array,
         indices: Array,
-        order: Array,
         values: Array,
         dense: Array,
         out: Array,
@@ -51,34 +39,29 @@ def _tiled(body: int, tail: int, has_tail: bool, line: int, scattered: bool) -> 
         addend: Array,
         width: int,
     ) -> None:
-        """As `spmv_rows`, for ``width`` columns. ``out`` overlaps no input."""
-        last_entry = len(indices) - 1
-        for step in range(start, stop):
-            row = row_at(order, step)
+        """As `spmv_rows`, for ``width`` columns."""
+        length, last_entry = min(lanes * registers, width), len(indices) - 1
+        zeros = zero_tile(out, lanes, registers)
+        for row in range(start, stop):
             done = 0
             while done < width:
-                column = min(done, width - body)
-                body_sum, tail_sum = zeros(out, body), zeros(out, tail)
+                column, sums = min(done, width - length), zeros
                 position, end = indptr[row] + 0, indptr[row + 1]
                 while position < end:
-                    if scattered:
-                        ahead = indices[min(position + PREFETCH_DISTANCE, last_entry)] * width
-                        for offset in range(0, body + has_tail * tail, line):
-                            prefetch(dense, ahead + column + offset)
-                    value, source = values[position], indices[position] * width
-                    body_sum = multiply_add(value, load(dense, source + column, body), body_sum)
-                    if has_tail:
-                        last = load(dense, source + width - tail, tail)
-                        tail_sum = multiply_add(value, last, tail_sum)
+                    if ahead:
+                        coming = indices[min(position + ahead, last_entry)] * width + column
+                        for offset in range(0, lanes * registers, line):
+                            prefetch(dense, coming + offset)
+                        prefetch(dense, coming + length - 1)  # rows seldom start a cache line
+                    tile = load_tile(zeros, dense, indices[position] * width + column, length)
+                    sums = add_scaled(values[position], tile, sums)
                     position += 1
                     keep_rolled()
-                body_at, tail_at = row * width + column, (row + 1) * width - tail
+                at = row * width + column
                 if len(scales):
-                    body_sum = scales[0] * body_sum + scales[1] * load(addend, body_at, body)
-                    tail_sum = scales[0] * tail_sum + scales[1] * load(addend, tail_at, tail)
-                store(out, body_at, body_sum)
-                if has_tail:
-                    store(out, tail_at, tail_sum)
-                done += body + has_tail * tail
+                    sums = add_scaled(scales[0], sums, zeros)
+                    sums = add_scaled(scales[1], load_tile(zeros, addend, at, length), sums)
+                store_tile(out, at, length, sums)
+                done += length
 
     return spmm_rows

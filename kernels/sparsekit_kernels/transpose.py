@@ -5,8 +5,7 @@ Each thread counts and then places the entries of its own band of rows.
 
 import numpy as np
 
-from sparsekit_kernels.gather import as_bits
-from sparsekit_kernels.runtime import Array, index_dtype, kernel, run, threads_for
+from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, threads_for
 from sparsekit_kernels.runtime.simd import keep_rolled
 
 

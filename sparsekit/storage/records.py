@@ -139,7 +139,7 @@ class Sparse(Record):
     @lazy
     def matrix(self) -> Any:
         """The pattern as our back end multiplies it."""
-        return self.pattern.matrix_on(self.backend)
+        return self.pattern.matrix_on(self.backend).dedicated()
 
     @lazy
     def computable(self) -> Array:

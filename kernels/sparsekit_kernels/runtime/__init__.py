@@ -4,12 +4,13 @@ Every use of Numba's private API for the CPU is in this folder.
 """
 
 from sparsekit_kernels.runtime.compiler import Kernel, by_type, inline, kernel
-from sparsekit_kernels.runtime.span import Array, index_dtype
+from sparsekit_kernels.runtime.span import Array, as_bits, index_dtype
 from sparsekit_kernels.runtime.team import run, run_rows, threads_for
 
 __all__ = [
     "Array",
     "Kernel",
+    "as_bits",
     "by_type",
     "index_dtype",
     "inline",

@@ -29,12 +29,29 @@ from sparsekit_kernels.runtime.ir import (
 from sparsekit_kernels.runtime.span import pointer_to
 from sparsekit_kernels.runtime.vector import Vector, shuffle, spread
 
+CACHE_LINE = 64
 REGISTER_BYTES = 32  # fixed, so that a sum has one order on every machine
 
 
 def _in_memory(vector: Vector) -> Any:
     is_bool = isinstance(vector.dtype, types.Boolean)
     return ir.VectorType(I8, vector.lanes) if is_bool else vector.llvm_type
+
+
+def emit_load(context: Context, builder: Builder, vector: Vector, span: Value, at: Value) -> Value:
+    source = pointer_to(context, builder, span, at, I64(vector.lanes))
+    value = builder.load(builder.bitcast(source, _in_memory(vector).as_pointer()), align=1)
+    if isinstance(vector.dtype, types.Boolean):
+        return builder.icmp_unsigned("!=", value, value.type(None))
+    return value
+
+
+def emit_store(
+    context: Context, builder: Builder, vector: Vector, span: Value, at: Value, value: Value
+) -> None:
+    target = pointer_to(context, builder, span, at, I64(vector.lanes))
+    value = builder.zext(value, _in_memory(vector))
+    builder.store(value, builder.bitcast(target, value.type.as_pointer()), align=1)
 
 
 @intrinsic
@@ -45,11 +62,7 @@ def load(_: Any, span: Type, position: Type, lanes: Type) -> Definition:
     vector = Vector(span.dtype, lanes.literal_value)
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
-        source = pointer_to(context, builder, args[0], args[1], I64(vector.lanes))
-        value = builder.load(builder.bitcast(source, _in_memory(vector).as_pointer()), align=1)
-        if isinstance(vector.dtype, types.Boolean):
-            return builder.icmp_unsigned("!=", value, value.type(None))
-        return value
+        return emit_load(context, builder, vector, *args[:2])
 
     return vector(span, types.intp, lanes), generate
 
@@ -61,11 +74,60 @@ def store(_: Any, span: Type, position: Type, vector: Type) -> Definition:
         return None
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
-        target = pointer_to(context, builder, args[0], args[1], I64(vector.lanes))
-        value = builder.zext(args[2], _in_memory(vector))
-        builder.store(value, builder.bitcast(target, value.type.as_pointer()), align=1)
+        emit_store(context, builder, vector, *args)
 
     return types.none(span, types.intp, vector), generate
+
+
+@intrinsic
+def add_gathered(
+    _: Any, sums: Type, values: Type, x: Type, indices: Type, position: Type
+) -> Definition:
+    """``sums[k] + values[position + k] * x[indices[position + k]]`` in each lane ``k``.
+
+    The lanes are loaded one by one: the gather instructions of most CPUs are slower than that.
+    """
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        def item(span: int, at: Value, dtype: Type) -> Value:
+            own = (sums, values, x, indices)[span].dtype
+            pointer = pointer_to(context, builder, args[span], at, I64(1))
+            return context.cast(builder, context.unpack_value(builder, own, pointer, 1), own, dtype)
+
+        entries = [builder.add(args[4], I64(lane)) for lane in range(sums.lanes)]
+        picked = [item(2, item(3, at, types.intp), sums.dtype) for at in entries]
+        if values.dtype == sums.dtype:
+            factors = emit_load(context, builder, sums, args[1], args[4])
+        else:
+            factors = vectors.of(builder, sums, [item(1, at, sums.dtype) for at in entries])
+        picked = vectors.of(builder, sums, picked)
+        return vectors.multiply_add(builder, sums.dtype, factors, picked, args[0])
+
+    return sums(sums, values, x, indices, types.intp), generate
+
+
+@intrinsic
+def replace_last(_: Any, count: Type, new: Type, old: Type) -> Definition:
+    """``old`` with its last ``count`` lanes taken from ``new``."""
+    parts = old.llvm_type.count // old.lanes
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        integers = Vector(types.int32, old.llvm_type.count)
+        from_end = integers.llvm_type([old.lanes - 1 - at // parts for at in range(integers.lanes)])
+        limit = spread(context, builder, args[0], count, integers)
+        return builder.select(builder.icmp_signed("<", from_end, limit), *args[1:])
+
+    return old(count, old, old), generate
+
+
+@intrinsic
+def lane(_: Any, vector: Type, index: Type) -> Definition:
+    """One lane as a number. It is free if LLVM can see which."""
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        return vectors.lane(builder, vector.dtype, *args)
+
+    return vector.dtype(vector, types.intp), generate
 
 
 @intrinsic
@@ -105,7 +167,7 @@ def lanewise(operation: vectors.Operation, *operands: Type) -> Definition:
         pairs = zip(args, operands, strict=True)
         spread_out = [spread(context, builder, value, type_, vector) for value, type_ in pairs]
         result = operation(builder, vector.dtype, *spread_out)
-        return result if given else vectors.first_lane(builder, vector.dtype, result)
+        return result if given else vectors.lane(builder, vector.dtype, result, I64(0))
 
     return (given or vector.dtype)(*operands), generate
 
@@ -169,19 +231,6 @@ def lowest_bit(_: Any, word: Type) -> Definition:
 
 
 @intrinsic
-def pair_sums(_: Any, a: Type, b: Type) -> Definition:
-    """The sums of neighbouring lanes of ``a``, then those of ``b``."""
-    parts = a.llvm_type.count // a.lanes
-
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
-        even = [parts * lane + part for lane in range(0, 2 * a.lanes, 2) for part in range(parts)]
-        halves = (shuffle(builder, args[0], args[1], [at + by for at in even]) for by in (0, parts))
-        return vectors.add(builder, a.dtype, *halves)
-
-    return a(a, a), generate
-
-
-@intrinsic
 def total(_: Any, vector: Type) -> Definition:
     """The sum of a power of two of lanes, by halves."""
 
@@ -191,7 +240,7 @@ def total(_: Any, vector: Type) -> Definition:
             half = value.type.count // 2
             low, high = (shuffle(builder, value, value, range(at, at + half)) for at in (0, half))
             value = vectors.add(builder, vector.dtype, low, high)
-        return vectors.first_lane(builder, vector.dtype, value)
+        return vectors.lane(builder, vector.dtype, value, I64(0))
 
     return vector.dtype(vector), generate
 

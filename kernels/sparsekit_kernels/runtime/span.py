@@ -28,6 +28,11 @@ def index_dtype(largest: int) -> np.dtype[Any]:
     return _INT32 if largest < 2**31 else _INT64
 
 
+def as_bits(values: Array) -> Array:
+    """A view for kernels that only move items: one specialisation per size, float16 included."""
+    return values if values.itemsize > 8 else values.view(f"u{values.itemsize}")
+
+
 class Span(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Type) -> None:
         self.dtype = dtype

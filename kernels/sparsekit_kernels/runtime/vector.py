@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from sparsekit_kernels.runtime.ir import I1, I32, Builder, Context, Type, Value, call
+from sparsekit_kernels.runtime.ir import I1, I32, I64, Builder, Context, Type, Value, call
 
 Operation = Callable[..., Value]  # (builder, dtype, *vectors)
 
@@ -56,20 +56,26 @@ def spread(context: Context, builder: Builder, value: Value, given: Type, vector
     """A vector as it is, or a number in every lane of one."""
     if isinstance(given, Vector):
         return value
-    number = context.cast(builder, value, given, vector.dtype)
-    is_complex = isinstance(vector.dtype, types.Complex)
-    parts = cgutils.unpack_tuple(builder, number, 2) if is_complex else [number]
-    lane = Vector(vector.dtype, 1).llvm_type(None)
-    for index, part in enumerate(parts):
-        lane = builder.insert_element(lane, part, I32(index))
-    return shuffle(builder, lane, lane, list(range(len(parts))) * vector.lanes)
+    one = of(builder, Vector(vector.dtype, 1), [context.cast(builder, value, given, vector.dtype)])
+    return shuffle(builder, one, one, list(range(one.type.count)) * vector.lanes)
 
 
-def first_lane(builder: Builder, dtype: Type, vector: Value) -> Value:
+def of(builder: Builder, vector: Vector, numbers: Sequence[Value]) -> Value:
+    """The vector of one number for each lane."""
+    if isinstance(vector.dtype, types.Complex):
+        numbers = [part for number in numbers for part in cgutils.unpack_tuple(builder, number, 2)]
+    result = vector.llvm_type(None)
+    for index, part in enumerate(numbers):
+        result = builder.insert_element(result, part, I32(index))
+    return result
+
+
+def lane(builder: Builder, dtype: Type, vector: Value, index: Value) -> Value:
     if isinstance(dtype, types.Complex):
-        parts = [builder.extract_element(vector, I32(index)) for index in range(2)]
+        real = builder.add(index, index)
+        parts = [builder.extract_element(vector, at) for at in (real, builder.add(real, I64(1)))]
         return cgutils.make_anonymous_struct(builder, parts)
-    return builder.extract_element(vector, I32(0))
+    return builder.extract_element(vector, index)
 
 
 def is_inexact(dtype: Type) -> bool:

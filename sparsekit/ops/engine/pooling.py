@@ -15,8 +15,8 @@ from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import COO, INT64, Sparse
 from sparsekit_kernels.gather import sum_runs
+from sparsekit_kernels.matrix import Matrix
 from sparsekit_kernels.pool import first_maxima
-from sparsekit_kernels.rows import Matrix
 from sparsekit_kernels.sort import group
 
 NO_CELL = np.int64(-1)
