@@ -6,7 +6,9 @@ import numpy as np
 
 from sparsekit_kernels.matrix import Matrix
 from sparsekit_kernels.runtime import Array, as_bits, by_type, kernel, run
-from sparsekit_kernels.runtime.simd import keep_rolled, plus, zero
+from sparsekit_kernels.runtime.simd import keep_rolled, plus, prefetch, zero
+
+_PREFETCH_DISTANCE = 32
 
 
 def gather(values: Array, order: Array) -> Array:
@@ -51,6 +53,11 @@ def _sum_runs(
     start: int, stop: int, values: Array, order: Array, starts: Array, out: Array, block: int
 ) -> None:
     for group in range(start, stop):
+        # Without this, each mispredicted run length would wait for a cache miss of its own.
+        coming = min(starts[group] + _PREFETCH_DISTANCE, len(order) - 2)
+        if coming >= 0:
+            prefetch(values, order[coming] * block)
+            prefetch(values, order[coming + 1] * block)
         for item in range(block):
             position, end = starts[group] + 1, starts[group + 1]
             first = values[order[position - 1] * block + item] if position <= end else zero(out)

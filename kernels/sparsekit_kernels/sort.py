@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run, threads_for
-from sparsekit_kernels.runtime.simd import keep_rolled
+from sparsekit_kernels.runtime.simd import keep_rolled, prefetch
 
 MIN_RADIX_ENTRIES = 2048  # NumPy sorts fewer as quickly, and compiles nothing
 
@@ -157,6 +157,7 @@ def _split(
             bucket = part * buckets + (key >> low_bits)
             slot = slots[bucket]
             slots[bucket] = slot + 1
+            prefetch(words, slot + 8)
             words[slot] = (key & low) << position_bits | entry
 
 

@@ -12,6 +12,8 @@ from sparsekit_kernels.runtime.simd import keep_rolled, lowest_bit, multiply_add
 
 MAX_RANKED = 8  # so few columns are put in order directly
 
+_SELDOM_NEW = 8
+
 
 def survey(a: Rows, b: Rows) -> tuple[Array, int]:
     """The running sum of multiplications by row, and a lower bound on the result's entries."""
@@ -45,7 +47,7 @@ def multiply(
         ((width >> 6) + 1, np.dtype(np.int64)),
         ((width >> 12) + 16, np.dtype(np.int64)),  # padded to keep threads off each other's lines
     ]
-    args = *a, a_values, *b, b_values, indptr, indices, values
+    args = *a, a_values, *b, b_values, effort, indptr, indices, values
     work = height + effort.item(-1) + 2 * count
     run(_multiply_rows, height, work, *args, offsets=effort, scratch=scratch)
     return indices, values
@@ -145,6 +147,7 @@ def _multiply_rows(
     b_indptr: Array,
     b_indices: Array,
     b_values: Array,
+    effort: Array,
     indptr: Array,
     indices: Array,
     values: Array,
@@ -155,19 +158,21 @@ def _multiply_rows(
     summary: Array,
 ) -> None:
     for row in range(start, stop):
-        count = 0
+        first, count = indptr[row], 0
+        mostly_seen = effort[row + 1] - effort[row] > _SELDOM_NEW * (indptr[row + 1] - first)
         for entry in range(a_indptr[row], a_indptr[row + 1]):
             middle, factor = a_indices[entry], a_values[entry]
             position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
             while position < end:
                 column = b_indices[position]
                 sums[column] = multiply_add(factor, b_values[position], sums[column])
-                found[count] = column
-                count += marks[column] != row + 1
-                marks[column] = row + 1
                 position += 1
+                is_new = marks[column] != row + 1
+                if not mostly_seen or is_new:  # a branch where it predicts well, else spare stores
+                    found[count] = column
+                    marks[column] = row + 1
+                    count += is_new
                 keep_rolled()
-        first = indptr[row]
         if count <= MAX_RANKED:
             _rank(found, count, indices, first)
         else:

@@ -6,7 +6,9 @@ Each thread counts and then places the entries of its own band of rows.
 import numpy as np
 
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, threads_for
-from sparsekit_kernels.runtime.simd import keep_rolled
+from sparsekit_kernels.runtime.simd import keep_rolled, prefetch
+
+_PREFETCH_DISTANCE = 16
 
 
 def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple[Array, ...]:
@@ -59,9 +61,13 @@ def _place_entries(
     new_indices: Array,
     new_values: Array,
 ) -> None:
+    last = len(indices) - 1
     for part in range(start, stop):
         for row in range(bands[part], bands[part + 1]):
             for entry in range(indptr[row], indptr[row + 1]):
+                coming = slots[part * width + indices[min(entry + _PREFETCH_DISTANCE, last)]]
+                prefetch(new_indices, coming + 2)
+                prefetch(new_values, coming + 2)
                 at = part * width + indices[entry]
                 slot = slots[at]
                 slots[at] = slot + 1
