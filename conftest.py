@@ -27,6 +27,8 @@ THRESHOLDS = {
     "sparsekit_kernels.fold.MIN_ENTRIES_PER_PART": 2,
     "sparsekit.ops.engine.take.MIN_ENTRIES_PER_SEARCH": 1,
     "sparsekit.ops.updates.MIN_AXPY_CELLS": 0,
+    "sparsekit_kernels.duplicate.MIN_THREADED_BYTES": 17,
+    "sparsekit_kernels.matrix.USES_BEFORE_PLANNING": 1,
     "sparsekit_kernels.host.MIN_UNCONVERTED_VALUES": 0,
     "sparsekit_kernels.matrix.MIN_PLANNED_ROWS": 0,
     "sparsekit_kernels.runtime.team.MIN_WORK_PER_THREAD": 1,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit_kernels.duplicate import copy
 from sparsekit_kernels.elementwise import apply, scalar_function
 from sparsekit_kernels.gather import gather, sum_runs
 from sparsekit_kernels.matrix import NEAR_CACHE_BYTES, Matrix, jumps
@@ -16,6 +17,7 @@ __all__ = [
     "Matrix",
     "apply",
     "contiguous",
+    "copy",
     "empty",
     "full",
     "gather",

@@ -6,15 +6,18 @@ bucket is radix-sorted inside the cache.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run, threads_for
-from sparsekit_kernels.runtime.simd import keep_rolled, prefetch
+from sparsekit_kernels.runtime.scatter import BATCH, claim, prefetch_after, scatter
+from sparsekit_kernels.runtime.simd import counting, keep_rolled, load
+from sparsekit_kernels.transpose import assign_slots
 
 MIN_RADIX_ENTRIES = 2048  # NumPy sorts fewer as quickly, and compiles nothing
 
+_BLOCK = 512
 _WORD_BITS = 63
 _BUCKET_SIZE_BITS = 12
 _MAX_BUCKET_BITS = 11  # more write streams than this overflow the caches
@@ -31,7 +34,8 @@ class Groups(NamedTuple):
 
 def is_sorted(coords: Array) -> bool:
     """Whether the columns of ``coords`` rise strictly in row-major order."""
-    return _rises(coords[:, :64]) and _rises(coords)  # the start gives most disorder away
+    start = coords[0, :16].tolist()  # which gives most disorder away
+    return start == sorted(start) and _rises(coords[:, :1024]) and _rises(coords)
 
 
 def _rises(coords: Array) -> bool:
@@ -85,22 +89,22 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     low_bits = max(sum(bits) - _bucket_bits(count), 0)
     buckets, parts = 1 << sum(bits) - low_bits, threads_for(2 * count)
 
-    sizes = np.zeros((parts, buckets), np.int64)
-    run(_count_buckets, parts, 2 * count, axes, bits, low_bits, buckets, sizes)
-    slots = sizes.T.cumsum().reshape(buckets, parts).T - sizes
-    bounds = np.append(slots[0], count).astype(index_dtype(count))
-    words = np.empty(count, np.int64)
     layout = bits, low_bits, position_bits
-    run(_split, parts, 3 * count, axes, *layout, buckets, np.ascontiguousarray(slots), words)
+    slots, words = np.zeros((parts, buckets), index_dtype(count)), np.empty(count, np.int64)
+    args: tuple[Any, ...] = axes, *layout, buckets, slots, words
+    run(_split, parts, 2 * count, *args, False, scratch=[(_BLOCK, words.dtype)])
+    bounds = np.empty(buckets + 1, slots.dtype)
+    assign_slots(slots, parts, bounds)
+    run(_split, parts, 3 * count, *args, True, scratch=[(_BLOCK, words.dtype)])
 
     firsts = np.zeros(buckets + 1, np.int64)
     scratch = [
-        (int(sizes.sum(axis=0).max()), words.dtype),
+        (int((bounds[1:] - bounds[:-1]).max()), words.dtype),
         (1 << _MAX_DIGIT_BITS, index_dtype(count)),
     ]
     args = words, bounds, low_bits, position_bits, firsts
     run(_sort_buckets, buckets, 6 * count, *args, offsets=bounds, scratch=scratch)
-    np.cumsum(firsts, out=firsts)
+    firsts.cumsum(out=firsts)
 
     groups = Groups(
         np.empty((len(axes), firsts[-1]), coords.dtype),
@@ -122,22 +126,6 @@ def _key(axes: tuple[Array, ...], bits: tuple[int, ...], entry: int) -> int:
 
 
 @kernel
-def _count_buckets(
-    start: int,
-    stop: int,
-    axes: tuple[Array, ...],
-    bits: tuple[int, ...],
-    low_bits: int,
-    buckets: int,
-    sizes: Array,
-) -> None:
-    count, parts = len(axes[0]), len(sizes) // buckets
-    for part in range(start, stop):
-        for entry in range(count * part // parts, count * (part + 1) // parts):
-            sizes[part * buckets + (_key(axes, bits, entry) >> low_bits)] += 1
-
-
-@kernel
 def _split(
     start: int,
     stop: int,
@@ -148,17 +136,30 @@ def _split(
     buckets: int,
     slots: Array,
     words: Array,
+    places: bool,
+    keys: Array,
 ) -> None:
-    count, parts = len(words), len(slots) // buckets
-    low = (1 << low_bits) - 1
+    """Count each part's entries by bucket; or, if ``places``, put their words in their slots."""
+    count, parts, low = len(words), len(slots) // buckets, (1 << low_bits) - 1
     for part in range(start, stop):
-        for entry in range(count * part // parts, count * (part + 1) // parts):
-            key = _key(axes, bits, entry)
-            bucket = part * buckets + (key >> low_bits)
-            slot = slots[bucket]
-            slots[bucket] = slot + 1
-            prefetch(words, slot + 8)
-            words[slot] = (key & low) << position_bits | entry
+        end = count * (part + 1) // parts
+        for first in range(count * part // parts, end, _BLOCK):
+            size = min(_BLOCK, end - first)
+            for at in range(size):
+                keys[at] = _key(axes, bits, first + at)
+            for at in range(0, size - BATCH + 1, BATCH):
+                batch = load(keys, at, BATCH)
+                claimed = claim(slots, part * buckets, batch >> low_bits)
+                if places:
+                    prefetch_after(words, claimed, 8)
+                    scatter(
+                        words, claimed, (batch & low) << position_bits | counting(batch, first + at)
+                    )
+            for at in range(size & -BATCH, size):
+                one = claim(slots, part * buckets, keys[at] >> low_bits)
+                if places:
+                    scatter(words, one, (keys[at] & low) << position_bits | first + at)
+                keep_rolled()
 
 
 @kernel
@@ -187,19 +188,20 @@ def _sort_buckets(
             shift = position_bits + digit * digit_bits
             for slot in range(mask + 1):
                 slots[slot] = 0
-            for at in range(source_at, source_at + size):
-                slots[source[at] >> shift & mask] += 1
+            batched, end = source_at + (size & -BATCH), source_at + size
+            for at in range(source_at, batched, BATCH):
+                claim(slots, 0, load(source, at, BATCH) >> shift & mask)
+            for at in range(batched, end):
+                claim(slots, 0, source[at] >> shift & mask)
                 keep_rolled()
             filled = target_at
             for slot in range(mask + 1):
                 filled, slots[slot] = filled + slots[slot], filled
-                keep_rolled()
-            for at in range(source_at, source_at + size):
-                word = source[at]
-                slot = word >> shift & mask
-                filled = slots[slot]
-                slots[slot] = filled + 1
-                target[filled] = word
+            for at in range(source_at, batched, BATCH):
+                batch = load(source, at, BATCH)
+                scatter(target, claim(slots, 0, batch >> shift & mask), batch)
+            for at in range(batched, end):
+                scatter(target, claim(slots, 0, source[at] >> shift & mask), source[at])
                 keep_rolled()
             source, source_at, target, target_at = target, target_at, source, source_at
         keys, previous = 0, -1
@@ -229,8 +231,10 @@ def _unpack(
     """Go backwards, so that without a branch each group's first entry writes its start last."""
     for bucket in range(start, stop):
         cell, previous = firsts[bucket + 1], -1
-        for at in range(bounds[bucket + 1] - 1, bounds[bucket] - 1, -1):
-            word = words[at]
+        last = bounds[bucket + 1] - 1
+        second, third = words[max(last, 0)], words[max(last - 1, 0)]
+        for at in range(last, bounds[bucket] - 1, -1):
+            word, second, third = second, third, words[max(at - 2, 0)]  # loaded before the stores
             key = bucket << low_bits | word >> position_bits
             cell -= key != previous
             previous = key

@@ -6,7 +6,8 @@ Each thread counts and then places the entries of its own band of rows.
 import numpy as np
 
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, threads_for
-from sparsekit_kernels.runtime.simd import keep_rolled, prefetch
+from sparsekit_kernels.runtime.scatter import BATCH, claim
+from sparsekit_kernels.runtime.simd import keep_rolled, load, prefetch
 
 _PREFETCH_DISTANCE = 16
 
@@ -19,7 +20,7 @@ def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple
     slots = np.zeros((parts, width), indptr.dtype)
     run(_count_columns, parts, 2 * count, bands, indptr, indices, width, slots)
     new_indptr = np.empty(width + 1, indptr.dtype)
-    _assign_slots(slots, parts, new_indptr)
+    assign_slots(slots, parts, new_indptr)
     new_indices, new_values = np.empty(count, index_dtype(height)), np.empty_like(values)
     moved = as_bits(values), new_indices, as_bits(new_values)
     run(_place_entries, parts, 3 * count, bands, indptr, indices, width, slots, *moved)
@@ -31,21 +32,25 @@ def _count_columns(
     start: int, stop: int, bands: Array, indptr: Array, indices: Array, width: int, counts: Array
 ) -> None:
     for part in range(start, stop):
-        for entry in range(indptr[bands[part]], indptr[bands[part + 1]]):
-            counts[part * width + indices[entry]] += 1
+        first, end = indptr[bands[part]], indptr[bands[part + 1]]
+        for entry in range(first, end - BATCH + 1, BATCH):
+            claim(counts, part * width, load(indices, entry, BATCH))
+        for entry in range(end - (end - first) % BATCH, end):
+            claim(counts, part * width, indices[entry])
+            keep_rolled()
 
 
 @kernel
-def _assign_slots(counts: Array, parts: int, new_indptr: Array) -> None:
-    """Replace each count by where its entries start."""
-    width, filled = len(new_indptr) - 1, 0
-    for column in range(width):
-        new_indptr[column] = filled
+def assign_slots(counts: Array, parts: int, bounds: Array) -> None:
+    """Replace each part's count of each key by its first slot, and set where each key's start."""
+    keys, filled = len(bounds) - 1, 0
+    for key in range(keys):
+        bounds[key] = filled
         for part in range(parts):
-            at = part * width + column
+            at = part * keys + key
             filled, counts[at] = filled + counts[at], filled
             keep_rolled()
-    new_indptr[width] = filled
+    bounds[keys] = filled
 
 
 @kernel

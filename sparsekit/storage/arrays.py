@@ -79,6 +79,8 @@ def padded(shape: Shape, rank: int) -> Shape:
 
 def as_fill(value: Any, dtype: DType) -> Any:
     """``value`` as a scalar of ``dtype``. Floats may round; nothing else may change."""
+    if type(value) is int and value == 0:
+        return dtype.type(0)
     given = as_array(value)
     if given.ndim:
         raise ValueError(f"fill_value must be one number, but has shape {given.shape}")

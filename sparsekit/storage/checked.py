@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.storage.arrays import Array, DType, Shape, as_array, as_fill, as_shape
+from sparsekit.storage.arrays import Array, DType, Shape, as_array, as_dtype, as_fill, as_shape
 from sparsekit.storage.listing import Listing
 from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.places import converted
 from sparsekit.storage.records import CSR, INT32, INT64, Record, Sparse, Triplets, listed
 
 
@@ -74,8 +75,7 @@ def _index_array(name: str, given: Any, ndim: int) -> Array:
         array = array.astype(np.int64)  # NumPy makes floats of an empty list
     if array.ndim != ndim:
         raise ValueError(f"{name} must be {ndim}-D, but has shape {array.shape}")
-    is_new = isinstance(given, list | tuple)
-    return array.astype(array.dtype.newbyteorder("="), order="C", copy=not is_new)
+    return converted(array, as_dtype(array.dtype), copy=not isinstance(given, list | tuple))
 
 
 def _accessor_dtype(*given: Array) -> DType:
@@ -88,7 +88,7 @@ def _inferred_length(indices: Array) -> int:
 
 def _check_range(indices: Array, label: str, shape: Shape, axis: int) -> None:
     # Seen as unsigned, a negative index is huge, so one pass finds both kinds of fault.
-    limit = min(shape[axis], np.iinfo(indices.dtype).max + 1)
+    limit = min(shape[axis], 1 << 8 * indices.itemsize - (indices.dtype.kind == "i"))
     unsigned = indices.view(f"u{indices.itemsize}")
     if indices.size and int(unsigned.max()) >= limit:
         at = int(np.argmax(unsigned >= limit))

@@ -63,6 +63,9 @@ def resident(array: Array, place: str, owner: Memo, key: Hashable) -> Array:
 
 def converted(array: Array, dtype: Any = None, *, copy: bool = False) -> Array:
     """``array`` as a C-contiguous one of ``dtype``, in the same place."""
+    backend = backend_of(array)
+    make = backend.copy if copy else backend.contiguous
+    if dtype is None or dtype is array.dtype:
+        return make(array, array.dtype)
     with np.errstate(all="ignore"):
-        result = backend_of(array).contiguous(array, dtype)
-    return result.copy() if copy and np.may_share_memory(result, array) else result
+        return make(array, dtype)

@@ -160,6 +160,8 @@ class Sparse(Record):
         return found
 
     def _permuted(self, axes: Shape) -> "Sparse":
+        if self.sparse_dim == self.ndim:
+            return self.like(*permute(self.pattern, axes, self.values))
         leading = 1 + max(axes.index(axis) for axis in range(self.sparse_dim))
         sparse_dim = next(n for n in range(leading, self.ndim + 1) if max(axes[:n]) == n - 1)
         source = self.with_sparse_dim(sparse_dim)

@@ -18,6 +18,7 @@ __all__ = [
     "apply",
     "borrow",
     "contiguous",
+    "copy",
     "download",
     "empty",
     "full",
@@ -29,6 +30,8 @@ __all__ = [
     "synchronize",
     "upload",
 ]
+
+copy = DeviceArray.astype
 
 
 def scalar_function(ufunc: object, dtype: object) -> None:

@@ -121,6 +121,17 @@ def replace_last(_: Any, count: Type, new: Type, old: Type) -> Definition:
 
 
 @intrinsic
+def counting(_: Any, like: Type, first: Type) -> Definition:
+    """``first, first + 1, ...`` as a vector of the same kind as ``like``."""
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        steps = like.llvm_type(list(range(like.lanes)))
+        return builder.add(spread(context, builder, args[1], first, like), steps)
+
+    return like(like, first), generate
+
+
+@intrinsic
 def lane(_: Any, vector: Type, index: Type) -> Definition:
     """One lane as a number. It is free if LLVM can see which."""
 
@@ -130,13 +141,17 @@ def lane(_: Any, vector: Type, index: Type) -> Definition:
     return vector.dtype(vector, types.intp), generate
 
 
+def emit_prefetch(builder: Builder, span: Value, at: Value) -> None:
+    address = builder.bitcast(builder.gep(builder.extract_value(span, 0), [at]), ADDRESS)
+    call(builder, "llvm.prefetch.p0", VOID, address, I32(0), I32(3), I32(1))
+
+
 @intrinsic
 def prefetch(_: Any, span: Type, position: Type) -> Definition:
     """Start loading the cache line of ``span[position]``, which need not exist."""
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
-        address = builder.bitcast(builder.gep(builder.extract_value(args[0], 0), args[1:]), ADDRESS)
-        call(builder, "llvm.prefetch.p0", VOID, address, I32(0), I32(3), I32(1))
+        emit_prefetch(builder, *args)
 
     return types.none(span, types.intp), generate
 
