@@ -69,7 +69,17 @@ def spmm(
         run_rows(kernel, indptr, cost, indices, values, dense, out, scales, addend, width)
     elif matrix.plan:
         plan, work = matrix.plan
-        args = plan, indptr, indices, values, dense, out, scales, addend
+        args = (
+            plan,
+            matrix.is_scattered(dtype.itemsize),
+            indptr,
+            indices,
+            values,
+            dense,
+            out,
+            scales,
+            addend,
+        )
         run(spmv_windows, len(work) - 1, work.item(-1), *args, offsets=work)
     else:
         run_rows(spmv_rows, indptr, 1, indices, values, dense, out, scales, addend)

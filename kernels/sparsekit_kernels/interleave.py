@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run
 
-LONG_ROW = 16
+LONG_ROW = 24
 GROUP = 4
 WINDOW = 512
 

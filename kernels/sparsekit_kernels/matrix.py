@@ -7,7 +7,7 @@ from sparsekit_kernels.runtime import Array, index_dtype
 
 USES_BEFORE_PLANNING = 8  # a plan costs about as much as this many products
 MIN_PLANNED_ROWS = 2048
-NEAR_CACHE_BYTES = 1 << 20
+NEAR_CACHE_BYTES = 1 << 19
 
 _SAMPLE = 1024
 

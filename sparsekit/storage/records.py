@@ -9,7 +9,7 @@ from sparsekit.storage.arrays import Array, DType, Shape, allocate, computed_in
 from sparsekit.storage.lazy import lazy
 from sparsekit.storage.listing import Listing
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import Backend, backend_of, converted, place_of
+from sparsekit.storage.places import backend_of, converted, place_of
 from sparsekit.storage.rearrange import broadcast, expanded, permute
 from sparsekit_kernels.sort import is_sorted
 
@@ -65,7 +65,7 @@ class Sparse(Record):
 
     def __init__(self, pattern: Pattern, values: Array, fill: Any, index_dtype: DType) -> None:
         super().__init__(pattern.shape, values, fill, index_dtype)
-        self.pattern = pattern
+        self.pattern, self.backend = pattern, backend_of(values)
         self._transposed: Sparse | None = None
         self._transpose_of: weakref.ref[Sparse] | None = None
 
@@ -133,18 +133,11 @@ class Sparse(Record):
         return self.with_sparse_dim(self.ndim)
 
     @lazy
-    def backend(self) -> Backend:
-        return backend_of(self.values)
-
-    @lazy
-    def matrix(self) -> Any:
-        """The pattern as our back end multiplies it."""
-        return self.pattern.matrix_on(self.backend).dedicated()
-
-    @lazy
-    def computable(self) -> Array:
-        """The values in a dtype that kernels take."""
-        return converted(self.values, computed_in(self.dtype))
+    def factor(self) -> tuple[Any, Array]:
+        """The pattern as our back end multiplies it, and the values in a dtype that it takes."""
+        working = computed_in(self.dtype)
+        values = self.values if working is self.dtype else converted(self.values, working)
+        return self.pattern.matrix_on(self.backend).dedicated(), values
 
     def permuted(self, axes: Shape) -> "Sparse":
         """The transpose by a permutation of all axes. That of the last two is kept."""

@@ -34,7 +34,7 @@ _LOW = (1 << 16) - 1
 _CLOSED = -1
 
 _PAUSES_PER_YIELD = 32
-_YIELDS_BEFORE_SLEEP = 1000  # about a millisecond
+_YIELDS_BEFORE_SLEEP = 5000  # some 5 ms; waking a worker can cost a tenth of that
 
 
 def new_board() -> Array:

@@ -61,7 +61,7 @@ def scatter(_: Any, span: Type, slots: Type, items: Type) -> Definition:
 
 @intrinsic
 def prefetch_after(_: Any, span: Type, slots: Type, distance: Type) -> Definition:
-    """Start loading what lies ``distance`` items after each slot, which is where the next ones go."""
+    """Start loading what lies ``distance`` items after each slot, where the next ones go."""
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
         for index in range(slots.count):

@@ -42,9 +42,9 @@ def _multiply(
     a: Sparse, batches: Shape, b: Array, shape: Shape, update: Update | None, out: Array
 ) -> Array:
     """``b`` is a vector or matrix: the dense factors of ``batches``, one below the other."""
-    backend, values = a.backend, a.computable
+    backend = a.backend
     dtype = working = a.dtype
-    if not dtype is b.dtype is values.dtype:
+    if dtype is not b.dtype or dtype.type is np.float16:
         dtype = np.promote_types(dtype, b.dtype)
         working = computed_in(dtype)
     b = backend.contiguous(b, working)
@@ -54,7 +54,9 @@ def _multiply(
         out = backend.empty(shape, working)
     if out.size:
         rows = out if out.ndim == b.ndim else out.reshape(-1, *b.shape[1:])
-        matrix = a.pattern.matrix_on(backend, batches) if batches else a.matrix
+        matrix, values = a.factor
+        if batches:
+            matrix = a.pattern.matrix_on(backend, batches)
         backend.spmm(matrix, values, b, rows, *update or ())
     return out if working is dtype else converted(out, dtype)
 

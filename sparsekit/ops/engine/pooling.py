@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit.ops.engine.sites import check_axes, check_sites, per_axis, slides
-from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, require_memory
+from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, computed_in, require_memory
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import COO, INT64, Sparse
@@ -139,7 +139,9 @@ def stored_maxima(x: Sparse, windows: Windows) -> tuple[Array, Array]:
     """For each window and channel, the largest stored value and the first site that has it."""
     if x.dtype.kind == "c":
         raise TypeError(f"{x.dtype} has no maximum; pool abs(x) or real(x)")
-    winners = first_maxima(windows.starts, windows.members, x.computable)
+    winners = first_maxima(
+        windows.starts, windows.members, converted(x.values, computed_in(x.dtype))
+    )
     return np.take_along_axis(x.values, winners, axis=0), winners
 
 
