@@ -14,6 +14,7 @@ from sparsekit_kernels.spmm import spmm_kernel
 from sparsekit_kernels.spmv import spmv_rows, spmv_windows
 
 __all__ = [
+    "PLANS_HOLD_VALUES",
     "Matrix",
     "apply",
     "contiguous",
@@ -28,6 +29,7 @@ __all__ = [
     "upload",
 ]
 
+PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern
 MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
 
 empty = np.empty
@@ -69,17 +71,7 @@ def spmm(
         run_rows(kernel, indptr, cost, indices, values, dense, out, scales, addend, width)
     elif matrix.plan:
         plan, work = matrix.plan
-        args = (
-            plan,
-            matrix.is_scattered(dtype.itemsize),
-            indptr,
-            indices,
-            values,
-            dense,
-            out,
-            scales,
-            addend,
-        )
+        args = plan, indptr, indices, values, dense, out, scales, addend
         run(spmv_windows, len(work) - 1, work.item(-1), *args, offsets=work)
     else:
         run_rows(spmv_rows, indptr, 1, indices, values, dense, out, scales, addend)

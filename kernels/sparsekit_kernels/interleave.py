@@ -13,7 +13,7 @@ from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run
 
 LONG_ROW = 24
 GROUP = 4
-WINDOW = 512
+WINDOW = 256
 
 
 class Interleaved(NamedTuple):

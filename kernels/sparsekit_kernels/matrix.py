@@ -7,26 +7,25 @@ from sparsekit_kernels.runtime import Array, index_dtype
 
 USES_BEFORE_PLANNING = 8  # a plan costs about as much as this many products
 MIN_PLANNED_ROWS = 2048
-NEAR_CACHE_BYTES = 1 << 19
+NEAR_CACHE_BYTES = 1 << 20
 
 _SAMPLE = 1024
 
 
 class Matrix:
-    """Row ``i`` has the columns ``indices[indptr[i]:indptr[i + 1]]``, all below ``width``."""
+    """Row ``i`` has the columns ``indices[indptr[i]:indptr[i + 1]]``, all below ``width``.
 
-    plan: tuple[tuple[Array, ...], Array] | None = None  # and the work before each of its windows
-    uses_to_plan = 0  # counts down; 0 is never
+    ``may_plan`` promises that it will meet only one array of values, which a plan can then copy.
+    """
 
-    def __init__(self, indptr: Array, indices: Array, width: int) -> None:
+    __slots__ = ("_jumps", "indices", "indptr", "plan", "uses_to_plan", "width")
+
+    def __init__(self, indptr: Array, indices: Array, width: int, may_plan: bool = False) -> None:
         self.indptr, self.indices, self.width = indptr, indices, width
+        self.plan: tuple[tuple[Array, ...], Array] | None = None  # and the work before each window
+        may_plan = may_plan and len(indptr) > MIN_PLANNED_ROWS
+        self.uses_to_plan = USES_BEFORE_PLANNING if may_plan else 0  # counts down; 0 is never
         self._jumps: bool | None = None
-
-    def dedicated(self) -> "Matrix":
-        """The same pattern for values that never change, so that a plan may copy them."""
-        matrix = Matrix(self.indptr, self.indices, self.width)
-        matrix.uses_to_plan = USES_BEFORE_PLANNING if len(self.indptr) > MIN_PLANNED_ROWS else 0
-        return matrix
 
     def count_use(self, values: Array) -> None:
         """Make the plan once it has earned it. Threads that race here make the same one."""

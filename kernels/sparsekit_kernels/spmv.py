@@ -14,7 +14,6 @@ from sparsekit_kernels.runtime.simd import (
     lane,
     multiply_add,
     plus,
-    prefetch,
     replace_last,
     times,
     total,
@@ -23,7 +22,6 @@ from sparsekit_kernels.runtime.simd import (
 )
 
 _LANES = 8
-_PREFETCH_DISTANCE = 48
 
 
 @inline
@@ -77,7 +75,6 @@ def spmv_windows(
     start: int,
     stop: int,
     plan: tuple[Array, ...],
-    scattered: bool,
     indptr: Array,
     indices: Array,
     values: Array,
@@ -86,10 +83,7 @@ def spmv_windows(
     scales: Array,
     addend: Array,
 ) -> None:
-    """As `spmv_rows`, for the rows in windows ``start:stop`` of an `Interleaved` plan.
-
-    ``scattered`` makes it prefetch ``x``.
-    """
+    """As `spmv_rows`, for the rows in windows ``start:stop`` of an `Interleaved` plan."""
     first_groups, first_entries, first_long, lengths, rows, own_indices, own_values, long_rows = (
         plan
     )
@@ -98,10 +92,6 @@ def spmv_windows(
         for group in range(first_groups[window], first_groups[window + 1]):
             sums, end = zeros(x, GROUP), position + GROUP * lengths[group]
             while position < end:
-                if scattered:
-                    coming = min(position + _PREFETCH_DISTANCE, len(own_indices) - GROUP)
-                    for member in range(GROUP):
-                        prefetch(x, own_indices[coming + member])
                 sums = add_gathered(sums, own_values, x, own_indices, position)
                 position += GROUP
                 keep_rolled()

@@ -66,6 +66,7 @@ class Sparse(Record):
     def __init__(self, pattern: Pattern, values: Array, fill: Any, index_dtype: DType) -> None:
         super().__init__(pattern.shape, values, fill, index_dtype)
         self.pattern, self.backend = pattern, backend_of(values)
+        self.factor: tuple[Any, Array] | None = None  # not `lazy`, which a small product would feel
         self._transposed: Sparse | None = None
         self._transpose_of: weakref.ref[Sparse] | None = None
 
@@ -132,12 +133,17 @@ class Sparse(Record):
         """The same tensor without dense blocks."""
         return self.with_sparse_dim(self.ndim)
 
-    @lazy
-    def factor(self) -> tuple[Any, Array]:
-        """The pattern as our back end multiplies it, and the values in a dtype that it takes."""
-        working = computed_in(self.dtype)
-        values = self.values if working is self.dtype else converted(self.values, working)
-        return self.pattern.matrix_on(self.backend).dedicated(), values
+    def as_factor(self) -> tuple[Any, Array]:
+        """Set `factor`: the pattern as our back end multiplies it, and values that it takes."""
+        pattern, values = self.pattern, self.values
+        if self.dtype.type is np.float16:
+            values = converted(values, computed_in(self.dtype))
+        if self.backend.PLANS_HOLD_VALUES:
+            matrix = self.backend.Matrix(pattern.indptr, pattern.cols, self.shape[-1], True)
+        else:
+            matrix = pattern.matrix_on(self.backend)
+        self.factor = matrix, values
+        return self.factor
 
     def permuted(self, axes: Shape) -> "Sparse":
         """The transpose by a permutation of all axes. That of the last two is kept."""

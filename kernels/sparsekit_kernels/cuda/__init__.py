@@ -13,6 +13,7 @@ from .spmm import spmm
 from .transfer import borrow, download, synchronize, upload
 
 __all__ = [
+    "PLANS_HOLD_VALUES",
     "DeviceArray",
     "Matrix",
     "apply",
@@ -30,6 +31,8 @@ __all__ = [
     "synchronize",
     "upload",
 ]
+
+PLANS_HOLD_VALUES = False
 
 copy = DeviceArray.astype
 

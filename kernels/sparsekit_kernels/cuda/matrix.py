@@ -94,10 +94,6 @@ class Matrix:
             columns = _upload_narrow(np.arange(bounds[-1]))
         self.stages.append(Stage(bounds, rows, columns))
 
-    def dedicated(self) -> "Matrix":
-        """Return the matrix for values that never change: itself, as no plan here holds values."""
-        return self
-
 
 def _cut_long_rows(
     bounds: _Integers, rows: _Integers | None

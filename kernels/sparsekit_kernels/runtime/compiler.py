@@ -22,6 +22,8 @@ from sparsekit_kernels.runtime.span import Span
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+fingerprint: Callable[[Any], bytes] = compute_fingerprint  # equal for arguments of equal types
+
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a compiling thread
@@ -52,10 +54,10 @@ class Kernel:
         return self.specialised(args).call(*args)
 
     def specialised(self, args: tuple[Any, ...]) -> Specialisation:
-        found = self._by_fingerprint.get(compute_fingerprint(args))
+        found = self._by_fingerprint.get(fingerprint(args))
         if found is None:
             found = self._build(tuple(map(_type_of, args)))
-            self._by_fingerprint[compute_fingerprint(args)] = found
+            self._by_fingerprint[fingerprint(args)] = found
         return found
 
     def compile(self, argument_types: tuple[Type, ...]) -> Any:

@@ -6,23 +6,23 @@ Work is counted in units of about a nanosecond: one entry of a matrix-vector pro
 """
 
 import atexit
-import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsekit_kernels.runtime import board
-from sparsekit_kernels.runtime.compiler import Kernel
+from sparsekit_kernels.runtime.compiler import Kernel, fingerprint
 from sparsekit_kernels.runtime.span import Array
 
 MAX_THREADS = board.MAX_SEATS
 MIN_WORK_PER_THREAD = 8_000
 
 _EVEN = np.empty(0, np.int32)
+_LAUNCHES: dict[Hashable, tuple[Callable[..., None], int, int]] = {}
 
 
 def _default_size() -> int:
@@ -93,23 +93,28 @@ def run(
     ``offsets`` is the running sum of the items' weights, from 0, if they differ. For each length
     and dtype in ``scratch``, every thread gets an array of zeros that it keeps between its ranges.
     """
-    seats = 1 if work < 2 * MIN_WORK_PER_THREAD else min(threads_for(work), count) or 1
-    private = tuple(np.zeros(seats * size, dtype) for size, dtype in scratch) if scratch else ()
-    whole = (0, count, *args, *private)
-    compiled = kernel.specialised(whole)
+    shares = work // MIN_WORK_PER_THREAD
+    seats = min(TEAM.size, shares, count) or 1
+    private = tuple([np.zeros(seats * size, dtype) for size, dtype in scratch]) if scratch else ()
     if seats == 1:
-        compiled.call(*whole)
+        kernel(0, count, *args, *private)
         return
     if len(TEAM.workers) < seats - 1:
         TEAM.hire(seats - 1)
-    per_seat = min(work // (seats * MIN_WORK_PER_THREAD), board.MAX_CHUNKS_PER_SEAT)
-    job = compiled.address, seats, per_seat, count, offsets, args, private
-    board.launch(_leader(offsets.dtype), TEAM.board, *job)
+    key = kernel, fingerprint((offsets, args, private))
+    launch, leader, address = _LAUNCHES.get(key) or _prepare(key, kernel, offsets, args, private)
+    per_seat = min(shares // seats, board.MAX_CHUNKS_PER_SEAT)
+    launch(leader, TEAM.board, address, seats, per_seat, count, offsets, args, private)
 
 
-@functools.cache
-def _leader(offsets: np.dtype[Any]) -> int:
-    return board.lead.specialised((TEAM.board, 0, 0, 0, 0, 0, np.empty(0, offsets))).address
+def _prepare(
+    key: Hashable, kernel: Kernel, offsets: Array, args: tuple[Any, ...], private: tuple[Array, ...]
+) -> tuple[Callable[..., None], int, int]:
+    """Find the three compiled pieces of a threaded call, so that later ones need one look-up."""
+    launcher = board.launch.specialised((0, TEAM.board, 0, 0, 0, 0, offsets, args, private))
+    leader = board.lead.specialised((TEAM.board, 0, 0, 0, 0, 0, offsets))
+    worker = kernel.specialised((0, 0, *args, *private))
+    return _LAUNCHES.setdefault(key, (launcher.call, leader.address, worker.address))
 
 
 def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: Any) -> None:

@@ -54,9 +54,10 @@ def _multiply(
         out = backend.empty(shape, working)
     if out.size:
         rows = out if out.ndim == b.ndim else out.reshape(-1, *b.shape[1:])
-        matrix, values = a.factor
         if batches:
-            matrix = a.pattern.matrix_on(backend, batches)
+            matrix, values = a.pattern.matrix_on(backend, batches), converted(a.values, working)
+        else:
+            matrix, values = a.factor or a.as_factor()
         backend.spmm(matrix, values, b, rows, *update or ())
     return out if working is dtype else converted(out, dtype)
 
