@@ -23,6 +23,7 @@ settings.load_profile("quick")
 # Each size below which a simpler path is taken, and the value that sends tiny inputs the other way.
 THRESHOLDS = {
     "sparsekit.ops.engine.elementwise.MIN_FUSED_ENTRIES": 0,
+    "sparsekit.ops.engine.product.MIN_THREADED_DOT": 0,
     "sparsekit.ops.engine.sparse_product.MAX_DIRECT_WIDTH": 0,
     "sparsekit_kernels.fold.MIN_ENTRIES_PER_PART": 2,
     "sparsekit.ops.engine.take.MIN_ENTRIES_PER_SEARCH": 1,

@@ -52,8 +52,7 @@ def conjugate_gradients(a, b):
 
 
 def dot(u, v):
-    """``u @ v``, without waking the BLAS threads that would compete with sparsekit's."""
-    return float(np.einsum("i,i", u, v))
+    return float(sk.matmul(u, v))
 
 
 def run(points, triangles):

@@ -55,7 +55,9 @@ def spmm(
     ``dense``, ``out`` and ``addend`` are vectors or matrices of one dtype, to which ``values``
     converts safely. ``out`` is not empty, and overlaps no input.
     """
-    dtype, stored = out.dtype, values
+    if matrix.uses_to_plan and out.ndim == 1:
+        matrix.count_use(values)
+    dtype = out.dtype
     if values.dtype is not dtype and len(values) < MIN_UNCONVERTED_VALUES:
         values = values.astype(dtype)
     if addend is None:
@@ -75,8 +77,6 @@ def spmm(
         run(spmv_windows, len(work) - 1, work.item(-1), *args, offsets=work)
     else:
         run_rows(spmv_rows, indptr, 1, indices, values, dense, out, scales, addend)
-        if matrix.uses_to_plan:
-            matrix.count_use(stored)
 
 
 def sddmm(rows: Array, cols: Array, x: Array, y: Array, out: Array) -> None:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run
-from sparsekit_kernels.runtime.simd import keep_rolled
+from sparsekit_kernels.runtime.simd import keep_rolled, prefetch
 
 BLOCK_ENTRIES = 2048
 
+_PREFETCH_DISTANCE = 8
 _NO_TABLE = np.empty(0, np.int32)
 
 
@@ -85,6 +86,9 @@ def _copy_rows(
     new_values: Array,
 ) -> None:
     for at in range(start, stop):
+        coming = indptr[rows[min(at + _PREFETCH_DISTANCE, stop - 1)]]
+        prefetch(indices, coming)
+        prefetch(values, coming)
         length = pointers[at + 1] - pointers[at]
         old, new = indptr[rows[at]], pointers[at]
         copy_run(indices, values, old, length, 0, new_indices, new_values, new)

@@ -15,7 +15,7 @@ from sparsekit.autograd.operands import Kind, Operand, OperandOrNumber
 from sparsekit.autograd.primitive import primitive
 from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.ops.engine.selection import selection_of, unwrapped
-from sparsekit.ops.engine.take import taken, under_mask
+from sparsekit.ops.engine.take import listed_rows, taken, under_mask
 from sparsekit.ops.engine.update import (
     accumulated,
     as_addend,
@@ -178,6 +178,8 @@ def write(x: Array, index: Any, value: Any) -> Array:
 def _indexed(x: Any, index: Any) -> Any:
     if not isinstance(x, Sparse):
         return _by_numpy(operator.getitem, x, index)
+    if (rows := listed_rows(x, index)) is not None:
+        return rows
     index = unwrapped(index)
     if _is_mask_of(index, x) and not index.fill:
         return under_mask(x, index)

@@ -9,6 +9,11 @@ from sparsekit.ops.engine.dense_product import Update, dense_by_sparse, sparse_b
 from sparsekit.ops.engine.sparse_product import sparse_by_sparse
 from sparsekit.storage.arrays import Array, Shape, broadcast_shapes
 from sparsekit.storage.records import Sparse
+from sparsekit_kernels.dot import dot
+
+MIN_THREADED_DOT = 1 << 15
+
+_DOT_DTYPES = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def product_shape(x: Shape, y: Shape) -> Shape:
@@ -40,11 +45,18 @@ def product(x: Any, y: Any, update: Update | None = None, out: Array = None) -> 
         if not isinstance(y, Sparse):
             return sparse_by_dense(x, y, shape, update, out)
     elif not isinstance(y, Sparse):
-        with np.errstate(all="ignore"):
-            return np.asarray(np.matmul(x, y))
+        return _dense_by_dense(x, y)
     y.require_zero_fill()
     return (
         sparse_by_sparse(x, y)
         if isinstance(x, Sparse)
         else dense_by_sparse(x, y, shape, update, out)
     )
+
+
+def _dense_by_dense(x: Array, y: Array) -> Array:
+    are_long_vectors = x.ndim == y.ndim == 1 and len(x) >= MIN_THREADED_DOT
+    if are_long_vectors and isinstance(x, np.ndarray) and x.dtype == y.dtype in _DOT_DTYPES:
+        return dot(np.ascontiguousarray(x), np.ascontiguousarray(y))
+    with np.errstate(all="ignore"):
+        return np.asarray(np.matmul(x, y))

@@ -174,7 +174,7 @@ def _table(
     rows = [pair for axes, array in arrays for pair in zip(axes, array, strict=True)]
     cells = np.empty((len(rows), *own), np.int64)
     for at, (axis, row) in enumerate(rows if cells.size else ()):
-        _copy_in_range(row, axis, shape, cells[at])
+        copy_in_range(row, axis, shape, cells[at])
     axes = tuple(axis for axis, _ in rows)
     return Table(axes, outputs, lengths, cells.reshape(len(rows), math.prod(own)))
 
@@ -197,7 +197,7 @@ def _in_range(position: int, axis: int, shape: Shape) -> int:
     return position % shape[axis]
 
 
-def _copy_in_range(positions: Array, axis: int, shape: Shape, target: Array) -> None:
+def copy_in_range(positions: Array, axis: int, shape: Shape, target: Array) -> None:
     """The copy is what is checked, so the caller's array cannot change after the check."""
     target[...] = positions
     if target.view(np.uint64).max() >= shape[axis]:  # seen as unsigned, a negative one is huge

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsekit.ops.engine.factors import Factor, Stride, require_entries, runs
 from sparsekit.ops.engine.reshape import unraveled
-from sparsekit.ops.engine.selection import Selection
+from sparsekit.ops.engine.selection import Selection, copy_in_range
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
@@ -54,6 +54,22 @@ def taken(x: Sparse, selection: Selection) -> Any:
             entries, coords, result = (one.repeat(repeats, -1) for one in (entries, coords, result))
         result[list(factor.outputs)] = unraveled(positions, factor.shape)
     return x.like(*Rearrangement.sorting(shape, result, entries).move(x.values))
+
+
+def listed_rows(x: Sparse, index: Any) -> Sparse | None:
+    """``x[rows]`` or ``x[rows, :]`` of a matrix, or None for any other index.
+
+    Taking a minibatch of rows costs less than parsing a general index does.
+    """
+    if type(index) is tuple and len(index) == 2 and type(index[1]) is slice:
+        index = index[0] if index[1].indices(x.shape[-1]) == (0, x.shape[-1], 1) else None
+    is_list = type(index) is np.ndarray and index.ndim == 1 and index.dtype.kind == "i"
+    if not (is_list and len(index) and x.ndim == x.sparse_dim == 2 and x.pattern.has_cheap_rows):
+        return None
+    rows = np.empty(len(index), np.int64)
+    copy_in_range(index, 0, x.shape, rows)
+    indptr, cols, values = _rows(x.pattern.indptr, x.pattern.cols, x.values, rows)
+    return x.like(Pattern.from_rows((len(rows), x.shape[1]), indptr, cols), values)
 
 
 def under_mask(x: Sparse, mask: Sparse) -> Sparse:

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import sparsekit as sk
+from sparsekit_kernels.interleave import LONG_ROW, WINDOW
+from sparsekit_kernels.matrix import MIN_PLANNED_ROWS, USES_BEFORE_PLANNING
+from tests.strategies import assert_matches, whole_numbers
+
+HEIGHT = MIN_PLANNED_ROWS + WINDOW + 3
+
+
+def uneven(rng, width=60):
+    """Rows of every length on both sides of a long one, and a whole window of empty ones."""
+    stored = rng.random((HEIGHT, width)).argsort() < rng.integers(0, LONG_ROW + 20, (HEIGHT, 1))
+    stored[WINDOW : 2 * WINDOW] = False
+    return stored
+
+
+def is_planned(tensor):
+    return tensor._record.factor[0].plan is not None
+
+
+@pytest.mark.parametrize(
+    ("dtype", "x_dtype"),
+    [("?", "?"), ("int8", "int8"), ("int32", "float64"), ("float16", "float32"), ("D", "D")],
+)
+def test_planned_products_match_numpy(rng, dtype, x_dtype):
+    dense = whole_numbers(rng, (HEIGHT, 60), dtype) * uneven(rng)
+    a, x = sk.from_dense(dense, "csr"), whole_numbers(rng, 60, x_dtype)
+    for _ in range(USES_BEFORE_PLANNING + 1):
+        assert_matches(a @ x, dense @ x)
+    assert is_planned(a)
+
+
+@pytest.mark.parametrize("stride", [1, 2000])  # the plan's indices have 16 bits, or all of them
+def test_a_plan_changes_no_bit(rng, set_threads, stride):
+    rows, cols = uneven(rng).nonzero()
+    a = sk.sparse_coo_tensor([rows, cols * stride], rng.standard_normal(len(rows)))
+    x, addend = rng.standard_normal(a.shape[1]), rng.standard_normal(a.shape[0])
+    x[0] = np.inf  # lanes that a row's last step skips must not touch it
+    first, scaled = a @ x, sk.addmv(addend, a, x, 0.3, -1.7)
+    np.testing.assert_allclose(first, a.to_scipy() @ x, atol=1e-12)
+    for threads in [1, 2, 7] * USES_BEFORE_PLANNING:
+        set_threads(threads)
+        assert_matches(a @ x, first)
+        assert_matches(sk.addmv(addend, a, x, 0.3, -1.7), scaled)
+    assert is_planned(a)
+
+
+def test_other_values_on_the_pattern_get_their_own_plan(rng):
+    a, x = sk.from_dense(uneven(rng) * 1.0, "csr"), np.ones(60)
+    b = a * 2
+    for _ in range(USES_BEFORE_PLANNING + 1):
+        assert_matches(b @ x, 2 * (a @ x))
+    assert is_planned(a)
+    assert is_planned(b)
+    assert sum(part.nbytes for part in a._record.factor[0].plan[0]) < a.nbytes
