@@ -10,13 +10,15 @@ from sparsekit_kernels.runtime.scatter import BATCH, claim
 from sparsekit_kernels.runtime.simd import keep_rolled, load, prefetch
 
 _PREFETCH_DISTANCE = 16
+_MIN_PREFETCHED_ENTRIES = 1 << 19  # fewer stay in the caches
 
 
 def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple[Array, ...]:
     """The row pointers, sorted indices and values of the transpose."""
     count, height = len(indices), len(indptr) - 1
     parts = min(threads_for(2 * count), 1 + count // max(width, 1))  # counters stay O(entries)
-    bands = indptr.searchsorted((np.arange(parts + 1) * count // parts).astype(indptr.dtype))
+    cuts = [count * part // parts for part in range(parts + 1)]
+    bands = indptr.searchsorted(np.array(cuts, indptr.dtype))
     slots = np.zeros((parts, width), indptr.dtype)
     run(_count_columns, parts, 2 * count, bands, indptr, indices, width, slots)
     new_indptr = np.empty(width + 1, indptr.dtype)
@@ -70,9 +72,10 @@ def _place_entries(
     for part in range(start, stop):
         for row in range(bands[part], bands[part + 1]):
             for entry in range(indptr[row], indptr[row + 1]):
-                coming = slots[part * width + indices[min(entry + _PREFETCH_DISTANCE, last)]]
-                prefetch(new_indices, coming + 2)
-                prefetch(new_values, coming + 2)
+                if last >= _MIN_PREFETCHED_ENTRIES:
+                    coming = slots[part * width + indices[min(entry + _PREFETCH_DISTANCE, last)]]
+                    prefetch(new_indices, coming + 2)
+                    prefetch(new_values, coming + 2)
                 at = part * width + indices[entry]
                 slot = slots[at]
                 slots[at] = slot + 1
