@@ -187,3 +187,10 @@ def test_exhausted_memory_is_a_memory_error(device):
     tall = sk.sparse_coo_tensor([[0], [0]], [1.0], (10**6, 1), place="gpu")
     with pytest.raises(MemoryError, match="8,000,000,000,000 bytes on the GPU"):
         tall @ sk.to_tensor(np.ones((1, 10**6)), place="gpu")
+
+
+def test_pytorch_shares_read_only_components_by_way_of_cupy(device, a):
+    cupy, torch = pytest.importorskip("cupy"), pytest.importorskip("torch")
+    shared = torch.as_tensor(cupy.asarray(a.values()), device="cuda")
+    assert shared.data_ptr() == a.values().__cuda_array_interface__["data"][0]
+    assert shared.tolist() == [2, 3, 4]

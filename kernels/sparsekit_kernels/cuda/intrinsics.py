@@ -2,6 +2,8 @@
 
 ``read(operand, offset)``
     Return ``operand[offset]``, or `operand` itself if it is a number.
+``read_once(pointer, offset)``
+    Return ``pointer[offset]``, of 32 or 64 bits, and let the caches drop it first.
 ``load_vector(pointer, offset, vector)`` and ``store_vector(pointer, offset, vector)``
     Move the local array `vector` from or to ``pointer[offset:]``. They come from `vector_moves`,
     and take one instruction on aligned arrays. `offset` must be a multiple of the vector's size.
@@ -52,6 +54,19 @@ def _read(typing_context: Any, operand: Any, offset: Any) -> Any:
         return builder.load(builder.gep(values[0], [values[1]])) if is_pointer else values[0]
 
     return (operand.dtype if is_pointer else operand)(operand, types.int64), generate
+
+
+def _read_once(typing_context: Any, pointer: Any, offset: Any) -> Any:
+    bits = pointer.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.gep(values[0], [values[1]])
+        prototype = ir.FunctionType(ir.IntType(bits), [address.type])
+        code, registers = f"ld.global.cs.b{bits} $0, [$1];", "=r,l" if bits == 32 else "=l,l"
+        word = builder.asm(prototype, code, registers, [address], side_effect=False)
+        return builder.bitcast(word, context.get_value_type(pointer.dtype))
+
+    return pointer.dtype(pointer, types.int64), generate
 
 
 def _vector_move(size: int, aligned: bool, *, store: bool) -> Any:
@@ -123,10 +138,10 @@ def vector_moves(size: int, aligned: bool) -> tuple[VectorMove, VectorMove]:
 
 
 if SIMULATED:
-    read = _simulated_read
+    read = read_once = _simulated_read
     sum_lanes = device_function(_sum_in_shared_memory)
 else:
     from numba.cuda.extending import intrinsic
 
-    read = intrinsic(_read)
+    read, read_once = intrinsic(_read), intrinsic(_read_once)
     sum_lanes = device_function(_sum_by_shuffles)

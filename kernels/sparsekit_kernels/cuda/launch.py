@@ -23,8 +23,6 @@ Argument = Strided | np.generic | int | tuple[int, ...] | None
 _Kind = str | int | type
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Room for four blocks on a multiprocessor, or unrolled loops would take every register.
-_LAUNCH_BOUNDS = (BLOCK, 4)
 _SLOT_FORMATS = {"uint8": "?7x", "int32": "i4x", "float32": "f4x", "float64": "d"}
 
 
@@ -44,9 +42,15 @@ def narrow(count: int) -> np.int32 | int:
 
 
 class Kernel:
-    """A function that runs as ``kernel(blocks, *arguments)``, on `BLOCK` threads a block."""
+    """A function that runs as ``kernel(blocks, *arguments)``, on `BLOCK` threads a block.
 
-    def __init__(self, function: Callable[..., None], shared_bytes: int = 0) -> None:
+    It leaves registers for `resident` blocks on a multiprocessor; unrolled loops would take all.
+    """
+
+    def __init__(
+        self, function: Callable[..., None], shared_bytes: int = 0, resident: int = 4
+    ) -> None:
+        self._resident = resident
         self._function = function
         self._shared_bytes = shared_bytes
         self._compiled: dict[tuple[_Kind, ...], driver.Function] = {}
@@ -68,7 +72,7 @@ class Kernel:
             self._function,
             signature,
             cc=driver.compute_capability(),
-            launch_bounds=_LAUNCH_BOUNDS,
+            launch_bounds=(BLOCK, self._resident),
         )
         formats = []
         for kind, parameter in zip(kinds, signature, strict=True):

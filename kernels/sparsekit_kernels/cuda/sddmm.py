@@ -15,8 +15,9 @@ from .launch import Kernel, Pointer, ceil_div, narrow
 from .strided import Strided, require_float
 from .target import BLOCK, WARP
 
-# Eight lanes read a whole cache line at once; more would only add shuffles.
+# More lanes, or fewer loads for each, would only add shuffles.
 _MAX_LANES = min(8, WARP)
+_LOADS_PER_LANE = 4
 
 
 def sddmm(rows: Strided, cols: Strided, x: Strided, y: Strided, out: Strided) -> None:
@@ -27,7 +28,7 @@ def sddmm(rows: Strided, cols: Strided, x: Strided, y: Strided, out: Strided) ->
     require_float(out.dtype)
     rank = x.shape[1]
     size = vector_size(rank, out.dtype)
-    lanes = min(1 << max(rank // size - 1, 0).bit_length(), _MAX_LANES)
+    lanes = min(1 << max(ceil_div(rank // size, _LOADS_PER_LANE) - 1, 0).bit_length(), _MAX_LANES)
     blocks = ceil_div(out.size * lanes, BLOCK)
     kernel = _kernel(out.dtype, size, are_aligned(x, y), lanes)
     kernel(blocks, rows, cols, x, y, narrow(rank), out, out.size)
@@ -60,4 +61,4 @@ def _kernel(dtype: np.dtype[Any], size: int, aligned: bool, lanes: int) -> Kerne
         if cell < cells and lane == 0:
             out[cell] = total
 
-    return Kernel(sddmm)
+    return Kernel(sddmm, resident=8)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from .intrinsics import sum_lanes
+from .intrinsics import read_once, sum_lanes
 from .launch import Kernel, Number, Pointer
 from .matrix import TILE, Stage
 from .strided import Strided
@@ -65,8 +65,8 @@ def _kernel(dtype: np.dtype[Any]) -> Kernel:
             for turn in range(_PER_THREAD):
                 # Clamping, unlike a branch, lets all the loads be in flight at once.
                 entry = min(first_entry + turn * BLOCK + thread, stop_entry - 1)
-                columns[turn] = indices[entry]
-                factors[turn] = values[entry]
+                columns[turn] = read_once(indices, entry)
+                factors[turn] = read_once(values, entry)
             for turn in range(_PER_THREAD):
                 factors[turn] *= x[columns[turn]]
             for turn in range(_PER_THREAD):
@@ -99,4 +99,4 @@ def _kernel(dtype: np.dtype[Any]) -> Kernel:
                 else:
                     out[target] = alpha * total + beta * addend[target]
 
-    return Kernel(spmv, shared_bytes=TILE * dtype.itemsize)
+    return Kernel(spmv, shared_bytes=TILE * dtype.itemsize, resident=8)

@@ -1,5 +1,6 @@
 """Where the elements of an array lie in device memory. Nothing here runs a kernel."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ def require_float(dtype: np.dtype[Any]) -> None:
         )
 
 
+@functools.lru_cache(maxsize=256)
 def contiguous_steps(shape: Shape) -> Shape:
     steps = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):

@@ -79,7 +79,7 @@ def test_spmm(compiled, dtype, width):
 
 
 @floats
-@pytest.mark.parametrize("rank", [3, 64])
+@pytest.mark.parametrize("rank", [7, 64])
 def test_sddmm(compiled, dtype, rank):
     cells, x = cuda.empty(5, np.int32), cuda.empty((2, rank), dtype)
     cuda.sddmm(cells, cells, x, x, cuda.empty(5, dtype))
