@@ -147,6 +147,8 @@ class Sparse(Record):
 
     def permuted(self, axes: Shape) -> "Sparse":
         """The transpose by a permutation of all axes. That of the last two is kept."""
+        if axes == (1, 0) and self._transposed:  # `A.T` in a loop
+            return self._transposed
         if axes == tuple(range(self.ndim)):
             return self
         if axes != swap_of_last_two(self.ndim):
