@@ -12,7 +12,7 @@ MIN_THREADED_BYTES = 1 << 17
 def copy(array: Array, dtype: np.dtype[Any]) -> Array:
     """A new C-contiguous array with the items of ``array``, as ``dtype``."""
     if array.nbytes < MIN_THREADED_BYTES or array.dtype != dtype or not array.flags.c_contiguous:
-        return array.astype(dtype, order="C")
+        return array.astype(dtype, order="C", subok=False)
     out = np.empty(array.shape, dtype)
     run(_copy_bytes, array.nbytes, array.nbytes // 8, array.view(np.uint8), out.view(np.uint8))
     return out

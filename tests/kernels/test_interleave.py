@@ -55,3 +55,10 @@ def test_other_values_on_the_pattern_get_their_own_plan(rng):
     assert is_planned(a)
     assert is_planned(b)
     assert sum(part.nbytes for part in a._record.factor[0].plan[0]) < a.nbytes
+
+
+def test_real_values_meet_a_complex_vector_in_rows_of_every_length(rng):
+    dense = whole_numbers(rng, (HEIGHT, 60), "float32") * uneven(rng)
+    a, x = sk.from_dense(dense), whole_numbers(rng, 60, "complex128")
+    for _ in range(USES_BEFORE_PLANNING + 1):
+        assert_matches(a @ x, dense @ x)
