@@ -44,7 +44,9 @@ def interleave(indptr: Array, indices: Array, values: Array, width: int) -> Inte
 
     row_dtype = index_dtype(height)
     plan = Interleaved(
-        *firsts,
+        firsts[0],
+        firsts[1],
+        firsts[2],
         np.repeat(np.tile(np.arange(LONG_ROW, dtype=np.uint8), windows), groups.ravel()),
         np.empty(GROUP * group_count, row_dtype),
         np.empty(entries, np.uint16 if width <= 1 << 16 else indices.dtype),

@@ -75,8 +75,8 @@ def lane_dots(_: Any, a: Type, b: Type) -> Definition:
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
         dtype, chains = a.dtype.dtype, [a.dtype.llvm_type(None)] * 2  # two halve the latency
         pairs = zip(*(cgutils.unpack_tuple(builder, one) for one in args), strict=True)
-        for register, pair in enumerate(pairs):
-            chains[register & 1] = vectors.multiply_add(builder, dtype, *pair, chains[register & 1])
+        for register, (x, y) in enumerate(pairs):
+            chains[register & 1] = vectors.multiply_add(builder, dtype, x, y, chains[register & 1])
         return vectors.add(builder, dtype, *chains)
 
     return a.dtype(a, a), generate
