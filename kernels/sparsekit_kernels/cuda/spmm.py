@@ -19,7 +19,7 @@ from .strided import Strided, require_float
 from .target import BLOCK, WARP
 
 _MAX_COLUMN_LANES = WARP
-_MIN_GROUP = min(4, WARP)
+_MIN_GROUP = min(8, WARP)
 _MIN_ENTRIES_PER_LANE = 2
 
 
