@@ -1,7 +1,6 @@
 """Exchange with PyTorch, which is imported on first use."""
 
 import functools
-import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from sparsekit.autograd.operands import to_record
 from sparsekit.autograd.tape import Tensor, wrap
+from sparsekit.extras import require
 from sparsekit.ops.creation import sparse_coo_tensor, sparse_csr_tensor, to_tensor
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import CPU, place_of
@@ -16,10 +16,7 @@ from sparsekit.storage.records import Record
 
 
 def _torch() -> Any:
-    try:
-        return importlib.import_module("torch")
-    except ImportError as error:
-        raise ImportError("exchange with PyTorch needs torch: pip install torch") from error
+    return require("torch", "exchange with PyTorch")
 
 
 def from_torch(t: Any) -> Any:
