@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run, threads_for
+from sparsekit_kernels.runtime.cuts import cut
 from sparsekit_kernels.runtime.simd import item_or, keep_rolled, select
 
 
@@ -90,23 +91,20 @@ def _merge(
     return Rows(indptr, buffers[0]), buffers[1:]
 
 
+@inline
+def _work_before(pointers: tuple[Array, Array], row: int) -> int:
+    return int(pointers[0][row] + pointers[1][row] + row)
+
+
 @kernel
 def _cut_bands(a: Array, b: Array, is_union: bool, bands: Array, starts: Array) -> None:
     """Cut rows into bands of equal work, and give each its room in the buffers."""
     height, count = len(a) - 1, len(bands) - 1
     bands[0] = starts[0] = 0
     for band in range(1, count + 1):
-        goal = (a[height] + b[height] + height) * band // count
-        previous = low = bands[band - 1]
-        high = height
-        while low < high:
-            middle = (low + high) >> 1
-            if a[middle] + b[middle] + middle < goal:
-                low = middle + 1
-            else:
-                high = middle
-        from_a, from_b = a[low] - a[previous], b[low] - b[previous]
-        bands[band] = low
+        first, end = bands[band - 1], cut(_work_before, (a, b), height, band, count)
+        from_a, from_b = a[end] - a[first], b[end] - b[first]
+        bands[band] = end
         starts[band] = starts[band - 1] + (from_a + from_b if is_union else min(from_a, from_b))
 
 

@@ -9,8 +9,9 @@ from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, 
 from sparsekit_kernels.runtime.scatter import BATCH, claim
 from sparsekit_kernels.runtime.simd import keep_rolled, load, prefetch
 
+MIN_PREFETCHED_ENTRIES = 1 << 19  # fewer stay in the caches
+
 _PREFETCH_DISTANCE = 16
-_MIN_PREFETCHED_ENTRIES = 1 << 19  # fewer stay in the caches
 
 
 def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple[Array, ...]:
@@ -25,7 +26,8 @@ def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple
     assign_slots(slots, parts, new_indptr)
     new_indices, new_values = np.empty(count, index_dtype(height)), np.empty_like(values)
     moved = as_bits(values), new_indices, as_bits(new_values)
-    run(_place_entries, parts, 3 * count, bands, indptr, indices, width, slots, *moved)
+    prefetches = count >= MIN_PREFETCHED_ENTRIES
+    run(_place_entries, parts, 3 * count, bands, indptr, indices, width, slots, *moved, prefetches)
     return new_indptr, new_indices, new_values
 
 
@@ -67,12 +69,13 @@ def _place_entries(
     values: Array,
     new_indices: Array,
     new_values: Array,
+    prefetches: bool,
 ) -> None:
     last = len(indices) - 1
     for part in range(start, stop):
         for row in range(bands[part], bands[part + 1]):
             for entry in range(indptr[row], indptr[row + 1]):
-                if last >= _MIN_PREFETCHED_ENTRIES:
+                if prefetches:
                     coming = slots[part * width + indices[min(entry + _PREFETCH_DISTANCE, last)]]
                     prefetch(new_indices, coming + 2)
                     prefetch(new_values, coming + 2)

@@ -13,6 +13,7 @@ import numpy as np
 
 from sparsekit_kernels.runtime import native
 from sparsekit_kernels.runtime.compiler import inline, kernel
+from sparsekit_kernels.runtime.cuts import cut
 from sparsekit_kernels.runtime.native import atomic_add, atomic_load, atomic_store, swap_if
 from sparsekit_kernels.runtime.span import Array
 
@@ -53,8 +54,8 @@ def _drain(board: Array, job: int, seat: int) -> None:
         if state <= serial or state > serial + _LOW:
             turn += 1
         elif swap_if(board, word, state, state - 1):
-            cut = _CUTS + (owner + 1) * board[_CHUNKS_PER_SEAT] - (state & _LOW)
-            error = native.run_task(board[_TASK], board[_PACKED], board[cut], board[cut + 1], seat)
+            at = _CUTS + (owner + 1) * board[_CHUNKS_PER_SEAT] - (state & _LOW)
+            error = native.run_task(board[_TASK], board[_PACKED], board[at], board[at + 1], seat)
             if error:
                 atomic_store(board, _ERROR, error)
             atomic_add(board, _UNFINISHED, -1)
@@ -114,19 +115,15 @@ def close(board: Array) -> None:
 
 
 @inline
-def _cut(count: int, offsets: Array, chunk: int, chunks: int) -> int:
-    """Where a chunk starts, if item ``i`` weighs ``1 + offsets[i + 1] - offsets[i]``."""
+def _work_before(offsets: Array, item: int) -> int:
+    return int(offsets[item] + item)
+
+
+@inline
+def _chunk_start(count: int, offsets: Array, chunk: int, chunks: int) -> int:
     if len(offsets) == 0:
         return count * chunk // chunks
-    goal = (offsets[count] + count) * chunk // chunks
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) >> 1
-        if offsets[middle] + middle < goal:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    return cut(_work_before, offsets, count, chunk, chunks)
 
 
 @kernel
@@ -156,7 +153,7 @@ def lead(
         return
     chunks = seats * per_seat
     for chunk in range(chunks + 1):
-        board[_CUTS + chunk] = _cut(count, offsets, chunk, chunks)
+        board[_CUTS + chunk] = _chunk_start(count, offsets, chunk, chunks)
     board[_TASK] = task
     board[_PACKED] = packed
     board[_CHUNKS_PER_SEAT] = per_seat

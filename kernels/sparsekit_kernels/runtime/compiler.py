@@ -4,13 +4,17 @@ Kernels run without the GIL and without Numba's allocator: they fill arrays that
 There is no fast-math, so a sum is evaluated in the order in which it is written.
 """
 
+import contextlib
 import hashlib
 import os
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numba
 import numpy as np
+from llvmlite.binding import ffi
 from numba import extending, types
 from numba._dispatcher import compute_fingerprint
 from numba.core.compiler_lock import global_compiler_lock
@@ -26,12 +30,13 @@ fingerprint: Callable[[Any], bytes] = compute_fingerprint  # equal for arguments
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a compiling thread
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+# A child must not inherit a lock from a thread that compiles, or that collects LLVM's garbage.
+# A fork takes the last one first, as a compilation does.
+if hasattr(os, "register_at_fork"):
+    for _lock in (ffi.lib._lock._lock, global_compiler_lock):
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
 
 
 class Specialisation(NamedTuple):
@@ -67,7 +72,7 @@ class Kernel:
         return dispatcher.overloads[argument_types]
 
     def _build(self, argument_types: tuple[Type, ...]) -> Specialisation:
-        with global_compiler_lock:
+        with _ctrl_c_deferred(), global_compiler_lock:
             if argument_types not in self._by_types:
                 entry = cache.Entry(self.function, argument_types)
                 compiled = entry.load()
@@ -102,6 +107,23 @@ def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
 
     extending.overload(choose, {"forceinline": True, **_OPTIONS}, strict=False)(typer)
     return _named_after_closure(choose)
+
+
+@contextlib.contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """LLVM calls back into Python, where a KeyboardInterrupt would be printed and then lost."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received = []
+    signal.signal(signal.SIGINT, lambda *args: received.append(args))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if received:
+            handler(*received[0])
 
 
 def _type_of(value: Any) -> Type:

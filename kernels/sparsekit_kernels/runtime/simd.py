@@ -228,7 +228,8 @@ def item_or(_: Any, condition: Type, span: Type, position: Type, default: Type) 
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
         item = pointer_to(context, builder, args[1], args[2], builder.zext(args[0], I64))
-        chosen = builder.select(args[0], item, builder.extract_value(args[3], 0))
+        default = pointer_to(context, builder, args[3], I64(0), I64(1))
+        chosen = builder.select(args[0], item, default)
         chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
         return context.unpack_value(builder, span.dtype, chosen, align=1)
 

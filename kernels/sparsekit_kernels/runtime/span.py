@@ -50,9 +50,10 @@ def pointer_to(
     """The address of ``span[position]``, from which ``count`` items will be accessed."""
     data, size = cgutils.unpack_tuple(builder, span, 2)
     if context.enable_boundscheck:
-        before = builder.icmp_signed("<", position, I64(0))
-        after = builder.icmp_signed(">", builder.add(position, count), size)
-        with builder.if_then(builder.or_(before, after), likely=False):
+        # Compared as unsigned, a negative position or count is too large.
+        starts_outside = builder.icmp_unsigned(">", position, size)
+        ends_outside = builder.icmp_unsigned(">", count, builder.sub(size, position))
+        with builder.if_then(builder.or_(starts_outside, ends_outside), likely=False):
             context.call_conv.return_user_exc(builder, IndexError, ("kernel index out of bounds",))
     return builder.gep(data, [position], inbounds=True)
 
