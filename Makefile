@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest -n $(WORKERS)
 GPU_TESTS := tests/kernels/cuda tests/gpu
 
 .PHONY: demo test lint bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
-	test-torch test-wheel clean
+	test-torch test-wheel clean check-bounds check-bounds-quick test-generic test-lowest extras
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/has-%
 
@@ -16,6 +16,24 @@ demo: $(VENV)/has-package
 
 test: $(VENV)/has-test
 	$(PYTEST) $(ARGS)
+
+# Kernels check every access, and the tests lower every size threshold.
+check-bounds: $(VENV)/has-test
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(ARGS)
+
+check-bounds-quick: $(VENV)/has-test
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/trust/test_same_bits.py
+
+# Kernels are compiled for the oldest CPU of this architecture: on x86, without AVX2 or FMA.
+test-generic: $(VENV)/has-test
+	NUMBA_CPU_NAME=generic $(PYTEST) $(ARGS)
+
+# The oldest releases that pyproject.toml admits. h5py goes in last, since binsparse, which only
+# the tests use, asks for a later one.
+test-lowest:
+	$(MAKE) $(VENV)/lowest/has-test VENV=$(VENV)/lowest PIP_ARGS="--constraint .ci/lowest.txt"
+	$(VENV)/lowest/bin/python -m pip install --quiet --no-warn-conflicts h5py==3.11.0
+	$(MAKE) test VENV=$(VENV)/lowest
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check
@@ -35,7 +53,7 @@ test-asv: $(VENV)/has-bench
 	mkdir -p .asv
 	HOME="$(CURDIR)/.asv" $(BIN)/asv machine --yes > /dev/null
 	HOME="$(CURDIR)/.asv" SPARSEKIT_BENCH_QUICK=1 \
-		$(BIN)/asv run --python=same --quick --dry-run --show-stderr
+		$(BIN)/asv run --python=same --launch-method=forkserver --quick --dry-run --show-stderr
 
 # Without a device, this compiles the CUDA kernels to PTX and skips the rest.
 test-cuda-compile: $(VENV)/has-test $(VENV)/has-cuda
@@ -76,5 +94,10 @@ $(VENV)/has-package: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable ".[$*]"
 	@touch $@
+
+# Installs several extras in one go: make extras EXTRAS="lint test"
+extras: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$$(echo $(EXTRAS) | tr ' ' ,)]"
+	@touch $(EXTRAS:%=$(VENV)/has-%)

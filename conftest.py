@@ -3,6 +3,7 @@
 import importlib
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -35,7 +36,27 @@ THRESHOLDS = {
     "sparsekit_kernels.runtime.team.MIN_WORK_PER_THREAD": 1,
     "sparsekit_kernels.select.BLOCK_ENTRIES": 3,
     "sparsekit_kernels.sort.MIN_RADIX_ENTRIES": 1,
+    "sparsekit_kernels.sort._BUCKET_SIZE_BITS": 0,
+    "sparsekit_kernels.transpose.MIN_PREFETCHED_ENTRIES": 0,
+    "sparsekit.storage.merging._KEYS_PER_ROW": 2,
 }
+# These would have `both_paths` compile a kernel for every ufunc, dtype and width that it meets.
+COSTLY_THRESHOLDS = {
+    "sparsekit.ops.engine.take._SMALL_TABLE": 0,
+    "sparsekit_kernels.elementwise.dispatch.MIN_EXACT_SIZE": 0,
+    "sparsekit_kernels.host.NEAR_CACHE_BYTES": 0,
+    "sparsekit_kernels.matrix.NEAR_CACHE_BYTES": 0,
+}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real_thresholds: `make check-bounds` lowers none for it")
+
+
+def _lower(thresholds, monkeypatch):
+    for name, value in thresholds.items():
+        module, _, constant = name.rpartition(".")
+        monkeypatch.setattr(importlib.import_module(module), constant, value)
 
 
 @pytest.fixture(autouse=True)
@@ -58,9 +79,23 @@ def both_paths(request, monkeypatch, set_threads):
     """Run a test as it is, and again on the threaded and tuned paths that large inputs take."""
     if request.param == "large":
         set_threads(3)
-        for name, value in THRESHOLDS.items():
-            module, _, constant = name.rpartition(".")
-            monkeypatch.setattr(importlib.import_module(module), constant, value)
+        _lower(THRESHOLDS, monkeypatch)
+
+
+@pytest.fixture
+def lowest_thresholds(monkeypatch, set_threads):
+    """Send the smallest input down every path that is meant for large ones."""
+    set_threads(3)
+    _lower(THRESHOLDS | COSTLY_THRESHOLDS, monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def _lower_thresholds_under_bounds_checks(request):
+    """The small half of `both_paths` stays small, so that its paths are checked too."""
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    is_exempt = parameters.get("both_paths") == "small" or "real_thresholds" in request.keywords
+    if numba.config.BOUNDSCHECK and not is_exempt:
+        request.getfixturevalue("lowest_thresholds")
 
 
 @pytest.fixture(scope="session")

@@ -78,6 +78,7 @@ def test_rows_are_split_by_their_entries():
     assert ends[:9].tolist() == list(range(1, 10))
 
 
+@pytest.mark.real_thresholds
 def test_a_small_job_stays_in_one_piece():
     ends = np.zeros(1000, np.int64)
     run_rows(visit_rows, np.arange(1001), 1, ends)

@@ -1,0 +1,55 @@
+"""No result depends on the threads. With bounds checks on, this is `make check-bounds-quick`."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from sparsekit_kernels.runtime import Kernel, cache, team
+from tests.trust.workload import CALLS, bits, matrix
+
+pytestmark = pytest.mark.usefixtures("lowest_thresholds")
+
+
+@pytest.fixture
+def frequent_switches():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(before)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_bits_are_the_same_on_1_2_and_7_threads(set_threads, name):
+    set_threads(1)
+    alone = bits(CALLS[name](matrix()))
+    for threads in (2, 7):
+        set_threads(threads)
+        assert bits(CALLS[name](matrix())) == alone
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if name != "dropout"])  # it seeds
+def test_eight_threads_share_a_fresh_tensor(frequent_switches, name):
+    def call(x):
+        together.wait()
+        return bits(CALLS[name](x))
+
+    expected, together = bits(CALLS[name](matrix())), threading.Barrier(8)
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(call, [matrix()] * 8)) == [expected] * 8
+
+
+def test_the_workload_reaches_every_file_of_kernels(monkeypatch):
+    def record(kernel, args):
+        reached.add(Path(kernel.function.__code__.co_filename))
+        return specialised(kernel, args)
+
+    reached, specialised = set(), Kernel.specialised
+    monkeypatch.setattr(Kernel, "specialised", record)
+    monkeypatch.setattr(team, "_LAUNCHES", {})
+    for call in CALLS.values():
+        call(matrix())
+    files = {path for path in cache.SOURCES.rglob("*.py") if path.parent.name != "cuda"}
+    assert {path for path in files if "@kernel\n" in path.read_text()} - reached == set()

@@ -1,0 +1,83 @@
+"""Calls that together reach every kernel, on inputs that cross each kernel's block lengths.
+
+Values are not whole numbers, so a change in the order of a sum shows in its bits.
+"""
+
+import numpy as np
+
+import sparsekit as sk
+from sparsekit.nn import functional
+
+SIZE, ENTRIES, CHANNELS = 700, 6000, 5
+
+
+def numbers(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape)
+
+
+def matrix(seed=0):
+    """Unsorted, with duplicates, and with rows from empty to long. Nothing is derived yet."""
+    coords = (np.random.default_rng(seed).random((2, ENTRIES)) ** 3 * SIZE).astype(np.int32)
+    return sk.sparse_coo_tensor(coords, numbers(ENTRIES, seed=seed), (SIZE, SIZE))
+
+
+def sites(x):
+    """A volume with a site for each entry of the matrix."""
+    rows, cols = x.indices().numpy()
+    coords = [0 * rows, rows % 12, cols % 13, (rows + cols) % 11]
+    return sk.sparse_coo_tensor(coords, numbers(len(rows), CHANNELS), (1, 12, 13, 11, CHANNELS))
+
+
+def with_gradients(function, *operands):
+    leaves = [
+        one.detach() if isinstance(one, sk.SparseTensor) else sk.to_tensor(one) for one in operands
+    ]
+    for leaf in leaves:
+        leaf.stop_gradient = False
+    result = function(*leaves)
+    (result * result).sum().backward()
+    return [result.detach(), *(leaf.grad for leaf in leaves)]
+
+
+def dropout(x):
+    sk.seed(0)
+    return [functional.dropout(x)]
+
+
+VECTOR, FACTOR, PICKS = numbers(SIZE), numbers(SIZE, 9), np.arange(SIZE)[::-3]
+WEIGHT = numbers(3, 3, 3, CHANNELS, CHANNELS)
+
+# Each takes a `matrix` and returns a list of results.
+CALLS = {
+    "conversion": lambda x: [x.coalesce(), x.to_sparse_csr(), x.to_sparse_csr().T],
+    "copy": lambda x: [x.with_values(numbers(ENTRIES))],
+    "mv": lambda x: [side @ VECTOR for side in (x, x.T) for _ in range(10)],
+    "matmul": lambda x: [x @ FACTOR],
+    "masked_matmul": lambda x: [sk.masked_matmul(FACTOR, FACTOR.T, x)],
+    "sparse_product": lambda x: with_gradients(sk.matmul, x, matrix(1)),
+    "dot": lambda x: [sk.matmul(x.values(), x.values())],
+    "axpy": lambda x: [sk.addcmul(x.values(), x.values(), 0.3)],
+    "unary": lambda x: [sk.tanh(x)],
+    "binary": lambda x: [x + matrix(1), x * x],
+    "scaling": lambda x: [x * VECTOR, x * VECTOR[:, None]],
+    "reduction": lambda x: [x.sum(), x.sum(0), x.sum(1)],
+    "indexing": lambda x: [x.to_sparse_csr()[key] for key in (PICKS, np.s_[:, PICKS[::-1]])],
+    "joining": lambda x: [sk.concat([x.to_sparse_csr()] * 2, axis) for axis in (0, 1)],
+    "softmax": lambda x: with_gradients(functional.softmax, x),
+    "dropout": dropout,
+    "convolution": lambda x: with_gradients(functional.subm_conv3d, sites(x), WEIGHT),
+    "pooling": lambda x: [functional.max_pool3d(sites(x), 2)],
+}
+
+
+def bits(results):
+    """Everything that the results hold, in a form that compares exactly."""
+    found = []
+    for result in results:
+        if isinstance(result, sk.SparseTensor):
+            coo = result.to_sparse_coo()
+            found += bits([coo.indices(), coo.values()])
+        else:
+            array = np.asarray(result)
+            found.append((array.dtype, array.shape, array.tobytes()))
+    return found
