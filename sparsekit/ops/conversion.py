@@ -18,6 +18,7 @@ from sparsekit.storage.arrays import Array, as_dtype, as_fill, read_only
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import as_place, converted, moved
 from sparsekit.storage.records import COO, CSR, Record
+from sparsekit.storage.symbol import Symbol
 
 
 @portable_primitive
@@ -62,6 +63,8 @@ def cast(
                 f"{x.largest_index}; use a wider index_dtype"
             )
     fill = converted(np.asarray(x.fill), dtype)[()]
+    if isinstance(x, Symbol):
+        return Symbol(np.astype, [x], fill, index_dtype=index_dtype)
     return x.with_values(converted(x.values, dtype), fill, index_dtype)
 
 

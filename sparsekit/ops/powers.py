@@ -8,7 +8,7 @@ import numpy as np
 from sparsekit.autograd.operands import Operand, OperandOrNumber, Out
 from sparsekit.autograd.primitive import portable_primitive
 from sparsekit.ops.engine.elementwise import elementwise
-from sparsekit.storage.records import Sparse
+from sparsekit.storage.records import COO, CSR
 
 
 @portable_primitive
@@ -94,7 +94,7 @@ def pow(
     >>> sk.pow(sk.from_dense([0, 3]), 2).to_numpy()
     array([0, 9])
     """
-    is_full = isinstance(factor, Sparse) and factor.values.size == math.prod(factor.shape)
+    is_full = type(factor) in (COO, CSR) and factor.values.size == math.prod(factor.shape)
     if is_full and factor.dtype.kind == "i" and factor.fill < 0:
         # No cell holds this fill, and NumPy would refuse it as a power of an integer.
         factor = factor.with_values(factor.values, factor.dtype.type(0))

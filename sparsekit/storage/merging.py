@@ -1,7 +1,8 @@
 """The union and the intersection of two patterns, which may broadcast."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,48 +16,48 @@ from sparsekit_kernels.merge import Rows, merge_positions, merge_values
 _KEYS_PER_ROW = 1024
 
 
-def _as_rows(a: Pattern, b: Pattern) -> tuple[Rows, Rows, Callable[[Rows], Pattern]]:
-    """Two patterns of one shape as rows for the merge kernel, and the way back for its result.
+def as_rows(*patterns: Pattern) -> tuple[list[Rows], Callable[[Rows], Pattern]]:
+    """Patterns of one shape as rows for a merge kernel, and the way back for its result.
 
     Where there are more rows than entries, each entry gets one sortable key instead, and the
     keys are cut into rows at will.
     """
-    shape = a.shape
-    if a.height <= a.nnz + b.nnz:
-        return (
-            Rows(a.indptr, a.cols),
-            Rows(b.indptr, b.cols),
-            lambda r: Pattern.from_rows(shape, *r),
-        )
+    shape = patterns[0].shape
+    if patterns[0].height <= sum([one.nnz for one in patterns]):
+        given = [Rows(one.indptr, one.cols) for one in patterns]
+        return given, lambda rows: Pattern.from_rows(shape, *rows)
     if 0 < math.prod(shape) <= MAX_LENGTH:
-        cells, keys = None, [a.offsets(shape), b.offsets(shape)]
+        cells, keys = None, [one.offsets(shape) for one in patterns]
     else:
-        cells, keys = _ranked(a, b)
+        cells, keys = _ranked(patterns)
 
     def to_pattern(rows: Rows) -> Pattern:
         coords = np.unravel_index(rows.indices, shape) if cells is None else cells[:, rows.indices]
         return Pattern.from_coords(shape, coords)
 
     cuts = max(keys, key=len)[_KEYS_PER_ROW::_KEYS_PER_ROW]
-    a_rows, b_rows = (Rows(np.r_[0, one.searchsorted(cuts), len(one)], one) for one in keys)
-    return a_rows, b_rows, to_pattern
+    return [Rows(np.r_[0, one.searchsorted(cuts), len(one)], one) for one in keys], to_pattern
 
 
-def _ranked(a: Pattern, b: Pattern) -> tuple[Array, list[Array]]:
-    """Cells by key, and keys where offsets would overflow: how many entries of both come first."""
-    # Big-endian coordinates compare as strings do, and both runs of strings are already sorted.
-    digit, size = a.cols.dtype.newbyteorder(">"), a.cols.itemsize * len(a.shape)
-    words = [np.asarray(one.coords.T, digit, "C").view(f"S{size}").ravel() for one in (a, b)]
-    keys = [other.searchsorted(own) + np.arange(len(own)) for own, other in (words, words[::-1])]
+def _ranked(patterns: Sequence[Pattern]) -> tuple[Array, list[Array]]:
+    """Cells by key, and keys where offsets would overflow: how many entries of all come first."""
+    # Big-endian coordinates compare as strings do, and each run of strings is already sorted.
+    dtype, rank = patterns[0].cols.dtype, len(patterns[0].shape)
+    digit, size = dtype.newbyteorder(">"), dtype.itemsize * rank
+    words = [np.asarray(one.coords.T, digit, "C").view(f"S{size}").ravel() for one in patterns]
+    keys = [np.arange(len(own)) for own in words]
+    for own, other in itertools.permutations(range(len(words)), 2):
+        keys[own] += words[other].searchsorted(words[own])
     del words
-    cells = np.empty((len(a.shape), a.nnz + b.nnz), a.cols.dtype)
-    cells[:, keys[0]], cells[:, keys[1]] = a.coords, b.coords
+    cells = np.empty((rank, sum(map(len, keys))), dtype)
+    for one, own_keys in zip(patterns, keys, strict=True):
+        cells[:, own_keys] = one.coords
     return cells, keys
 
 
 def merged(a: Pattern, b: Pattern, is_union: bool) -> tuple[Pattern, Array, Array]:
     """The merge of patterns of one shape, and each cell's position in ``a`` and ``b``, or -1."""
-    a_rows, b_rows, to_pattern = _as_rows(a, b)
+    (a_rows, b_rows), to_pattern = as_rows(a, b)
     rows, in_a, in_b = merge_positions(a_rows, b_rows, is_union)
     return to_pattern(rows), in_a, in_b
 
@@ -65,7 +66,7 @@ def merged_values(
     a: Pattern, b: Pattern, is_union: bool, combine: Any, operands: Any, dtype: DType
 ) -> tuple[Pattern, Array]:
     """The merge of patterns of one shape, with values computed on the way; see `merge_values`."""
-    a_rows, b_rows, to_pattern = _as_rows(a, b)
+    (a_rows, b_rows), to_pattern = as_rows(a, b)
     rows, values = merge_values(a_rows, b_rows, is_union, combine, operands, dtype)
     return to_pattern(rows), values
 

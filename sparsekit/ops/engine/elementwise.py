@@ -26,6 +26,7 @@ from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import GPU, backend_of, converted, place_of
 from sparsekit.storage.rearrange import broadcast
 from sparsekit.storage.records import Sparse
+from sparsekit.storage.symbol import Symbol, UnfusableError, require_fusable
 from sparsekit_kernels import host
 from sparsekit_kernels.scale import combine_by_index, combine_by_row, swapped
 
@@ -52,6 +53,9 @@ def evaluate(function: Function, *operands: Any, out: Array = None) -> Array:
 
 def elementwise(function: Function, *operands: Any, out: Array = None) -> Any:
     """Sparse if any operand is, unless the unstored cells would differ. It may not be ``out``."""
+    for one in operands:
+        if type(one) is Symbol:
+            return _deferred(function, operands)
     for first in operands:
         if isinstance(first, Sparse):
             break
@@ -82,6 +86,19 @@ def elementwise(function: Function, *operands: Any, out: Array = None) -> Any:
         dense[...] = unstored
     dense[tuple(result.coords)] = result.values
     return dense
+
+
+def _deferred(function: Function, operands: Sequence[Any]) -> Symbol:
+    """`elementwise` while `fuse` traces: all but the pattern and the values."""
+    require_fusable(operands)
+    shape = next(one.shape for one in operands if isinstance(one, Sparse))
+    try:
+        fill = evaluate(function, *map(_fill_or_self, operands))[()]
+    except ValueError:  # whether a fill that NumPy refuses matters depends on the pattern
+        raise UnfusableError from None
+    keepers = zero_keepers(function, operands, shape)
+    kept = [one[()] if isinstance(one, np.ndarray) else one for one in operands]  # as they are now
+    return Symbol(function, kept, fill.dtype.type(0) if keepers else fill, keepers)
 
 
 def _values_beside(first: Sparse, operands: Sequence[Any]) -> list[Any] | None:
