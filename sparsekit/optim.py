@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import no_grad
-from sparsekit.ops.activations import as_number
 from sparsekit.storage.arrays import Array, computed_in
 from sparsekit.storage.places import CPU
 from sparsekit.tensor.dense import DenseTensor
@@ -19,24 +19,22 @@ class _Optimizer:
     def __init__(self, learning_rate: float, parameters: Any, weight_decay: float | None) -> None:
         self.learning_rate = self._in_range("learning_rate", learning_rate)
         self.weight_decay = self._in_range("weight_decay", weight_decay or 0)
-        title = type(self).__name__
         if not isinstance(parameters, Iterable) or hasattr(parameters, "shape"):
-            raise TypeError(f"{title}: parameters must be a list, such as layer.parameters()")
+            raise TypeError("parameters must be a list, such as layer.parameters()")
         self.parameters: list[DenseTensor] = list({id(one): one for one in parameters}.values())
         if not self.parameters:
-            raise ValueError(f"{title}: parameters is empty, so there is nothing to train")
+            raise ValueError("parameters is empty, so there is nothing to train")
         for at, one in enumerate(self.parameters):
             if not isinstance(one, DenseTensor) or one.dtype.kind != "f" or one.place != CPU:
-                raise TypeError(f"{title}: parameter {at} must be a float DenseTensor on the cpu")
+                raise TypeError(f"parameter {at} must be a float DenseTensor on the cpu")
             if one._node and one._node.edges:
                 raise ValueError(
-                    f"{title}: parameter {at} was computed from others, so it collects no "
+                    f"parameter {at} was computed from others, so it collects no "
                     "gradient; make a leaf with to_tensor(x.detach(), stop_gradient=False)"
                 )
 
-    def _in_range(self, label: str, value: Any, limit: float = math.inf) -> float:
-        label = f"{type(self).__name__}: {label}"
-        if not 0 <= as_number(value, label) < limit:
+    def _in_range(self, label: str, value: float, limit: float = math.inf) -> float:
+        if not 0 <= value < limit:
             raise ValueError(f"{label} must be at least 0 and less than {limit}, not {value}")
         return float(value)
 
@@ -72,6 +70,7 @@ class SGD(_Optimizer):
     array([0.5])
     """
 
+    @checked
     def __init__(
         self,
         learning_rate: float = 0.001,
@@ -98,6 +97,7 @@ class Adam(_Optimizer):
     array([0.9])
     """
 
+    @checked
     def __init__(
         self,
         learning_rate: float = 0.001,

@@ -2,6 +2,7 @@
 
 import operator
 
+from sparsekit.autograd.primitive import checked
 from sparsekit_kernels.runtime.team import MAX_THREADS, TEAM
 
 
@@ -19,6 +20,7 @@ def get_num_threads() -> int:
     return TEAM.size
 
 
+@checked
 def set_num_threads(n: int) -> None:
     """Set the most threads that one operation uses, for the whole process. No result depends on it.
 
@@ -30,8 +32,6 @@ def set_num_threads(n: int) -> None:
     1
     >>> sk.set_num_threads(before)
     """
-    if not hasattr(n, "__index__"):
-        raise TypeError(f"set_num_threads: n must be an integer, not {n!r}")
     if not 1 <= operator.index(n) <= MAX_THREADS:
-        raise ValueError(f"set_num_threads: n must be from 1 to {MAX_THREADS}, not {n}")
+        raise ValueError(f"n must be from 1 to {MAX_THREADS}, not {n}")
     TEAM.size = operator.index(n)

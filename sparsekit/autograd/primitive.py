@@ -5,7 +5,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from sparsekit.autograd.operands import (
     to_record,
 )
 from sparsekit.autograd.recording import note_write, record_call
-from sparsekit.autograd.tape import MODE, Tensor, is_tracked, wrap
+from sparsekit.autograd.settings import Setting
+from sparsekit.autograd.tape import MODE, Tensor, wrap
 from sparsekit.storage.arrays import SUPPORTED
 from sparsekit.storage.places import CPU, GPU, place_of
 from sparsekit.storage.records import Record, Sparse
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 PRIMITIVES: dict[Callable[..., Any], tuple[str, ...]] = {}  # every op, with its operands' names
 
@@ -34,6 +36,8 @@ _DENSE = _PLAIN_ARRAY | _DENSE_TENSOR
 _PLAIN_ON_CPU = _PLAIN_ARRAY | _ON_CPU
 _NEEDS_CARE = _ON_GPU | _GRADIENT | _WRITTEN | _MAY_BE_LEAF
 
+_ERRORS = (ValueError, TypeError, IndexError, MemoryError, OverflowError)
+
 
 class _OutOfRangeError(ValueError, OverflowError):
     """A number that its dtype cannot hold: NumPy's OverflowError, and one of our four errors."""
@@ -42,10 +46,11 @@ class _OutOfRangeError(ValueError, OverflowError):
 def primitive(op: Callable[P, Any]) -> Callable[P, Any]:
     """Make a public function of ``op``, which is written on records and arrays.
 
-    Parameters annotated with a name from `sparsekit.autograd.operands` are unwrapped and checked.
-    The call is recorded if an operand needs a gradient. A record or array that ``op`` returns,
-    alone or in a tuple, is wrapped; if there is an ``out`` it goes there, unless ``op`` has put it
-    there itself. A ``stop_gradient`` parameter is honoured. Errors get the op's name.
+    Parameters annotated with a name from `sparsekit.autograd.operands` are unwrapped and checked;
+    the others are each a `Setting`. The call is recorded if an operand needs a gradient. A record
+    or array that ``op`` returns, alone or in a tuple, is wrapped; if there is an ``out`` it goes
+    there, unless ``op`` has put it there itself. A ``stop_gradient`` parameter is honoured. Errors
+    get the op's name.
     """
     return _public(op, runs_on_gpu=False)
 
@@ -69,8 +74,9 @@ def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callabl
     }
     positional = [name for name, one in parameters.items() if one.kind != one.KEYWORD_ONLY]
     slots = [(at, name, kinds[name]) for at, name in enumerate(positional) if name in kinds]
-    settings = [(at, name) for at, name in enumerate(positional) if name not in kinds]
-    first_setting = settings[0][0] if settings else len(positional)
+    settings = {n: Setting(n, one.annotation) for n, one in parameters.items() if n not in kinds}
+    placed = [(at, settings[name]) for at, name in enumerate(positional) if name in settings]
+    first_setting = placed[0][0] if placed else len(positional)
     defaults = {name: parameter.default for name, parameter in parameters.items()}
     operands = tuple(name for name, kind in kinds.items() if not kind.is_written)
     written = next((name for name, kind in kinds.items() if kind.is_written), None)
@@ -88,25 +94,23 @@ def _public(op: Callable[P, Any], runs_on_gpu: bool, always: int = 0) -> Callabl
                     raw[at], bits = _unwrap(name, kind, args[at])
                     found |= bits
             if count > first_setting:
-                for at, name in settings:
-                    if at < count and isinstance(args[at], Tensor):
-                        _check_setting(name, args[at])
+                for at, setting in placed:
+                    if at < count and type(args[at]) not in setting.plain:
+                        setting.check(args[at])
             if kwargs:
                 raw_kwargs = kwargs.copy()
                 for name, given in kwargs.items():
                     if name in kinds and (given is not None or defaults[name] is not None):
                         raw_kwargs[name], bits = _unwrap(name, kinds[name], given)
                         found |= bits
-                    elif isinstance(given, Tensor):
-                        _check_setting(name, given)
+                    elif name in settings and type(given) not in settings[name].plain:
+                        settings[name].check(given)
             if found & _NEEDS_CARE:
                 result = careful_call(found, args, kwargs, raw, raw_kwargs)
             else:
                 result = op(*raw, **raw_kwargs)
-        except OverflowError as error:
-            raise _OutOfRangeError(f"{op.__name__}: {error}") from None
-        except (ValueError, TypeError, IndexError, MemoryError) as error:
-            _name_op(error, op.__name__)
+        except _ERRORS as error:
+            _put_label(error, op.__name__, is_op=True)
             raise
         if found & _WRITTEN:
             return result
@@ -172,17 +176,17 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     if kind.keeps_literals and type(given) in (list, tuple, *PYTHON_NUMBERS):
         refuse_tracked_items([given])
         return given, bits
-    record = accepted(name, kind, to_record(given))
+    try:
+        record = to_record(given)
+    except _ERRORS as error:
+        _put_label(error, name)
+        raise
+    record = accepted(name, kind, record)
     if place_of(record) == GPU:
         bits |= _ON_GPU | _DENSE_TENSOR
     elif record.ndim:  # a host scalar suits any place
         bits |= _ON_CPU if isinstance(record, Record) else _PLAIN_ON_CPU
     return record, bits
-
-
-def _check_setting(name: str, given: Tensor) -> None:
-    if is_tracked(given):
-        raise ValueError(f"{name} is a constant, and gets no gradient; pass its item() or detach()")
 
 
 def _check_places(found: int, runs_on_gpu: bool) -> None:
@@ -217,17 +221,55 @@ def _deliver(result: Any, out: Any) -> Any:
     return out
 
 
+def checked(function: Callable[P, R]) -> Callable[P, R]:
+    """Check the settings of a public function that is not a primitive, and put its name on errors.
+
+    The name of an ``__init__`` is that of the class. Parameters annotated ``Any`` are left alone.
+    """
+    every = (Setting(n, p.annotation) for n, p in inspect.signature(function).parameters.items())
+    settings = [(at, setting) for at, setting in enumerate(every) if setting.types]
+
+    @functools.wraps(function)
+    def public(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            for at, setting in settings:
+                if at < len(args):
+                    setting.check(args[at])
+                elif setting.name in kwargs:
+                    setting.check(kwargs[setting.name])
+            return function(*args, **kwargs)
+        except _ERRORS as error:
+            named = type(args[0]) if function.__name__ == "__init__" else function
+            _put_label(error, named.__name__, is_op=True)
+            raise
+
+    return public
+
+
 @contextlib.contextmanager
-def errors_named(op: str) -> Iterator[None]:
-    """Give errors the name of a public function that is not a primitive."""
+def errors_named(label: str) -> Iterator[None]:
+    """Start the errors of a block with ``label``, in place of the name of any op inside it."""
     try:
         yield
-    except (ValueError, TypeError, IndexError, MemoryError) as error:
-        _name_op(error, op)
+    except _ERRORS as error:
+        _put_label(error, label)
         raise
 
 
-def _name_op(error: Exception, op: str) -> None:
-    is_plain = type(error).__module__ == "builtins" and len(error.args) == 1
-    if is_plain and not str(error).startswith(op):
-        error.args = (f"{op}: {error}",)
+def _put_label(error: Exception, label: str, is_op: bool = False) -> None:
+    """Change the message in place, or raise a like error whose message can be changed.
+
+    An op's name stays only until the next label, so users see the op that they called.
+    """
+    message = vars(error).pop("_unnamed", str(error))
+    labelled = message if message.startswith((f"{label}:", f"{label}(")) else f"{label}: {message}"
+    if type(error) in (ValueError, TypeError, IndexError, MemoryError, _OutOfRangeError):
+        changed, error.args = error, (labelled,)
+    elif isinstance(error, MemoryError | OverflowError):
+        changed = (MemoryError if isinstance(error, MemoryError) else _OutOfRangeError)(labelled)
+    else:
+        return
+    if is_op:
+        vars(changed)["_unnamed"] = message
+    if changed is not error:
+        raise changed from None

@@ -176,7 +176,10 @@ class Tensor:
         record, values = self._record, stored(self._record)
         if grad is None:
             return backend_of(values).full(values.shape, 1, values.dtype)
-        seed = grad._record if isinstance(grad, Tensor) else as_array(grad)
+        try:
+            seed = grad._record if isinstance(grad, Tensor) else as_array(grad)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"backward: grad: {error}") from None
         if (seed.shape, place_of(seed)) != (record.shape, self._place):
             raise ValueError(
                 f"backward: grad has shape {seed.shape} on the {place_of(seed)}, but the tensor "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit.autograd.operands import to_record
+from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import Tensor, wrap
 from sparsekit.extras import require
 from sparsekit.ops.creation import sparse_coo_tensor, sparse_csr_tensor, to_tensor
@@ -53,6 +54,7 @@ def _array(t: Any) -> Array:
         raise TypeError(f"from_torch: {t.dtype} is not supported; cast it with float()") from None
 
 
+@checked
 def to_torch(x: Any) -> Any:
     """Copy a tensor to PyTorch in the same layout, without its gradient.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit.autograd.primitive import checked
 from sparsekit.nn.layer import Layer, is_wanted, parameter, require_weight
 from sparsekit.ops import seeding
 from sparsekit.ops.activations import leaky_relu, relu, relu6, softmax
@@ -13,6 +14,7 @@ from sparsekit.ops.arithmetic import add
 from sparsekit.ops.dropout import checked_rate, dropout
 from sparsekit.ops.engine.sites import per_axis
 from sparsekit.ops.products import matmul
+from sparsekit.ops.shapes import as_integers
 
 
 class ReLU(Layer):
@@ -24,6 +26,7 @@ class ReLU(Layer):
     array([0., 2.])
     """
 
+    @checked
     def __init__(self, name: str | None = None) -> None:
         self.name = name
 
@@ -40,6 +43,7 @@ class ReLU6(Layer):
     array([0., 6.])
     """
 
+    @checked
     def __init__(self, name: str | None = None) -> None:
         self.name = name
 
@@ -56,6 +60,7 @@ class LeakyReLU(Layer):
     array([-0.5,  2. ])
     """
 
+    @checked
     def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
         self.negative_slope, self.name = negative_slope, name
 
@@ -72,6 +77,7 @@ class Softmax(Layer):
     array([0.5, 0.5])
     """
 
+    @checked
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         self.axis, self.name = axis, name
 
@@ -88,6 +94,7 @@ class Dropout(Layer):
     array([1., 1., 1.])
     """
 
+    @checked
     def __init__(
         self,
         p: float = 0.5,
@@ -95,7 +102,9 @@ class Dropout(Layer):
         mode: str = "upscale_in_train",
         name: str | None = None,
     ) -> None:
-        self.p, self.axis, self.mode, self.name = checked_rate("Dropout", p, mode), axis, mode, name
+        if axis is not None:
+            as_integers(axis, "axis")
+        self.p, self.axis, self.mode, self.name = checked_rate(p, mode), axis, mode, name
 
     def forward(self, x: Any) -> Any:
         return dropout(x, self.p, self.axis, self.training, self.mode)
@@ -113,12 +122,13 @@ class Linear(Layer):
     (4, 2)
     """
 
+    @checked
     def __init__(
         self,
         in_features: int,
         out_features: int,
-        weight_attr: None = None,
-        bias_attr: bool | None = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
         name: str | None = None,
     ) -> None:
         require_weight(weight_attr)
@@ -143,17 +153,17 @@ class Sequential(Layer):
     ['0.weight', '0.bias']
     """
 
+    @checked
     def __init__(self, *layers: Layer | tuple[str, Layer]) -> None:
         for at, item in enumerate(layers):
             is_pair = isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)
             name, layer = item if is_pair else (str(at), item)  # type: ignore[misc]
             if not isinstance(layer, Layer):
                 raise TypeError(
-                    f"Sequential: item {at} must be a Layer or a (name, Layer) pair, "
-                    f"not {type(layer).__name__}"
+                    f"item {at} must be a Layer or a (name, Layer) pair, not {type(layer).__name__}"
                 )
             if hasattr(self, name) or "." in name:
-                raise ValueError(f"Sequential: the name {name!r} is taken or has a dot; change it")
+                raise ValueError(f"the name {name!r} is taken or has a dot; change it")
             setattr(self, name, layer)
 
     def __iter__(self) -> Iterator[Layer]:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sparsekit.autograd.primitive import checked
 from sparsekit.nn.layer import Layer, is_wanted, parameter, require_weight
 from sparsekit.ops import convolution as ops
 from sparsekit.ops import seeding
@@ -27,8 +28,8 @@ class _Convolution(Layer):
         dilation: Any,
         groups: int,
         padding_mode: str,
-        weight_attr: None,
-        bias_attr: bool | None,
+        weight_attr: Any,
+        bias_attr: Any,
         data_format: str,
     ) -> None:
         check_groups(groups)
@@ -71,6 +72,7 @@ class Conv3D(_Convolution):
 
     _rank, _function = 3, ops.conv3d
 
+    @checked
     def __init__(
         self,
         in_channels: int,
@@ -81,8 +83,8 @@ class Conv3D(_Convolution):
         dilation: Any = 1,
         groups: int = 1,
         padding_mode: str = "zeros",
-        weight_attr: None = None,
-        bias_attr: bool | None = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
         data_format: str = "NDHWC",
     ) -> None:
         geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
@@ -100,6 +102,7 @@ class Conv2D(_Convolution):
 
     _rank, _function = 2, ops.conv2d
 
+    @checked
     def __init__(
         self,
         in_channels: int,
@@ -110,8 +113,8 @@ class Conv2D(_Convolution):
         dilation: Any = 1,
         groups: int = 1,
         padding_mode: str = "zeros",
-        weight_attr: None = None,
-        bias_attr: bool | None = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
         data_format: str = "NHWC",
     ) -> None:
         geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
@@ -129,6 +132,7 @@ class SubmConv3D(_Convolution):
 
     _rank, _function = 3, ops.subm_conv3d
 
+    @checked
     def __init__(
         self,
         in_channels: int,
@@ -140,8 +144,8 @@ class SubmConv3D(_Convolution):
         groups: int = 1,
         padding_mode: str = "zeros",
         key: str | None = None,
-        weight_attr: None = None,
-        bias_attr: bool | None = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
         data_format: str = "NDHWC",
         backend: str | None = None,
     ) -> None:
@@ -161,6 +165,7 @@ class SubmConv2D(_Convolution):
 
     _rank, _function = 2, ops.subm_conv2d
 
+    @checked
     def __init__(
         self,
         in_channels: int,
@@ -172,8 +177,8 @@ class SubmConv2D(_Convolution):
         groups: int = 1,
         padding_mode: str = "zeros",
         key: str | None = None,
-        weight_attr: None = None,
-        bias_attr: bool | None = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
         data_format: str = "NHWC",
         backend: str | None = None,
     ) -> None:

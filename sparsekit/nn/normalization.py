@@ -4,9 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsekit.autograd.primitive import errors_named
+from sparsekit.autograd.primitive import checked, errors_named
 from sparsekit.nn.layer import Layer, is_wanted, parameter
-from sparsekit.ops.activations import as_number
 from sparsekit.ops.engine.sites import per_axis
 from sparsekit.ops.normalization import batch_norm, site_statistics
 from sparsekit.tensor.dense import DenseTensor
@@ -30,20 +29,21 @@ class BatchNorm(Layer):
     _mean: DenseTensor
     _variance: DenseTensor
 
+    @checked
     def __init__(
         self,
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: bool | None = None,
-        bias_attr: bool | None = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
         data_format: str = "NDHWC",
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
         if data_format not in self._ranks:
             raise ValueError(f"data_format must be one of {[*self._ranks]}, not {data_format!r}")
-        momentum, epsilon = as_number(momentum, "momentum"), as_number(epsilon, "epsilon")
+        momentum, epsilon = float(momentum), float(epsilon)
         if not (0 <= momentum <= 1 and epsilon >= 0):
             raise ValueError(
                 f"momentum must be from 0 to 1 and epsilon at least 0, not {momentum} and {epsilon}"
@@ -86,13 +86,14 @@ class SyncBatchNorm(BatchNorm):
 
     _ranks: ClassVar[dict[str, int | None]] = {**BatchNorm._ranks, "NCHW": None}
 
+    @checked
     def __init__(
         self,
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: bool | None = None,
-        bias_attr: bool | None = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sparsekit.autograd.primitive import checked
 from sparsekit.nn.layer import Layer
 from sparsekit.ops.engine.sites import as_margins, check_format, per_axis
 from sparsekit.ops.pooling import max_pool3d, max_pool3d_mask
@@ -17,6 +18,7 @@ class MaxPool3D(Layer):
     (1, 2, 2, 2, 1)
     """
 
+    @checked
     def __init__(
         self,
         kernel_size: Any,

@@ -1,17 +1,16 @@
 """Activation functions of real tensors, dense or sparse."""
 
 import numbers
-import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import portable_primitive, primitive
 from sparsekit.autograd.tape import stored
 from sparsekit.ops.engine.elementwise import elementwise
 from sparsekit.ops.engine.lines import along
+from sparsekit.ops.engine.reduction import as_axis
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import Sparse
@@ -88,7 +87,7 @@ def softmax(x: Operand, axis: int = -1, name: str | None = None) -> Any:
     array([[0.5, 0. , 0.5],
            [0. , 0. , 0. ]])
     """
-    axis = normalize_axis_index(operator.index(axis), x.ndim, "softmax")
+    axis = as_axis("softmax", axis, x.shape)
     if isinstance(x, Sparse):
         x.require_zero_fill()
     values = along(softmax_runs, x, axis, as_floats(stored(x)))

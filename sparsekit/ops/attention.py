@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit.autograd.operands import Kind, accepted, to_record
-from sparsekit.autograd.primitive import errors_named
+from sparsekit.autograd.primitive import checked, errors_named
 from sparsekit.autograd.tape import wrap
 from sparsekit.ops.activations import require_real, softmax
 from sparsekit.ops.arithmetic import multiply
@@ -19,6 +19,7 @@ from sparsekit.storage.places import CPU, place_of
 from sparsekit.storage.records import Sparse
 
 
+@checked
 def attention(
     query: Any,
     key: Any,
@@ -59,7 +60,7 @@ def attention(
     fit = q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == k.shape[:2]
     if not (fit and q.shape[3] == k.shape[3] and k.shape[:3] == v.shape[:3]):
         raise ValueError(
-            "attention: query, key and value must have shapes (B, H, L, D), (B, H, S, D) and "
+            "query, key and value must have shapes (B, H, L, D), (B, H, S, D) and "
             f"(B, H, S, E), not {q.shape}, {k.shape} and {v.shape}"
         )
     pairs = _pairs((*q.shape[:3], k.shape[2]), sparse_mask, key_padding_mask, attn_mask)
@@ -69,17 +70,19 @@ def attention(
 
 
 def _checked(label: str, kind: Kind, given: Any, shape: Shape | None) -> Any:
-    record = accepted(f"attention: {label}", kind, to_record(given))
+    with errors_named(label):
+        record = to_record(given)
+    record = accepted(label, kind, record)
     if place_of(record) != CPU:
-        raise TypeError(f"attention: this op has no GPU kernel; move {label} with cpu() first")
+        raise TypeError(f"this op has no GPU kernel; move {label} with cpu() first")
     if shape is not None and record.shape != shape:
-        raise ValueError(f"attention: {label} must have shape {shape}, not {record.shape}")
+        raise ValueError(f"{label} must have shape {shape}, not {record.shape}")
     return record
 
 
 def _dense(label: str, given: Any, shape: Shape | None = None) -> Array:
     array = _checked(label, Kind(sparse=False), given, shape)
-    require_real(array, f"attention: {label}")
+    require_real(array, label)
     return array
 
 
@@ -87,7 +90,7 @@ def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any
     """The pairs that all masks allow, as a tensor of ``shape``: (B, H, L, S)."""
     batch, heads, queries, keys = shape
     mask = _checked("sparse_mask", Kind(dense=False), sparse_mask, (batch * heads, queries, keys))
-    with errors_named("attention: sparse_mask"):
+    with errors_named("sparse_mask"):
         mask.require_zero_fill()
     rows = mask.flat.pattern
     pattern = rows.derived(
@@ -102,7 +105,7 @@ def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any
         flags = [values_on(one, pattern, 4) for one in filters]
         if any((one < 0).any() for one in flags):
             raise ValueError(
-                "attention: key_padding_mask and attn_mask are not added to the scores, but one "
+                "key_padding_mask and attn_mask are not added to the scores, but one "
                 "has a negative entry; pass mask == 0 to keep the pairs where it is zero"
             )
         kept = np.flatnonzero(np.all([one != 0 for one in flags], axis=0))

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.lib.array_utils import normalize_axis_tuple
-
 from sparsekit.autograd.operands import Operand, to_record
 from sparsekit.autograd.primitive import errors_named, portable_primitive
+from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.records import Sparse
 
@@ -44,8 +43,7 @@ def transpose(x: Operand, perm: Sequence[int] | None = None, name: str | None = 
 def as_permutation(perm: Any, shape: Shape) -> Shape:
     if perm is None:
         return tuple(range(len(shape) - 1, -1, -1))
-    context = f"transpose: perm {perm} for shape {shape}"
-    axes = normalize_axis_tuple(perm, len(shape), context, allow_duplicate=True)
-    if sorted(axes) != list(range(len(shape))):
+    axes = as_axes("transpose", perm, shape)
+    if len(axes) != len(shape):
         raise ValueError(f"perm {perm} must name every axis of shape {shape} once")
     return axes

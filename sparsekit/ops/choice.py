@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.autograd.operands import Operand, OperandOrNumber, Out, SparseOperand
+from sparsekit.autograd.operands import PYTHON_NUMBERS, Operand, OperandOrNumber, Out, SparseOperand
 from sparsekit.autograd.primitive import portable_primitive
 from sparsekit.ops.engine.elementwise import elementwise
 from sparsekit.storage.align import values_at
-from sparsekit.storage.arrays import broadcast_shapes
+from sparsekit.storage.arrays import as_array, broadcast_shapes
 from sparsekit.storage.places import moved
+from sparsekit.storage.records import Sparse
 
 
 @portable_primitive
@@ -55,9 +56,9 @@ def clip(
 @portable_primitive
 def nan_to_num(
     x: Operand,
-    nan: float = 0.0,
-    posinf: float | None = None,
-    neginf: float | None = None,
+    nan: Any = 0.0,
+    posinf: Any = None,
+    neginf: Any = None,
     name: str | None = None,
     *,
     out: Out = None,
@@ -70,6 +71,12 @@ def nan_to_num(
     >>> sk.nan_to_num(a / a).to_numpy()
     array([1., 0.])
     """
+    for label, given in (("nan", nan), ("posinf", posinf), ("neginf", neginf)):
+        is_plain = given is None or type(given) in PYTHON_NUMBERS
+        if not is_plain and (shape := as_array(given).shape) and isinstance(x, Sparse):
+            raise ValueError(
+                f"{label} has shape {shape}, but a sparse tensor takes one number; use where()"
+            )
     return elementwise(functools.partial(np.nan_to_num, nan=nan, posinf=posinf, neginf=neginf), x)
 
 

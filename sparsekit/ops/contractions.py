@@ -1,6 +1,5 @@
 """Products over other axes than a matrix product's, and the relatives of `addmm`."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sparsekit.autograd.primitive import portable_primitive, primitive
 from sparsekit.ops.engine.contraction import Contraction
 from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.ops.engine.scaled_product import scaled_product
+from sparsekit.ops.shapes import as_integers
 from sparsekit.storage.arrays import Shape
 
 
@@ -39,7 +39,7 @@ def tensordot(x: Operand, y: Operand, axes: Any = 2, name: str | None = None) ->
 def paired_axes(axes: Any, x: Shape, y: Shape) -> tuple[Shape, Shape]:
     """The axes of each shape that `tensordot` sums over, counted from 0."""
     if not np.iterable(axes):
-        count = operator.index(axes)
+        (count,) = as_integers(axes, "axes")
         if count < 0:
             raise ValueError(f"axes must not be negative, but is {count}")
         axes = range(-count, 0), range(count)

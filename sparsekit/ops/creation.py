@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsekit.autograd.operands import DenseOperand, Kind, to_record
 from sparsekit.autograd.primitive import conversion, primitive
-from sparsekit.storage.arrays import Array, as_array, as_dtype, as_fill
+from sparsekit.storage.arrays import MAX_RANK, Array, as_array, as_array_for, as_dtype, as_fill
 from sparsekit.storage.checked import coo_record, csr_record
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import CPU, as_place, converted, moved, place_of
@@ -158,9 +158,11 @@ def sparsified(array: Array, sparse_dim: int, fill_value: Any = 0) -> Sparse:
         )
     dtype = as_dtype(array.dtype)
     fill = as_fill(fill_value, dtype)
-    coords = np.nonzero(differs(array, fill).any(axis=tuple(range(sparse_dim, array.ndim))))
+    is_stored = differs(array, fill).any(axis=tuple(range(sparse_dim, array.ndim)))
+    coords = np.nonzero(is_stored)
+    values = array[coords if sparse_dim < MAX_RANK else is_stored]  # NumPy takes 63 index arrays
     pattern = Pattern.from_coords(array.shape[:sparse_dim], coords)
-    return COO(pattern, converted(array[coords], dtype), fill, INT64)
+    return COO(pattern, converted(values, dtype), fill, INT64)
 
 
 def differs(array: Array, fill: Any) -> Array:
@@ -179,13 +181,14 @@ def owned(values: Array, dtype: Any, place: str | None, copy: bool) -> Array:
 
 def _from_literal(literal: Any, dtype: Any) -> Array:
     """Python's integers go straight to an integer dtype, so none wraps around or is rounded."""
-    array = as_array(literal)
-    is_integer = dtype is not None and as_dtype(dtype).kind in "iu"
-    return np.array(literal, dtype) if is_integer else array
+    if dtype is None:
+        return as_array(literal)
+    array = as_array_for(literal, as_dtype(dtype))
+    return np.array(literal, dtype) if as_dtype(dtype).kind in "iu" else array
 
 
 def on_host(indices: Any) -> Array:
     array = to_record(indices)
     if isinstance(array, Record):
-        raise TypeError("an index array must be dense, but is sparse")
+        raise TypeError("indices must be dense, but are sparse; convert them with to_dense()")
     return moved(array, CPU)

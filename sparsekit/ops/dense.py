@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import stride_tricks
-from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import DenseOperand, Operand, OperandOrNumber, Out
 from sparsekit.autograd.primitive import portable_primitive, primitive
+from sparsekit.ops.engine.reduction import as_axis
 from sparsekit.ops.indexing import Assigned, write
 from sparsekit.ops.shapes import as_integers
 from sparsekit.storage.arrays import as_dtype, as_shape, require_memory
@@ -66,7 +66,7 @@ def argsort(
     """
     if axis is None or x.ndim == 0:
         x, axis = x.ravel(), axis or 0
-    axis = normalize_axis_index(axis, x.ndim, f"argsort: shape {x.shape}")
+    axis = as_axis("argsort", axis, x.shape)
     if not descending:
         return np.argsort(x, axis, kind="stable")
     return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)

@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from sparsekit.autograd.operands import Operand, to_record
-from sparsekit.autograd.primitive import primitive
+from sparsekit.autograd.primitive import checked, primitive
 from sparsekit.autograd.tape import Tensor, stored
 from sparsekit.ops import seeding
-from sparsekit.ops.activations import as_floats, as_number
+from sparsekit.ops.activations import as_floats
 from sparsekit.ops.arithmetic import multiply
+from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.storage.arrays import Array, allocate, computed_in
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import Sparse
@@ -21,6 +21,7 @@ _MODES = ("upscale_in_train", "downscale_in_infer")
 _SELU_FLOOR = -1.7580993408473766  # the limit of SELU at minus infinity
 
 
+@checked
 def dropout(
     x: Any,
     p: float = 0.5,
@@ -47,9 +48,9 @@ def dropout(
     >>> np.unique(sk.nn.functional.dropout(np.ones(1000), 0.75))
     array([0., 4.])
     """
-    p = checked_rate("dropout", p, mode)
+    p = checked_rate(p, mode)
     if isinstance(axis, bool):  # PyTorch's third argument is `training`
-        raise TypeError(f"dropout: axis must be integers, not {axis}; pass training= by name")
+        raise TypeError(f"axis must be integers, not {axis}; pass training= by name")
     upscales = mode == "upscale_in_train"
     if not training or not p:
         return x if upscales and isinstance(x, Tensor) else multiply(x, 1.0 if upscales else 1 - p)
@@ -57,12 +58,13 @@ def dropout(
     if axis is None:
         return dropout_by_key(x, _new_key(), p, scale)
     record = to_record(x)
-    axes = normalize_axis_tuple(axis, record.ndim, "dropout")
+    axes = as_axes("dropout", axis, record.shape)
     shape = tuple(length if at in axes else 1 for at, length in enumerate(record.shape))
     ones = allocate(shape, np.result_type(record.dtype, 1.0).type(1))
     return multiply(x, dropout_by_key(ones, _new_key(), p, scale))
 
 
+@checked
 def alpha_dropout(x: Any, p: float = 0.5, training: bool = True, name: str | None = None) -> Any:
     """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1.
 
@@ -73,7 +75,7 @@ def alpha_dropout(x: Any, p: float = 0.5, training: bool = True, name: str | Non
     >>> np.unique(sk.nn.functional.alpha_dropout(np.zeros(1000))).round(3)
     array([-0.779,  0.779])
     """
-    p = checked_rate("alpha_dropout", p)
+    p = checked_rate(p)
     if not training or p in (0, 1):
         return dropout(x, p, training=training)
     scale = 1 / math.sqrt((1 - p) * (1 + p * _SELU_FLOOR**2))
@@ -81,11 +83,11 @@ def alpha_dropout(x: Any, p: float = 0.5, training: bool = True, name: str | Non
     return dropout_by_key(x, _new_key(), p, scale, shift, scale * _SELU_FLOOR + shift)
 
 
-def checked_rate(op: str, p: Any, mode: str = _MODES[0]) -> float:
+def checked_rate(p: float, mode: str = _MODES[0]) -> float:
     if mode not in _MODES:
-        raise ValueError(f"{op}: mode must be one of {_MODES}, not {mode!r}")
-    if not 0 <= as_number(p, f"{op}: p") <= 1:
-        raise ValueError(f"{op}: p must be from 0 to 1, not {p}")
+        raise ValueError(f"mode must be one of {_MODES}, not {mode!r}")
+    if not 0 <= p <= 1:
+        raise ValueError(f"p must be from 0 to 1, not {p}")
     return float(p)
 
 

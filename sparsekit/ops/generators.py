@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from sparsekit.autograd.operands import Kind
-from sparsekit.autograd.primitive import primitive
+from sparsekit.autograd.primitive import checked, primitive
 from sparsekit.autograd.tape import Tensor
 from sparsekit.ops import seeding
 from sparsekit.ops.engine.factors import require_entries
@@ -64,6 +64,7 @@ def eye(
     return _banded([np.ones(1, as_dtype(dtype))], (operator.index(k),), shape, layout)
 
 
+@checked
 def diags(
     diagonals: Any, offsets: Any = 0, shape: Any = None, dtype: Any = None, *, layout: str = "coo"
 ) -> Any:
@@ -97,7 +98,8 @@ def diags(
     return from_diagonals(diagonals, offsets, shape, dtype, layout)
 
 
-def _from_diagonals(diagonals: Diagonals, offsets: Any, shape: Any, dtype: Any, layout: str) -> Any:
+@primitive
+def from_diagonals(diagonals: Diagonals, offsets: Any, shape: Any, dtype: Any, layout: str) -> Any:
     """`diags` of a list, in which each diagonal is an operand of its own."""
     offsets = as_integers(offsets, "offsets")
     if not offsets or not len(diagonals) == len(offsets) == len(set(offsets)):
@@ -121,10 +123,6 @@ def _from_diagonals(diagonals: Diagonals, offsets: Any, shape: Any, dtype: Any, 
             )
     dtype = as_dtype(np.result_type(*{one.dtype for one in vectors}))
     return _banded([as_assigned(one, dtype) for one in vectors], offsets, shape, layout)
-
-
-_from_diagonals.__name__ = "diags"  # errors name the function that the user called
-from_diagonals = primitive(_from_diagonals)
 
 
 def _as_diagonal(given: Any, dtype: Any) -> Any:
@@ -169,7 +167,7 @@ def random(
     if seed is not None and rng is not None:
         raise TypeError("pass seed or rng, not both")
     source = rng if seed is None else seed
-    generator = seeding.generator() if source is None else np.random.default_rng(source)
+    generator = seeding.generator() if source is None else seeding.generator_from(source)
     count = round(Fraction(str(density)) * math.prod(shape))  # the decimal, as written
     require_entries(count)
     pattern = Pattern.from_coords(shape, _random_cells(generator, shape, count))

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import Kind, Operand, OperandOrNumber
 from sparsekit.autograd.primitive import primitive
-from sparsekit.ops.engine.reduction import as_axes
+from sparsekit.ops.engine.reduction import as_axes, as_axis
 from sparsekit.ops.engine.selection import selection_of, unwrapped
 from sparsekit.ops.engine.take import listed_rows, taken, under_mask
 from sparsekit.ops.engine.update import (
@@ -79,9 +78,7 @@ def select(x: Operand, axis: int, index: int) -> Any:
     >>> sk.select(sk.from_dense([[1, 0, 2], [0, 3, 0]]), 1, -1).to_numpy()
     array([2, 0])
     """
-    axis = normalize_axis_index(axis, x.ndim, f"select: shape {x.shape}")
-    if np.ndim(unwrapped(index)):
-        raise TypeError(f"index must be one integer, not {index!r}; use index_select for several")
+    axis = as_axis("select", axis, x.shape)
     return _indexed(x, (*[_ALL] * axis, *as_integers(index, "index"), ...))
 
 
@@ -95,7 +92,7 @@ def index_select(x: Operand, index: Any, axis: int = 0, name: str | None = None)
     array([[2, 2, 1],
            [0, 0, 0]])
     """
-    axis = normalize_axis_index(axis, x.ndim, f"index_select: shape {x.shape}")
+    axis = as_axis("index_select", axis, x.shape)
     index = as_array(_dense(unwrapped(index)))
     if index.size and index.dtype.kind not in "iu":
         raise TypeError(f"index must be integers, not {index.dtype}; for a mask, use x[mask]")

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import Operand, Operands
 from sparsekit.autograd.primitive import primitive
 from sparsekit.ops.creation import differs, sparsified
 from sparsekit.ops.engine.elementwise import elementwise
+from sparsekit.ops.engine.reduction import as_axis
 from sparsekit.ops.engine.reshape import reshaped
 from sparsekit.storage.arrays import DType, Shape, as_shape, padded
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
@@ -39,7 +39,7 @@ def concatenate(x: Operands, axis: int | None = 0, name: str | None = None) -> A
     shape = x[0].shape
     if not shape:
         raise ValueError("tensors of shape () have no axis to join along; use stack")
-    axis = normalize_axis_index(axis, len(shape), f"concatenate: shape {shape}")
+    axis = as_axis("concatenate", axis, shape)
     for one in x[1:]:
         if one.ndim != len(shape) or _replaced(one.shape, axis, shape[axis]) != shape:
             raise ValueError(f"shapes {shape} and {one.shape} may differ only on axis {axis}")
@@ -62,7 +62,7 @@ def stack(x: Operands, axis: int = 0, name: str | None = None) -> Any:
     for one in x:
         if one.shape != shape:
             raise ValueError(f"all shapes must be the same, but there are {shape} and {one.shape}")
-    axis = normalize_axis_index(axis, len(shape) + 1, f"stack: shape {shape}")
+    axis = as_axis("stack", axis, shape, added=1)
     raised = as_shape((*shape[:axis], 1, *shape[axis:]))
     return _joined(x, [reshaped(one, raised) for one in x], axis)
 

@@ -194,8 +194,8 @@ less, greater = less_than, greater_than
 def allclose(
     x: OperandOrNumber,
     y: OperandOrNumber,
-    rtol: float = 1e-5,
-    atol: float = 1e-8,
+    rtol: Any = 1e-5,
+    atol: Any = 1e-8,
     equal_nan: bool = False,
     name: str | None = None,
 ) -> bool:

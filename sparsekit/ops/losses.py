@@ -4,11 +4,11 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import DenseOperand
 from sparsekit.autograd.primitive import primitive
 from sparsekit.ops.activations import as_floats, as_number
+from sparsekit.ops.engine.reduction import as_axis
 from sparsekit.storage.arrays import Array, Shape, computed_in
 from sparsekit.storage.places import converted
 
@@ -84,7 +84,7 @@ class CrossEntropy:
         smoothing = as_number(label_smoothing, "label_smoothing")
         if not 0 <= smoothing <= 1:
             raise ValueError(f"label_smoothing must be from 0 to 1, not {smoothing}")
-        self.axis = axis = normalize_axis_index(operator.index(axis), input.ndim, "cross_entropy")
+        self.axis = axis = as_axis("cross_entropy", axis, input.shape)
         classes, scores = input.shape[axis], as_floats(input, "input")
         if not classes:
             raise ValueError(f"input of shape {input.shape} has no classes along axis {axis}")

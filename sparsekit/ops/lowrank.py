@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import primitive
+from sparsekit.ops import seeding
 from sparsekit.ops.engine.product import product
 from sparsekit.ops.engine.reduction import WIDE, inexact, reduction
 from sparsekit.storage.arrays import Array, DType, as_dtype, computed_in, require_memory
@@ -79,7 +80,7 @@ def _triplets(
 
     The rounds of refinement orthonormalise on the short side only, where it is cheap.
     """
-    right = np.random.default_rng(seed).standard_normal((min(matrix.x.shape[-2:]), rank))
+    right = seeding.generator_from(seed).standard_normal((min(matrix.x.shape[-2:]), rank))
     for _ in range(niter):
         right = _orthonormal(shorten(lengthen(right / matrix.scale)))
     left = _orthonormal(_orthonormal(lengthen(right)))

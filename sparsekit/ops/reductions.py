@@ -310,8 +310,6 @@ def _means(cells: Reduction) -> Array:
 
 
 def _variances(cells: Reduction, ddof: float) -> Array:
-    if not isinstance(ddof, int | float | np.integer | np.floating):
-        raise TypeError(f"ddof must be a real number, not {ddof!r}")
     return cells.squares(_means(cells)) / max(float(cells.reach) - float(ddof), 0.0)
 
 

@@ -1,16 +1,20 @@
 """The random state that weights, dropout and `random` draw from."""
 
 import operator
-from typing import SupportsIndex
+import reprlib
+from typing import Any
 
 import numpy as np
+
+from sparsekit.autograd.primitive import checked
 
 
 class _State:
     generator = np.random.default_rng()
 
 
-def seed(seed: SupportsIndex) -> None:
+@checked
+def seed(seed: int) -> None:
     """Make initial weights, dropout and `random` repeatable. NumPy's own state is left alone.
 
     Examples
@@ -21,13 +25,20 @@ def seed(seed: SupportsIndex) -> None:
     >>> sk.allclose(first, sk.random((5, 5), 0.2))
     True
     """
-    if not isinstance(seed, SupportsIndex):
-        raise TypeError(f"seed: the seed must be an integer, not {seed!r}")
     if operator.index(seed) < 0:
-        raise ValueError(f"seed: the seed must be 0 or more, not {seed}")
+        raise ValueError(f"the seed must be 0 or more, not {seed}")
     _State.generator = np.random.default_rng(operator.index(seed))
 
 
 def generator() -> np.random.Generator:
     """The process's generator. Ask for it at each use, since `seed` replaces it."""
     return _State.generator
+
+
+def generator_from(source: Any) -> np.random.Generator:
+    """The generator that an op's ``seed`` argument stands for."""
+    try:
+        return np.random.default_rng(source)
+    except (TypeError, ValueError) as error:
+        shown = reprlib.repr(source)
+        raise type(error)(f"a seed is an integer from 0, or a Generator, not {shown}") from None

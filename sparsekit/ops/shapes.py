@@ -1,7 +1,6 @@
 """The same cells under another shape. A dense result is a view wherever NumPy's is."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sparsekit.autograd.tape import Tensor
 from sparsekit.ops.creation import on_host
 from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.ops.engine.reshape import reshaped
-from sparsekit.storage.arrays import Shape, as_shape, broadcast_shapes
+from sparsekit.storage.arrays import Shape, as_integer, as_shape, broadcast_shapes
 from sparsekit.storage.records import Sparse
 
 
@@ -95,7 +94,7 @@ def as_integers(given: Any, name: str) -> tuple[int, ...]:
     plain = on_host(given) if isinstance(given, Tensor) else given
     items = plain if np.iterable(plain) else [plain]
     try:
-        return tuple(operator.index(on_host(i) if isinstance(i, Tensor) else i) for i in items)
+        return tuple(as_integer(on_host(i) if isinstance(i, Tensor) else i) for i in items)
     except TypeError:
         raise TypeError(f"{name} must be an integer or a sequence of them, not {given!r}") from None
 

@@ -4,10 +4,10 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import primitive
+from sparsekit.ops.engine.reduction import as_axis
 from sparsekit.ops.engine.selection import nonzero_cells
 from sparsekit.ops.engine.update import without_entries
 from sparsekit.storage.rearrange import Rearrangement
@@ -53,8 +53,8 @@ def diagonal(
     """
     if x.ndim < 2:
         raise ValueError(f"a diagonal needs at least two axes, not shape {x.shape}; see diags")
-    where, offset = f"diagonal: shape {x.shape}", operator.index(offset)
-    axis1, axis2 = (normalize_axis_index(axis, x.ndim, where) for axis in (axis1, axis2))
+    offset = operator.index(offset)
+    axis1, axis2 = (as_axis("diagonal", axis, x.shape) for axis in (axis1, axis2))
     if axis1 == axis2:
         raise ValueError(f"axis1 and axis2 must differ, but both are {axis1} of shape {x.shape}")
     if not isinstance(x, Sparse):
@@ -76,6 +76,8 @@ def nonzero(x: Operand) -> Any:
     >>> sk.nonzero(sk.from_dense([[0, 5], [6, 0]]))
     (DenseTensor([0, 1]), DenseTensor([1, 0]))
     """
+    if not x.ndim:
+        raise ValueError("a tensor of shape () has no indices; reshape it to (1,) first")
     return tuple(nonzero_cells(x).astype(np.intp)) if isinstance(x, Sparse) else x.nonzero()
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import math
+import numbers
 import operator
 import os
+import reprlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,13 +24,16 @@ SUPPORTED = {form: np.dtype(one.name) for one in _NATIVE for form in (one, one.n
 
 def as_dtype(dtype: Any) -> DType:
     """A supported dtype, in native byte order."""
-    found = SUPPORTED.get(np.dtype(dtype))
-    if found is None:
-        raise TypeError(
-            f"dtype {np.dtype(dtype)} is not supported; use bool, an integer type, float16, "
-            "float32, float64, complex64 or complex128"
-        )
-    return found
+    try:
+        return SUPPORTED[np.dtype(dtype)]
+    except KeyError:
+        shown = str(np.dtype(dtype))
+    except (TypeError, ValueError, SyntaxError):
+        shown = reprlib.repr(dtype)
+    raise TypeError(
+        f"dtype {shown} is not supported; use bool, an integer type, float16, float32, float64, "
+        "complex64 or complex128"
+    )
 
 
 def computed_in(dtype: DType) -> DType:
@@ -44,13 +49,35 @@ def as_array(data: Any) -> Array:
     if array.dtype not in SUPPORTED:
         if not isinstance(data, np.ndarray | np.generic | list | tuple | int):
             raise TypeError(f"expected a tensor, an array or a number, not {type(data).__name__}")
+        if array.dtype == object and not isinstance(data, np.ndarray):
+            raise TypeError(
+                f"{reprlib.repr(data)} has dtype object; it must hold only numbers, and integers "
+                "past 64 bits need a float dtype"
+            )
         as_dtype(array.dtype)
     return array
 
 
+def as_array_for(data: Any, dtype: DType) -> Array:
+    """`as_array` of what will be cast to ``dtype``, which if inexact holds integers of any size."""
+    if dtype.kind in "fc" and isinstance(data, list | tuple | int):
+        data = np.asarray(data)
+        if data.dtype == object and all(isinstance(one, numbers.Complex) for one in data.flat):
+            is_real = all(isinstance(one, numbers.Real) for one in data.flat)
+            return data.astype(float if is_real else complex)
+    return as_array(data)
+
+
+def as_integer(value: Any) -> int:
+    """``operator.index``, which as NumPy's shapes and axes do takes no bool."""
+    if isinstance(value, bool):
+        raise TypeError(f"expected an integer, not {value}")
+    return operator.index(value)
+
+
 def as_shape(shape: Any) -> Shape:
     try:
-        lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+        lengths = tuple(map(as_integer, shape if np.iterable(shape) else [shape]))
     except TypeError:
         raise TypeError(f"a shape is a sequence of integers, not {shape!r}") from None
     if len(lengths) > MAX_RANK:
@@ -81,7 +108,7 @@ def as_fill(value: Any, dtype: DType) -> Any:
     """``value`` as a scalar of ``dtype``. Floats may round; nothing else may change."""
     if type(value) is int and value == 0:
         return dtype.type(0)
-    given = as_array(value)
+    given = as_array_for(value, dtype)
     if given.ndim:
         raise ValueError(f"fill_value must be one number, but has shape {given.shape}")
     with np.errstate(all="ignore"):  # `real` avoids a warning; muting one is not thread-safe

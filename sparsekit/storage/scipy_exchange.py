@@ -1,6 +1,8 @@
 """Records from and to `scipy.sparse`."""
 
 import operator
+from itertools import chain
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -26,11 +28,36 @@ def record_from_scipy(matrix: Any, copy: bool = True) -> Record:
     if matrix.format == "coo" or matrix.ndim != 2:
         matrix = matrix.tocoo()
         return coo_record(matrix.coords, _values(matrix.data, copy), matrix.shape, 0)
-    if matrix.format == "bsr":  # SciPy's conversion trusts the block structure, and can crash
+    matrix = _safe_to_convert(matrix).tocsr()
+    return _compressed(matrix, matrix.data, matrix.shape, copy)
+
+
+def _safe_to_convert(matrix: Any) -> Any:
+    """SciPy's conversions trust the attributes, and can crash on those that were edited by hand."""
+    height, width = matrix.shape
+    if matrix.format == "bsr":
         grid = tuple(map(operator.floordiv, matrix.shape, matrix.blocksize))
         _compressed(matrix, np.zeros(len(matrix.data), bool), grid, copy=False)
-    matrix = matrix.tocsr()
-    return _compressed(matrix, matrix.data, matrix.shape, copy)
+    elif matrix.format == "lil":
+        lengths = [*map(len, matrix.rows)]
+        if len(lengths) != height or lengths != [*map(len, matrix.data)]:
+            raise ValueError(
+                f"rows and data of a LIL matrix of shape {matrix.shape} must each hold {height} "
+                "lists, with one value for each column"
+            )
+        if any(not issubclass(one, Integral) for one in set(map(type, chain(*matrix.rows)))):
+            raise TypeError("the rows of a LIL matrix must hold integers")
+    elif matrix.format == "dia":
+        data, offsets = np.asarray(matrix.data), np.asarray(matrix.offsets)
+        if data.ndim != 2 or offsets.shape != data.shape[:1] or offsets.dtype.kind not in "iu":
+            raise ValueError(
+                f"a DIA matrix needs an integer offset for each row of its data, but offsets is "
+                f"{offsets.dtype} of shape {offsets.shape} and data has shape {data.shape}"
+            )
+        inside = (offsets > -height) & (offsets < width)  # the others could wrap around
+        kept = slice(None) if inside.all() else inside
+        return scipy.sparse.dia_array((data[kept], offsets[kept]), shape=matrix.shape)
+    return matrix
 
 
 def _compressed(matrix: Any, data: Any, shape: Shape, copy: bool) -> Sparse:

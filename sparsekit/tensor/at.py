@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sparsekit.autograd.primitive import errors_named
 from sparsekit.ops import indexing
 
 
@@ -13,10 +14,12 @@ class Cells:
     tensor: Any
     index: Any
 
+    @errors_named("at[].set")
     def set(self, value: Any) -> Any:
         """A new tensor with ``value`` in these cells. Of repeats, the last stands."""
         return indexing.set_at(self.tensor, self.index, value)
 
+    @errors_named("at[].add")
     def add(self, value: Any) -> Any:
         """A new tensor with ``value`` added to these cells. Repeats add up."""
         return indexing.add_at(self.tensor, self.index, value)

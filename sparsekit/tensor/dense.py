@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from sparsekit.autograd.operands import to_record
+from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import wrap
 from sparsekit.ops import conversion, creation, dense
 from sparsekit.storage.arrays import Array, as_dtype, as_shape, read_only
@@ -35,14 +36,16 @@ class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
     __slots__ = ()
     layout = "dense"
 
+    @checked
     def __init__(self, array: Any) -> None:
         record = to_record(array)
         if isinstance(record, Record):
-            raise TypeError("DenseTensor: the data is sparse; convert it with to_dense()")
+            raise TypeError("the data is sparse; convert it with to_dense()")
         self._record, self._place = record, place_of(record)
         self._node = array._node if isinstance(array, Tensor) else None
 
     @classmethod
+    @checked
     def from_buffer(cls, buffer: Any, shape: Any, dtype: Any) -> Self:
         """View the bytes of a contiguous buffer, which must be exactly as many as the tensor needs.
 
@@ -53,16 +56,16 @@ class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
         >>> sk.DenseTensor.from_buffer(bytearray([1, 2, 3, 4]), (1, 4), "uint8")
         DenseTensor([[1, 2, 3, 4]], dtype=uint8)
         """
-        shape, dtype = as_shape(shape), np.dtype(dtype)
+        shape = as_shape(shape)
         needed = math.prod(shape) * as_dtype(dtype).itemsize
         with memoryview(buffer) as view:
             if "O" in view.format:
-                raise TypeError("from_buffer: the buffer holds Python objects, not numbers")
+                raise TypeError("the buffer holds Python objects, not numbers")
             if not view.c_contiguous:
-                raise ValueError("from_buffer: the buffer is not contiguous; pass a copy")
+                raise ValueError("the buffer is not contiguous; pass a copy")
             if view.nbytes != needed:
                 raise ValueError(
-                    f"from_buffer: shape {shape} of {dtype} takes {needed} bytes, but the buffer "
+                    f"shape {shape} of {dtype} takes {needed} bytes, but the buffer "
                     f"has {view.nbytes}"
                 )
         return cls(np.frombuffer(buffer, dtype).reshape(shape))
@@ -116,6 +119,7 @@ class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
 
     to_sparse_coo = conversion.to_sparse_coo
 
+    @checked
     def to_sparse_csr(self) -> Any:
         """Store the nonzeros of a matrix, or of a batch of them."""
         return creation.from_dense(self, "csr")
@@ -174,6 +178,7 @@ class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
         return "DenseTensor" + cells.replace("\n ", "\n       ") + f"{self._remarks()})"
 
 
+@checked
 def from_dlpack(x: Any) -> DenseTensor:
     """View the memory of a dense array from any library that has ``__dlpack__``.
 
@@ -185,9 +190,9 @@ def from_dlpack(x: Any) -> DenseTensor:
     if isinstance(x, Tensor) or hasattr(x, "__cuda_array_interface__"):
         return DenseTensor(x)
     if not hasattr(x, "__dlpack__"):
-        raise TypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__; use to_tensor")
+        raise TypeError(f"{type(x).__name__} has no __dlpack__; use to_tensor")
     try:
         # An ndarray keeps its identity, by which writes to its memory are tracked.
         return DenseTensor(x if isinstance(x, np.ndarray) else np.from_dlpack(x))
     except (BufferError, RuntimeError) as error:
-        raise TypeError(f"from_dlpack: {error}") from None
+        raise TypeError(str(error)) from None

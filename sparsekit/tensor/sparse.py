@@ -4,7 +4,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from sparsekit.autograd.primitive import errors_named
+from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import wrap
 from sparsekit.ops import conversion, products
 from sparsekit.storage.arrays import Array, read_only
@@ -70,27 +70,29 @@ class SparseTensor(Tensor):
     def dense_dim(self) -> int:
         return int(self._record.ndim - self._record.sparse_dim)
 
+    @checked
     def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
         """The tensor as COO, sharing its values. As in Paddle, ``sparse_dim`` is ignored."""
         converted: COOTensor = conversion.relayout(self, "coo")
         return converted
 
+    @checked
     def to_sparse_csr(self) -> "CSRTensor":
         """The matrix, or batch of matrices, as CSR, sharing the coalesced values."""
         converted: CSRTensor = conversion.relayout(self, "csr")
         return converted
 
+    @checked
     def to_numpy(self) -> Array:
-        with errors_named("to_numpy"):
-            return self._host_record("to_numpy").coalesced.to_array()
+        return self._host_record("to_numpy").coalesced.to_array()
 
+    @checked
     def to_scipy(self, copy: bool = True) -> Any:
         """A canonical ``csr_array`` for 2-D CSR, and otherwise a ``coo_array``.
 
         ``copy=False`` hands out read-only views of our own arrays.
         """
-        with errors_named("to_scipy"):
-            return record_to_scipy(self._host_record("to_scipy").coalesced, copy)
+        return record_to_scipy(self._host_record("to_scipy").coalesced, copy)
 
     def matvec(self, x: Any) -> Array:
         """``self @ x`` as an ndarray. With `rmatvec`, this is what SciPy's solvers call."""
@@ -169,6 +171,7 @@ class CSRTensor(SparseTensor, wraps=[CSR]):
     __slots__ = ()
     layout = "csr"
 
+    @checked
     def crows(self) -> DenseTensor:
         """Where each row's entries start, read-only. In a batch, each matrix restarts from 0."""
         return self._indices("crows", restarting_pointers(self._record))

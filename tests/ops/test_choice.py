@@ -56,3 +56,11 @@ def test_prune_drops_the_blocks_that_are_near_the_fill(pair, tol):
     pruned = x.prune(tol)
     assert_matches(pruned, np.where(stays, array, x.fill_value))
     assert (pruned.layout, pruned.nnz()) == (x.layout, stays.sum())
+
+
+def test_nan_to_num_of_a_sparse_tensor_takes_only_numbers():
+    cells = np.array([np.nan, 0, np.inf])
+    with pytest.raises(ValueError, match=r"nan has shape \(2,\), .* use where"):
+        sk.nan_to_num(sk.from_dense(cells), nan=np.ones(2))
+    result = sk.nan_to_num(sk.from_dense(cells), np.float32(1), np.array(2.0))
+    assert result.to_numpy().tolist() == [1, 0, 2]

@@ -287,3 +287,13 @@ def test_to_tensor_copies_and_dense_tensor_shares():
     assert (copied.tolist(), shared.tolist()) == ([0, 0], [7, 0])
     assert_matches(sk.to_tensor(3, "float32"), np.float32(3))
     assert sk.to_tensor(sk.from_dense([1, 0]), "int8").is_sparse_coo()
+
+
+def test_integers_past_64_bits_fit_a_float_dtype():
+    assert sk.to_tensor([2**70, 0.5], "float64").tolist() == [2.0**70, 0.5]
+    assert sk.to_tensor([[2**70, 1j]], "complex64").tolist() == [[2.0**70, 1j]]
+    x = sk.sparse_coo_tensor([[0]], [2**70], (3,), "float32", fill_value=-(2**80))
+    assert x.at[[1]].set([2**90]).to_numpy().tolist() == [2.0**70, 2.0**90, -(2.0**80)]
+    for data, dtype in ([2**70], "int64"), ([2**70, "1"], "float64"), ([2**9999], "float64"):
+        with pytest.raises((TypeError, ValueError), match=r"^to_tensor: "):
+            sk.to_tensor(data, dtype)

@@ -194,7 +194,7 @@ def test_untouched_dense_blocks_stay_blocks():
         (lambda x: getitem(x, ([0, 1], [0, 1, 2])), IndexError, "broadcast"),
         (lambda x: getitem(x, slice(None, None, 0)), ValueError, "zero"),
         (lambda x: select(x, 2, 0), np.exceptions.AxisError, r"\(2, 3\)"),
-        (lambda x: select(x, 0, [0]), TypeError, "one integer"),
+        (lambda x: select(x, 0, [0]), TypeError, "must be an integer"),
         (lambda x: index_select(x, [True, False]), TypeError, "integers"),
         (lambda x: indexing.slice(x, [0], [0, 1], [1]), ValueError, "equally many"),
         (lambda x: masked_fill(x, [1, 0, 1], 0), TypeError, "bool"),
@@ -217,7 +217,7 @@ def test_assigned_lists_neither_wrap_nor_round(convert):
     x = convert(np.zeros(2, np.uint64))
     assert x.at[:].set([largest, 1]).to_numpy().tolist() == [largest, 1]
     for value in ([-1, 0], (2**64, 0), [np.nan, 0]):
-        with pytest.raises((ValueError, TypeError), match="set_at"):
+        with pytest.raises((ValueError, TypeError), match=r"at\[\]\.set"):
             x.at[:].set(value)
     with pytest.raises(ValueError, match="300"):
         convert(np.zeros((1, 1), np.int8)).at[0].set([300])

@@ -65,7 +65,7 @@ def test_malformed_compressed_input_is_refused(format, part, at, value):
     getattr(matrix, part)[at] = value
     with pytest.raises(ValueError, match=r"^from_scipy: c"):
         sk.from_scipy(matrix)
-    with pytest.raises(ValueError, match=r"^matmul: c"):
+    with pytest.raises(ValueError, match=r"^matmul: x: c"):
         sk.matmul(matrix, np.ones(8))
 
 
@@ -161,3 +161,32 @@ def test_svds_and_lsqr(system):
     b = np.ones(40, x.dtype)
     solution = linalg.lsqr(x, b, atol=1e-14, btol=1e-14)[0]
     np.testing.assert_allclose(solution, np.linalg.lstsq(dense, b)[0], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("format", "edit"),
+    [
+        ("lil", lambda m: m.data[0].extend([1.0] * 10**5)),
+        ("lil", lambda m: m.data[0].pop()),
+        ("lil", lambda m: m.data[1].append(m.data[0].pop())),
+        ("lil", lambda m: m.rows[0].__setitem__(0, 10**6)),
+        ("lil", lambda m: m.rows[0].__setitem__(0, 2**40)),
+        ("lil", lambda m: m.rows[0].__setitem__(0, 0.5)),
+        ("lil", lambda m: setattr(m, "rows", m.rows[:1])),
+        ("dia", lambda m: setattr(m, "offsets", m.offsets[:1])),
+        ("dia", lambda m: setattr(m, "offsets", m.offsets + 0.5)),
+        ("dia", lambda m: setattr(m, "data", m.data[:1])),
+        ("dia", lambda m: setattr(m, "data", m.data.ravel())),
+    ],
+)
+def test_lil_and_dia_edited_by_hand_are_refused(format, edit):
+    matrix = scipy.sparse.coo_array(np.ones((3, 3))).asformat(format)
+    edit(matrix)
+    with pytest.raises((ValueError, TypeError), match=r"^from_scipy: "):
+        sk.from_scipy(matrix)
+
+
+def test_a_diagonal_far_outside_the_matrix_does_not_wrap_around():
+    matrix = scipy.sparse.dia_array((np.ones((2, 3)), [0, 1]), shape=(3, 3))
+    matrix.offsets = np.array([0, 2**32 + 1])
+    np.testing.assert_array_equal(sk.from_scipy(matrix).to_numpy(), np.eye(3))

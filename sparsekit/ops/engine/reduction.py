@@ -46,7 +46,8 @@ def as_axes(op: str, axis: Any, shape: Shape, added: int = 0) -> Shape:
     They are those of a result that has ``added`` more axes than ``shape``.
     """
     axes, rank = [], len(shape) + added
-    for given in axis if isinstance(axis, tuple | list | range) else np.ravel(axis).tolist():
+    items = axis if isinstance(axis, tuple | list | range) else np.asarray(axis).ravel().tolist()
+    for given in items:
         if isinstance(given, bool) or not hasattr(given, "__index__"):
             raise TypeError(f"an axis is an integer, not {given!r}")
         if not -rank <= given < rank:
@@ -55,6 +56,11 @@ def as_axes(op: str, axis: Any, shape: Shape, added: int = 0) -> Shape:
     if len(set(axes)) < len(axes):
         raise ValueError(f"axes {axis} name an axis of shape {shape} twice")
     return tuple(axes)
+
+
+def as_axis(op: str, axis: Any, shape: Shape, added: int = 0) -> int:
+    """`as_axes` of one axis."""
+    return as_axes(op, (axis,), shape, added)[0]
 
 
 def reduced_axes(op: str, axis: Any, shape: Shape) -> Shape:

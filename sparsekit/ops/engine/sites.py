@@ -1,11 +1,10 @@
 """What ops on sites accept: channels-last hybrid COO, and the geometry of a sliding window."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, as_dtype
+from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, as_dtype, as_integer
 from sparsekit.storage.records import Sparse
 
 FORMATS = {1: "NLC", 2: "NHWC", 3: "NDHWC"}  # by the number of spatial axes
@@ -53,7 +52,7 @@ def per_axis(name: str, given: Any, rank: int, least: int = 1) -> Shape:
     """One integer for each of ``rank`` axes, from as many or from one for all."""
     wanted = "an integer" if rank == 1 else f"one or {rank} integers"
     try:
-        numbers = tuple(map(operator.index, given if np.iterable(given) else [given] * rank))
+        numbers = tuple(map(as_integer, given if np.iterable(given) else [given] * rank))
     except TypeError:
         raise TypeError(f"{name} must be {wanted}, not {given!r}") from None
     if len(numbers) != rank or not all(least <= number <= MAX_LENGTH for number in numbers):

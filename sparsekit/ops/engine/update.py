@@ -11,7 +11,14 @@ from sparsekit.ops.engine.reshape import raveled, reshaped
 from sparsekit.ops.engine.selection import Selection, nonzero_cells
 from sparsekit.ops.engine.take import covered, without_whole_blocks
 from sparsekit.storage.align import values_at
-from sparsekit.storage.arrays import Array, DType, Shape, allocate, as_array, broadcast_shapes
+from sparsekit.storage.arrays import (
+    Array,
+    DType,
+    Shape,
+    allocate,
+    as_array_for,
+    broadcast_shapes,
+)
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.records import Sparse
@@ -26,7 +33,7 @@ def as_assigned(value: Any, dtype: DType) -> Any:
         return value.with_values(
             as_assigned(value.values, dtype), as_assigned(value.fill, dtype)[()]
         )
-    require_real(as_array(value) if isinstance(value, list | tuple) else value, dtype)
+    require_real(as_array_for(value, dtype) if isinstance(value, list | tuple) else value, dtype)
     with np.errstate(all="ignore"):
         return np.asarray(value, dtype, "C")
 
