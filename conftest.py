@@ -29,6 +29,7 @@ THRESHOLDS = {
     "sparsekit_kernels.fold.MIN_ENTRIES_PER_PART": 2,
     "sparsekit.ops.engine.take.MIN_ENTRIES_PER_SEARCH": 1,
     "sparsekit.ops.updates.MIN_AXPY_CELLS": 0,
+    "sparsekit.storage.census.ENTRIES_PER_PASS": 3,
     "sparsekit_kernels.duplicate.MIN_THREADED_BYTES": 17,
     "sparsekit_kernels.matrix.USES_BEFORE_PLANNING": 1,
     "sparsekit_kernels.host.MIN_UNCONVERTED_VALUES": 0,

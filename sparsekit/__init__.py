@@ -2,7 +2,9 @@
 
 from sparsekit import nn, optim
 from sparsekit.autograd.tape import no_grad
+from sparsekit.interop.plots import spy
 from sparsekit.interop.pytorch import from_torch, to_torch, torch_function
+from sparsekit.interop.solvers import as_linear_operator
 from sparsekit.io.files import load, save
 from sparsekit.ops.aliases import (
     absolute,
@@ -138,6 +140,7 @@ __all__ = [
     "argmin",
     "argsort",
     "around",
+    "as_linear_operator",
     "as_strided",
     "asin",
     "asinh",
@@ -232,6 +235,7 @@ __all__ = [
     "slice",
     "sparse_coo_tensor",
     "sparse_csr_tensor",
+    "spy",
     "sqrt",
     "square",
     "squeeze",

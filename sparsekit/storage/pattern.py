@@ -65,6 +65,14 @@ class Pattern(Memo):
             coords[:-1] = np.unravel_index(rows, self.shape[:-1])
         return frozen(coords)
 
+    def coords_of(self, entries: Array) -> Array:
+        """Some columns of `coords`, without building the others."""
+        if "coords" in vars(self) or len(self.shape) == 1:
+            return self.coords.take(entries, axis=1)
+        # Keys of another dtype would have NumPy convert all the pointers.
+        rows = self.indptr.searchsorted(entries.astype(self.indptr.dtype), "right") - 1
+        return np.stack([*np.unravel_index(rows, self.shape[:-1]), self.cols[entries]])
+
     @lazy
     def indptr(self) -> Array:
         indptr = allocate((self.height + 1,), index_dtype(self.nnz).type(0))

@@ -41,6 +41,10 @@ class Record:
         """The coordinates of ``values``, of shape (sparse axes, entries)."""
         raise NotImplementedError
 
+    def coords_of(self, entries: Array) -> Array:
+        """Some columns of `coords`."""
+        return self.coords.take(entries, axis=1)
+
     @property
     def coalesced(self) -> "Sparse":
         raise NotImplementedError
@@ -73,6 +77,9 @@ class Sparse(Record):
     @property
     def coords(self) -> Array:
         return self.pattern.coords
+
+    def coords_of(self, entries: Array) -> Array:
+        return self.pattern.coords_of(entries)
 
     @property
     def coalesced(self) -> Self:

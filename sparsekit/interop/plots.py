@@ -1,0 +1,121 @@
+"""Pictures drawn with matplotlib, which is imported on first use."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsekit.autograd.operands import Kind, accepted, to_record
+from sparsekit.autograd.primitive import errors_named
+from sparsekit.extras import require
+from sparsekit.storage.arrays import Shape
+from sparsekit.storage.census import aspect_of, census
+from sparsekit.storage.records import Sparse
+
+_PIXELS_PER_BLOCK = 2  # so that none vanishes if the layout shrinks the axes afterwards
+_FEW_ENTRIES, _BLOCKS_FOR_FEW = 1000, 80  # lone entries need larger blocks to be seen
+_MARGIN = 0.012  # of the longer side: keeps the frame off the first and last rows
+_BLUE = "#2f7ed0"
+
+
+def spy(x: Any, *, ax: Any = None) -> Any:
+    """Draw where a sparse matrix stores entries. It needs matplotlib.
+
+    A matrix with more cells than the axes have room for is drawn in blocks, shaded on a logarithmic
+    scale by the number of entries in each. Stored zeros count; the fill value does not.
+
+    Parameters
+    ----------
+    x : sparse, shape (m, n)
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made, with a colour bar if it is shaded.
+
+    Returns
+    -------
+    matplotlib.image.AxesImage
+        Its array holds the number of entries in each block.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> image = sk.spy(sk.eye(100_000), ax=Figure().subplots())
+    >>> print(image.get_array().sum())
+    100000
+    """
+    with errors_named("spy"):
+        record = accepted("x", Kind(dense=False), to_record(x))
+        if record.ndim != 2:
+            raise ValueError(f"expected a matrix, not shape {record.shape}; index or reshape it")
+        if not (ax is None or isinstance(ax, _matplotlib("axes").Axes)):
+            raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    is_ours = ax is None
+    if is_ours:
+        _, ax = _matplotlib("pyplot").subplots(layout="compressed")
+    _frame(ax, record)
+
+    counts, (tall, wide) = census(record, _most_blocks(ax, record))
+    if record.sparse_dim == 1:  # each entry is a whole row
+        counts *= record.shape[1]
+    colors, is_shaded = _matplotlib("colors"), counts.max() > 1
+    # From near the background's colour to near the text's, which suits light and dark styles.
+    paper, blue, ink = colors.to_rgba_array([ax.get_facecolor(), _BLUE, ax.title.get_color()])
+    ramp = [0.45 * paper + 0.55 * blue, blue, 0.35 * blue + 0.65 * ink] if is_shaded else [blue] * 2
+    image = ax.imshow(
+        np.ma.masked_equal(counts, 0),
+        colors.LinearSegmentedColormap.from_list("spy", ramp),
+        colors.LogNorm(1, max(counts.max(), 2)),
+        aspect="auto",
+        interpolation="nearest",
+        origin="upper",
+        extent=(-0.5, counts.shape[1] * wide - 0.5, len(counts) * tall - 0.5, -0.5),
+    )
+    if is_ours and is_shaded:
+        _add_colorbar(image, f"entries in a block of {_by((tall, wide))}")
+    return image
+
+
+def _matplotlib(module: str) -> Any:
+    return require(f"matplotlib.{module}", "spy")
+
+
+def _frame(ax: Any, record: Sparse) -> None:
+    """Row 0 at the top, and ticks on whole indices."""
+    height, width = (max(length, 1) for length in record.shape)
+    aspect = aspect_of(record)
+    ax.set_box_aspect(aspect)
+    down, across = _MARGIN * height / min(aspect, 1), _MARGIN * width * max(aspect, 1)
+    ax.set(xlim=(-0.5 - across, width - 0.5 + across), ylim=(height - 0.5 + down, -0.5 - down))
+    ticker = _matplotlib("ticker")
+    for axis, room in ((ax.yaxis, aspect), (ax.xaxis, 1 / aspect)):
+        ticks = ticker.MaxNLocator(
+            6 if room > 0.5 else 3, steps=[1, 2, 5], integer=True, min_n_ticks=1
+        )
+        axis.set_major_locator(ticks if math.prod(record.shape) else ticker.NullLocator())
+    ax.set_title(f"{_by(record.shape)}\n{record.values.size:,} stored", fontsize="medium")
+
+
+def _by(lengths: Shape) -> str:
+    return " \N{MULTIPLICATION SIGN} ".join(f"{n:,}" if n < 10**10 else f"{n:.3g}" for n in lengths)
+
+
+def _most_blocks(ax: Any, record: Sparse) -> tuple[int, int]:
+    ax.apply_aspect()
+    pixels = ax.bbox.height, ax.bbox.width
+    size: float = _PIXELS_PER_BLOCK
+    if record.pattern.nnz < _FEW_ENTRIES and max(record.shape) * size > max(pixels):
+        size = max(size, max(pixels) / _BLOCKS_FOR_FEW)
+    return math.ceil(pixels[0] / size), math.ceil(pixels[1] / size)
+
+
+def _add_colorbar(image: Any, label: str) -> None:
+    ticker = _matplotlib("ticker")
+    is_short = image.norm.vmax <= 100
+    bar = image.figure.colorbar(
+        image,
+        label=label,
+        location="bottom" if image.axes.get_box_aspect() < 0.5 else "right",
+        ticks=ticker.LogLocator(subs=(1, 2, 5) if is_short else (1,)),
+        format="{x:,.0f}",
+        aspect=30,
+    )
+    bar.minorticks_off()

@@ -1,0 +1,49 @@
+"""A matrix as SciPy's iterative solvers take it."""
+
+from typing import Any
+
+import numpy as np
+import scipy  # which loads `scipy.sparse.linalg` on first use
+
+from sparsekit.autograd.operands import Kind, accepted, to_record
+from sparsekit.autograd.primitive import errors_named
+from sparsekit.autograd.tape import wrap
+from sparsekit.storage.arrays import computed_in
+from sparsekit.storage.places import CPU
+
+
+def as_linear_operator(x: Any) -> Any:
+    """A sparse matrix as a `scipy.sparse.linalg.LinearOperator`, which shares its data.
+
+    A block of vectors is multiplied in one product, by the matrix or by its adjoint. Products are
+    ndarrays and carry no gradient. A matrix of bools or integers is cast to float64, and one of
+    float16 to float32, since solvers work in the operator's dtype.
+
+    Parameters
+    ----------
+    x : sparse, shape (m, n), on the CPU and with a fill value of zero
+
+    Examples
+    --------
+    >>> operator = sk.as_linear_operator(sk.from_dense([[0, 2], [3, 0]]))
+    >>> operator.H @ np.eye(2)
+    array([[0., 3.],
+           [2., 0.]])
+    """
+    with errors_named("as_linear_operator"):
+        record = accepted("x", Kind(dense=False), to_record(x))
+        if record.ndim != 2:
+            raise ValueError(f"expected a matrix, not shape {record.shape}; index or reshape it")
+        if record.place != CPU:
+            raise TypeError(f"the tensor is on the {record.place}; call cpu() first")
+        record.require_zero_fill()
+    dtype = computed_in(record.dtype) if record.dtype.kind in "fc" else np.float64
+    matrix = wrap(record).astype(dtype, copy=False)
+    return scipy.sparse.linalg.LinearOperator(
+        matrix.shape,
+        matvec=matrix.matvec,
+        rmatvec=matrix.rmatvec,
+        matmat=matrix.matmat,
+        rmatmat=matrix.rmatmat,
+        dtype=matrix.dtype,
+    )

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import linalg
+
+import sparsekit as sk
+from sparsekit.ops import products
+from tests.strategies import assert_matches, dense_arrays, shapes, sparse_with_dense
+
+N = 40
+
+
+@given(shapes(2, 2), st.data())
+def test_products_match_numpy(shape, data):
+    x, dense = data.draw(sparse_with_dense(shape, ["float64", "complex128"]))
+    operator, dense = sk.as_linear_operator(x), dense.astype(np.result_type(dense, float))
+    assert (operator.shape, operator.dtype) == (shape, dense.dtype)
+    for ours, array in ((operator, dense), (operator.H, dense.conj().T), (operator.T, dense.T)):
+        for columns in ((), (1,), (3,)):
+            block = data.draw(dense_arrays((array.shape[1], *columns), ["float64", "complex128"]))
+            assert type(ours @ block) is np.ndarray
+            assert_matches(ours @ block, array @ block)
+
+
+def test_a_block_is_one_product(monkeypatch):
+    operator, shapes, matmul = sk.as_linear_operator(sk.eye(4, 3)), [], products.matmul
+    monkeypatch.setattr(products, "matmul", lambda x, y: shapes.append(y.shape) or matmul(x, y))
+    operator.H @ (operator @ np.ones((3, 5)))
+    assert shapes == [(3, 5), (4, 5)]
+
+
+@pytest.fixture(params=[0, 1j], ids=["real", "complex"])
+def general(request, rng):
+    real, imaginary = rng.normal(size=(2, N + 10, N)) * (rng.random((N + 10, N)) < 0.1)
+    return real + request.param * imaginary + np.eye(N + 10, N) * np.linspace(5, 20, N)
+
+
+def operator_of(dense):
+    return sk.as_linear_operator(sk.from_dense(dense, "csr"))
+
+
+def test_linear_systems(general):
+    b, square, definite = np.ones(N), general[:N], general.conj().T @ general
+    for solve, dense in ((linalg.cg, definite), (linalg.gmres, square)):
+        solution, failure = solve(operator_of(dense), b, rtol=1e-13)
+        assert not failure
+        assert_matches(solution, np.linalg.solve(dense, b), rtol=1e-9)
+    b = np.ones(N + 10, general.dtype)
+    solution = linalg.lsqr(operator_of(general), b, atol=1e-14, btol=1e-14, iter_lim=500)[0]
+    assert_matches(solution, np.linalg.lstsq(general, b)[0], rtol=1e-9)
+
+
+def test_spectra(general, rng):
+    singular = np.linalg.svdvals(general)[2::-1]
+    found = linalg.svds(operator_of(general), 3, return_singular_vectors=False, rng=0)
+    assert_matches(np.sort(found), singular, rtol=1e-9)
+    gram, start = operator_of(general.conj().T @ general), rng.normal(size=(N, 3))
+    found = linalg.eigsh(gram, 3, v0=start[:, 0], return_eigenvectors=False)
+    assert_matches(np.sort(found), singular**2, rtol=1e-9)
+    found, _ = linalg.lobpcg(gram, start.astype(gram.dtype), tol=1e-6, maxiter=500)
+    assert_matches(np.sort(found), singular**2, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("given", "used"), [("uint8", "float64"), ("float16", "float32")])
+def test_solvers_get_a_dtype_that_they_work_in(given, used):
+    operator = operator_of(np.diag(np.arange(8, dtype=given)))
+    found = linalg.eigsh(operator, 1, v0=np.ones(8), return_eigenvectors=False)
+    assert_matches(found, np.array([7], used), rtol=1e-6)
+
+
+def test_a_matrix_that_needs_a_gradient_gives_plain_arrays():
+    x = sk.sparse_coo_tensor([[0], [1]], [2.0], (2, 2), stop_gradient=False)
+    assert_matches(sk.as_linear_operator(x).H @ np.eye(2), [[0.0, 0.0], [2.0, 0.0]])
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: sk.eye(2) + 1, ValueError, "with_fill"),
+        (lambda: sk.zeros((2, 2, 2)), ValueError, r"not shape \(2, 2, 2\)"),
+        (lambda: np.eye(2), TypeError, "from_dense"),
+        (lambda: "matrix", TypeError, "not str"),
+    ],
+)
+def test_bad_input(make, error, message):
+    with pytest.raises(error, match=f"^as_linear_operator: .*{message}"):
+        sk.as_linear_operator(make())
