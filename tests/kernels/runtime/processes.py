@@ -7,7 +7,11 @@ import sys
 import textwrap
 import warnings
 
+import pytest
+
 PATIENCE = 120  # seconds; only a hang takes this long
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 def output_of(code, cwd=None, **environment):

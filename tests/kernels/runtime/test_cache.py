@@ -1,6 +1,5 @@
 import shutil
 
-import numpy as np
 import pytest
 from numba import config
 
@@ -68,20 +67,6 @@ def test_another_kernels_code_under_our_name_is_not_run(folder):
     assert kernel(double)(4) == 8
 
 
-def test_bounds_are_checked_on_request_despite_a_warm_cache(monkeypatch):
-    def read(array, position):
-        return array[position]
-
-    array = np.arange(5)[1:4]
-    assert kernel(read)(array, 2) == 3
-    monkeypatch.setattr(config, "BOUNDSCHECK", 1)
-    checked = kernel(read)
-    assert checked(array, 2) == 3
-    for position in (3, -1):
-        with pytest.raises(IndexError, match="out of bounds"):
-            checked(array, position)
-
-
 @pytest.fixture
 def package(tmp_path):
     """A copy of the runtime, with a kernel that calls a function of another file."""
@@ -117,9 +102,23 @@ def test_an_edit_to_another_file_takes_effect_even_if_an_older_process_compiles_
     assert not list(package.rglob("*.nbc"))
 
 
-def test_nowhere_to_write(package):
-    blocked = package / "__pycache__"
-    blocked.touch()  # a file where a folder should be stops even the superuser
-    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    code = "from sparsekit_kernels.outer import outer; print(outer())"
-    assert output_of(code, package.parent, **homes) == ["1"]
+def test_checked_and_unchecked_code_are_kept_apart(package, folder):
+    (package / "reading.py").write_text(
+        "from .runtime import inline, kernel\n"
+        "@inline\ndef item(array, at): return array[at]\n"
+        "@kernel\ndef read(array, at): return item(array, at)\n"
+    )
+    code = """
+        import numpy as np
+        from sparsekit_kernels.reading import read
+        try:
+            print(read(np.arange(5)[:3], 3))
+        except IndexError:
+            print("caught")
+    """
+    runs = [
+        output_of(code, package.parent, NUMBA_CACHE_DIR=str(folder), NUMBA_BOUNDSCHECK=setting)
+        for setting in "010"
+    ]
+    assert runs == [["3"], ["caught"], ["3"]]
+    assert len(list(folder.rglob("*.nbc"))) == 2

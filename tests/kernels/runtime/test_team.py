@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 from sparsekit_kernels.runtime import kernel, native, run, run_rows, team
-from tests.kernels.runtime.processes import PATIENCE, output_of, passes_in_a_fork
+from tests.kernels.runtime.processes import PATIENCE, needs_fork, output_of, passes_in_a_fork
 
 MUCH = 10**9
 MAX_WAITS = 10**7
-
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 @pytest.fixture(autouse=True)
@@ -175,11 +174,12 @@ def test_a_fork_during_a_job_gets_its_own_workers(job_under_way):
 
 
 @needs_fork
-def test_a_fork_while_another_thread_compiles_can_compile():
+@pytest.mark.parametrize("lock", [global_compiler_lock, ffi.lib._lock], ids=["numba", "llvm"])
+def test_a_fork_while_another_thread_compiles_can_compile(lock):
     is_compiling = threading.Event()
 
     def compile_slowly():
-        with global_compiler_lock:
+        with lock:
             is_compiling.set()
             time.sleep(0.3)
 
