@@ -6,7 +6,7 @@ import pytest
 import sparsekit as sk
 from sparsekit.autograd.primitive import PRIMITIVES
 from sparsekit.ops import aliases
-from sparsekit.tensor.numpy_calls import TABLE
+from sparsekit.tensor.numpy_table import TABLE
 
 FUNCTIONS = [name for name in sk.__all__ if inspect.isfunction(getattr(sk, name))]
 

@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 import sparsekit.autograd.rules  # noqa: F401  (importing registers them)
 from sparsekit.autograd import tape
 from sparsekit.autograd.operands import is_operand
 from sparsekit.ops import conversion
 from sparsekit.storage.arrays import Array, DType, Shape
 from sparsekit.storage.places import CPU, GPU
-from sparsekit.tensor import numpy_calls, pickling
+from sparsekit.tensor import dask_chunks, numpy_calls, numpy_signatures, pickling
 from sparsekit.tensor.at import At
 from sparsekit.tensor.methods import Methods
 
@@ -23,7 +25,16 @@ class Tensor(Methods, tape.Tensor):
 
     __array_ufunc__ = numpy_calls.call_ufunc
     __array_function__ = numpy_calls.call_function
+    __array_priority__ = 1.0  # above ndarray's, which Dask compares it with
+    __dask_tokenize__ = dask_chunks.tokenize
     __reduce__ = pickling.reduce
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """NumPy, whose functions call ours. Without it, xarray drops a sparse reduction."""
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes
 
     def __pos__(self) -> Self:
         return self.clone()
@@ -72,6 +83,10 @@ class Tensor(Methods, tape.Tensor):
         return math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        raise NotImplementedError
+
+    @property
     def dtype(self) -> DType:
         dtype: DType = self._record.dtype
         return dtype
@@ -87,6 +102,26 @@ class Tensor(Methods, tape.Tensor):
         transposed: Self = self.transpose()
         return transposed
 
+    @property
+    def mT(self) -> Self:
+        """The tensor with its last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError(f"mT: a matrix transpose needs two axes, not shape {self.shape}")
+        return self.swapaxes(-2, -1)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Self:
+        """The tensor with two axes swapped."""
+        swapped: Self = numpy_signatures.swapaxes(self, axis1, axis2)
+        return swapped
+
+    def ravel(self) -> Any:
+        """``reshape(-1)``."""
+        return self.reshape(-1)
+
+    def dot(self, b: Any) -> Any:
+        """NumPy's ``dot``: for vectors and matrices, ``self @ b``."""
+        return numpy_signatures.dot(self, b)
+
     def numel(self) -> int:
         """`size`."""
         return self.size
@@ -95,6 +130,10 @@ class Tensor(Methods, tape.Tensor):
         """An equal tensor that no write to this one changes. Gradients flow through it."""
         cloned: Self = conversion.cast(self)
         return cloned
+
+    def copy(self) -> Self:
+        """`clone`."""
+        return self.clone()
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         """The tensor with values of ``dtype``: itself if it has them and ``copy`` is False."""

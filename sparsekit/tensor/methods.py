@@ -28,17 +28,27 @@ from sparsekit.ops import (
     trigonometry,
     updates,
 )
+from sparsekit.tensor import dask_chunks
+from sparsekit.tensor.numpy_table import TABLE
 
 Operator = Callable[[Any, Any], Any]
 
 
 def operator_of(op: Operator) -> Operator:
     """``op`` as an operator, which leaves an operand of an unknown class to that class."""
-    return lambda self, other: op(self, other) if is_operand(other) else NotImplemented
+    return lambda self, other: op(self, other) if is_operand(other) else _deferred(op, self, other)
 
 
 def _reflected(op: Operator) -> Operator:
-    return lambda self, other: op(other, self) if is_operand(other) else NotImplemented
+    return lambda self, other: op(other, self) if is_operand(other) else _deferred(op, other, self)
+
+
+def _deferred(op: Operator, *operands: Any) -> Any:
+    """NotImplemented, except that Dask, which may have had its turn already, gets another."""
+    if dask_chunks.takes_over(operands) is None:
+        return NotImplemented
+    ufunc = next((function for function, ours in TABLE.items() if ours is op), None)
+    return ufunc(*operands) if ufunc else NotImplemented
 
 
 def _as_one(args: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""NumPy's functions, routed to ours from one table.
+"""NumPy's functions, routed to ours through `numpy_table`.
 
 A call that the table lacks raises TypeError if it has a sparse operand, so nothing densifies
 silently. On dense tensors NumPy computes it from their arrays.
@@ -6,7 +6,7 @@ silently. On dense tensors NumPy computes it from their arrays.
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,146 +15,11 @@ from sparsekit.autograd.operands import is_operand, to_record
 from sparsekit.autograd.recording import note_write
 from sparsekit.autograd.tape import MODE, Tensor
 from sparsekit.ops import (
-    arithmetic,
-    bits,
-    contractions,
     conversion,
-    dense,
-    division,
-    joining,
-    logic,
-    parts,
-    powers,
-    products,
-    reductions,
-    shapes,
-    structure,
-    trigonometry,
 )
-from sparsekit.ops import axes as axis_ops
 from sparsekit.storage.records import Record
-from sparsekit.tensor import numpy_signatures as signatures
-
-Function = Callable[..., Any]
-
-TABLE: dict[Function, Function] = {
-    np.add: arithmetic.add,
-    np.subtract: arithmetic.subtract,
-    np.multiply: arithmetic.multiply,
-    np.divide: arithmetic.divide,
-    np.floor_divide: division.floor_divide,
-    np.remainder: division.remainder,
-    np.maximum: arithmetic.maximum,
-    np.minimum: arithmetic.minimum,
-    np.bitwise_and: bits.bitwise_and,
-    np.bitwise_or: bits.bitwise_or,
-    np.bitwise_xor: bits.bitwise_xor,
-    np.invert: bits.bitwise_not,
-    np.clip: signatures.clip,
-    np.nan_to_num: signatures.nan_to_num,
-    np.where: signatures.where,
-    np.allclose: lambda a, b, *args, **named: logic.allclose(a, b, *args, **named),
-    np.array_equal: signatures.array_equal,
-    np.equal: logic.equal,
-    np.not_equal: logic.not_equal,
-    np.less: logic.less,
-    np.less_equal: logic.less_equal,
-    np.greater: logic.greater,
-    np.greater_equal: logic.greater_equal,
-    np.isfinite: logic.isfinite,
-    np.isinf: logic.isinf,
-    np.isnan: logic.isnan,
-    np.logical_and: logic.logical_and,
-    np.logical_not: logic.logical_not,
-    np.logical_or: logic.logical_or,
-    np.logical_xor: logic.logical_xor,
-    np.absolute: parts.abs,
-    np.angle: signatures.angle,
-    np.ceil: parts.ceil,
-    np.conjugate: parts.conj,
-    np.floor: parts.floor,
-    np.imag: lambda val: parts.imag(val),
-    np.negative: parts.neg,
-    np.real: lambda val: parts.real(val),
-    np.round: signatures.round,
-    np.around: signatures.round,
-    np.rint: signatures.round,
-    np.sign: parts.sign,
-    np.trunc: parts.trunc,
-    np.exp: powers.exp,
-    np.expm1: powers.expm1,
-    np.log: powers.log,
-    np.log1p: powers.log1p,
-    np.power: powers.pow,
-    np.sqrt: powers.sqrt,
-    np.square: powers.square,
-    np.dot: signatures.dot,
-    np.matmul: products.matmul,
-    np.arccos: trigonometry.acos,
-    np.arccosh: trigonometry.acosh,
-    np.arcsin: trigonometry.asin,
-    np.arcsinh: trigonometry.asinh,
-    np.arctan: trigonometry.atan,
-    np.arctanh: trigonometry.atanh,
-    np.cos: trigonometry.cos,
-    np.cosh: trigonometry.cosh,
-    np.deg2rad: trigonometry.deg2rad,
-    np.rad2deg: trigonometry.rad2deg,
-    np.radians: trigonometry.deg2rad,
-    np.degrees: trigonometry.rad2deg,
-    np.sin: trigonometry.sin,
-    np.sinh: trigonometry.sinh,
-    np.tan: trigonometry.tan,
-    np.tanh: trigonometry.tanh,
-    np.sum: signatures.total(reductions.sum),
-    np.nansum: signatures.total(signatures.nansum),
-    np.mean: signatures.total(reductions.mean),
-    np.nanmean: signatures.total(signatures.nanmean),
-    np.var: signatures.spread(reductions.var),
-    np.std: signatures.spread(reductions.std),
-    np.max: signatures.extreme(reductions.amax),
-    np.amax: signatures.extreme(reductions.amax),
-    np.min: signatures.extreme(reductions.amin),
-    np.amin: signatures.extreme(reductions.amin),
-    np.argmax: signatures.extreme(reductions.argmax),
-    np.argmin: signatures.extreme(reductions.argmin),
-    np.any: signatures.extreme(reductions.any),
-    np.all: signatures.extreme(reductions.all),
-    np.count_nonzero: signatures.count_nonzero,
-    np.linalg.norm: signatures.norm,
-    np.trace: signatures.trace,
-    np.tensordot: lambda a, b, axes=2: contractions.tensordot(a, b, axes),
-    np.kron: lambda a, b: joining.kron(a, b),
-    np.concatenate: signatures.joined(joining.concatenate),
-    np.stack: signatures.joined(joining.stack),
-    np.hstack: signatures.hstack,
-    np.vstack: signatures.vstack,
-    np.transpose: lambda a, axes=None: axis_ops.transpose(a, axes),
-    np.swapaxes: signatures.swapaxes,
-    np.moveaxis: signatures.moveaxis,
-    np.reshape: signatures.reshape,
-    np.ravel: lambda a, order="C": signatures.reshape(a, -1, order),
-    np.squeeze: lambda a, axis=None: shapes.squeeze(a, axis),
-    np.expand_dims: lambda a, axis: shapes.unsqueeze(a, axis),
-    np.broadcast_to: lambda array, shape: shapes.broadcast_to(array, shape),
-    np.take: signatures.take,
-    np.tril: lambda m, k=0: structure.tril(m, k),
-    np.triu: lambda m, k=0: structure.triu(m, k),
-    np.diagonal: lambda a, *args, **named: structure.diagonal(a, *args, **named),
-    np.nonzero: lambda a: structure.nonzero(a),
-    np.argwhere: signatures.argwhere,
-    np.flatnonzero: lambda a: structure.nonzero(shapes.reshape(a, -1))[0],
-    np.zeros_like: signatures.zeros_like,
-    np.astype: lambda x, dtype, copy=True: x.astype(dtype, copy=copy),
-    np.copy: lambda a: a.clone(),
-    np.positive: lambda x, out=None: dense.copy_into(x.clone(), out=out),
-    np.iscomplexobj: lambda x: x.dtype.kind == "c",
-    np.isrealobj: lambda x: x.dtype.kind != "c",
-    np.size: signatures.size,
-    np.ndim: lambda a: a.ndim,
-    np.shape: lambda a: a.shape,
-    np.result_type: signatures.result_type,
-}
+from sparsekit.tensor import dask_chunks
+from sparsekit.tensor.numpy_table import TABLE, Function
 
 # The functions that write to their first parameter, with its name.
 _WRITERS: dict[Function, str] = {
@@ -174,7 +39,10 @@ def call_ufunc(_: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options:
     outs = [out for out in options.get("out", ()) if out is not None]
     operands = inputs if method == "__call__" else inputs[:1]  # the others may be indices
     if not all(map(is_operand, (*operands, *outs))):
-        return NotImplemented
+        lazy = dask_chunks.takes_over(inputs)
+        if lazy is None:
+            return NotImplemented
+        return lazy.__array_ufunc__(ufunc, method, *inputs, **options)
     tensors = _tensors_in([inputs, *options.values()])
     is_supported = method == "__call__" and ufunc in TABLE and options.keys() <= {"out", "dtype"}
     if is_supported and not all(map(_is_plain, tensors)):
@@ -194,7 +62,10 @@ def call_function(
 ) -> Any:
     """``__array_function__``."""
     if not all(issubclass(one, Tensor | np.ndarray) for one in types):
-        return NotImplemented
+        lazy = dask_chunks.takes_over(_leaves([args, *options.values()]))
+        if lazy is None:
+            return NotImplemented
+        return lazy.__array_function__(function, types, args, options)
     if function in _WRITERS:
         target = args[0] if args else options[_WRITERS[function]]
     elif function is np.nan_to_num:
@@ -287,10 +158,14 @@ def _by_numpy(
     return _restored(result, _tensors_in(targets))
 
 
-def _tensors_in(value: Any) -> list[Tensor]:
+def _leaves(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in _tensors_in(item)]
-    return [value] if isinstance(value, Tensor) else []
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [value]
+
+
+def _tensors_in(value: Any) -> list[Tensor]:
+    return [leaf for leaf in _leaves(value) if isinstance(leaf, Tensor)]
 
 
 def _arrays(value: Any, targets: Sequence[Any]) -> Any:

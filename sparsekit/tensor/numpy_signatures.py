@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from sparsekit.autograd.operands import to_record
+from sparsekit.autograd.primitive import errors_named
 from sparsekit.autograd.tape import Tensor
 from sparsekit.ops import (
     arithmetic,
     axes,
     choice,
     contractions,
+    conversion,
     creation,
     generators,
     indexing,
@@ -31,8 +33,11 @@ from sparsekit.ops import (
 )
 from sparsekit.ops.dense import copy_into
 from sparsekit.ops.engine.reduction import as_axes
+from sparsekit.storage.records import Record
 
 Function = Callable[..., Any]
+
+MAX_SPELLED_OUT_CELLS = 2**22  # of a slice that np.concatenate stores in full for its fill's sake
 
 
 def total(op: Function) -> Function:
@@ -73,18 +78,6 @@ def extreme(op: Function) -> Function:
         return copy_into(op(a, axis, keepdims=keepdims), out=out)
 
     return call
-
-
-def nansum(x: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
-    return reductions.sum(choice.where(logic.isnan(x), False, x), axis, dtype, keepdims)
-
-
-def nanmean(x: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
-    if x.dtype.kind not in "fc":
-        return reductions.mean(x, axis, dtype, keepdims)
-    totals = nansum(x, axis, np.promote_types(x.dtype, np.float64), keepdims)
-    means = totals / reductions.count_nonzero(~logic.isnan(x), axis, keepdims)
-    return means.astype(dtype or x.dtype)
 
 
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -158,13 +151,12 @@ def take(
     return copy_into(indexing.index_select(source, indices, axis or 0), out=out)
 
 
-def joined(op: Function) -> Function:
-    """For ``concatenate`` and ``stack``."""
+def concatenate(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
+    return copy_into(joining.concatenate(_with_one_fill(list(arrays), axis), axis), out=out)
 
-    def call(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
-        return copy_into(op(list(arrays), axis), out=out)
 
-    return call
+def stack(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
+    return copy_into(joining.stack(list(arrays), axis), out=out)
 
 
 def hstack(tup: Sequence[Any]) -> Any:
@@ -176,13 +168,45 @@ def vstack(tup: Sequence[Any]) -> Any:
     return joining.concatenate([_with_rank(one, 2) for one in tup])
 
 
-def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
     lengths = a.shape if shape is None else shapes.as_integers(shape, "zeros_like: shape")
     dtype = a.dtype if dtype is None else dtype
     if a.is_dense() or not lengths:
         return creation.to_tensor(np.zeros(lengths, dtype), place=a.place)
     layout = a.layout if len(lengths) in (2, 3) else "coo"
     return generators.zeros(lengths, dtype, layout=layout).to(a.place)
+
+
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> Any:
+    if _rank(fill_value):
+        return NotImplemented
+    zeros = zeros_like(a, dtype, shape=shape)
+    fill = conversion.cast(fill_value, value_dtype=zeros.dtype)
+    return zeros.with_fill(fill) if zeros.is_sparse() else zeros + fill
+
+
+def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    return full_like(a, 1, dtype, shape=shape)
+
+
+def empty_like(prototype: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    return zeros_like(prototype, dtype, shape=shape)
+
+
+def diag(v: Any, k: int = 0) -> Any:
+    if v.ndim == 2:
+        return structure.diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(f"diag: expected a vector or a matrix, not shape {v.shape}")
+    if v.is_dense():
+        return NotImplemented
+    with errors_named("diag"):
+        v._record.coalesced.require_zero_fill()
+    v, side = v.coalesce(), v.shape[0] + abs(k)
+    coords = v._record.coords + np.array([[max(-k, 0)], [max(k, 0)]], np.int64)
+    return creation.sparse_coo_tensor(coords, v.values(), (side, side))
 
 
 def where(condition: Any, *choices: Any) -> Any:
@@ -219,6 +243,28 @@ def result_type(*operands: Any) -> Any:
     return np.result_type(
         *(one._record.dtype if isinstance(one, Tensor) else one for one in operands)
     )
+
+
+def _with_one_fill(pieces: list[Any], axis: Any) -> list[Any]:
+    """The pieces, dense where a fill value is at odds with the rest and is cheap to spell out.
+
+    Dask joins the partial reductions of its chunks, whose fills depend on the chunks' lengths.
+    """
+    sparse: list[Any] = [one for one in pieces if isinstance(getattr(one, "_record", None), Record)]
+    if len({one.fill_value for one in sparse}) < 2:
+        return pieces
+    fixed = [one for one in sparse if not _is_cheap_to_store(one, axis)]
+    fill = (fixed or sparse)[0].fill_value
+    odd = {id(one) for one in sparse if creation.differs(one.fill_value, fill)}
+    odd -= set(map(id, fixed))
+    return [one.to_dense() if id(one) in odd else one for one in pieces]
+
+
+def _is_cheap_to_store(x: Any, axis: Any) -> bool:
+    if not x.size or x.coalesce().density >= 0.5:
+        return True
+    is_thin = axis in range(-x.ndim, x.ndim) and x.shape[axis] == 1
+    return bool(is_thin and x.size <= max(MAX_SPELLED_OUT_CELLS, *x.shape))
 
 
 def _rank(operand: Any) -> int:

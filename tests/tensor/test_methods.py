@@ -58,3 +58,18 @@ def test_numpy_and_scipy_cannot_densify(layout):
         result = op(scipy.sparse.csr_array(left), x)
         assert isinstance(result, sk.SparseTensor)
         assert_matches(result, op(left, CELLS))
+
+
+@pytest.mark.parametrize("make", [sk.from_dense, sk.to_tensor])
+def test_the_methods_of_an_ndarray(make):
+    cells = np.stack([CELLS, -CELLS])
+    for call in (
+        lambda z: z.mT,
+        lambda z: z.swapaxes(0, -1),
+        lambda z: z.ravel(),
+        lambda z: z.copy(),
+        lambda z: z.dot(cells.mT),
+    ):
+        assert_matches(call(make(cells)), call(cells))
+    with pytest.raises(ValueError, match=r"mT: .*\(3,\)"):
+        _ = make(CELLS[0]).mT

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 
 import sparsekit as sk
-from sparsekit.tensor.numpy_calls import TABLE
+from sparsekit.tensor.numpy_table import TABLE
 from tests.strategies import assert_matches, sparse_with_dense
 
 CELLS = np.array([[0.0, 2.0, -1.0], [3.0, 0.0, 0.0], [0.0, 0.0, 0.0], [0.5, 4.0, 0.0]])
@@ -16,6 +16,8 @@ CALLS = [
     (np.sum, (), {"a": X, "axis": (0, 1)}),
     (np.nansum, (X, 0), {}),
     (np.nanmean, (X, 0), {}),
+    *[(f, (X, 0), {"ddof": 1}) for f in (np.nanvar, np.nanstd)],
+    *[(f, (X, 0), {"keepdims": True}) for f in (np.nanmax, np.nanmin, np.nanargmax, np.nanargmin)],
     (np.mean, (X, -1, "float32"), {}),
     (np.var, (X, 0), {"ddof": 1}),
     (np.var, (X, 0, None, None, 2, True), {}),
@@ -34,6 +36,7 @@ CALLS = [
     (np.dot, (X, np.arange(30.0).reshape(2, 3, 5)), {}),
     (np.matmul, (CELLS.T, X), {}),
     (np.tensordot, (X, CELLS), {"axes": (0, 0)}),
+    (np.einsum, ("ij,kj", X, CELLS), {"optimize": True}),
     (np.kron, (X,), {"b": X}),
     (np.concatenate, ([X, X], 1), {}),
     (np.concatenate, ((X, CELLS),), {"axis": None}),
@@ -53,6 +56,7 @@ CALLS = [
     (np.tril, (X,), {"k": -1}),
     (np.triu, (X, 1), {}),
     (np.diagonal, (X, 1), {"axis1": 1, "axis2": 0}),
+    (np.diag, (X, -1), {}),
     (np.nonzero, (X,), {}),
     (np.argwhere, (X,), {}),
     (np.flatnonzero, (X,), {}),
@@ -65,6 +69,11 @@ CALLS = [
     (np.where, (X, X, -1), {}),
     (np.zeros_like, (X,), {}),
     (np.zeros_like, (X, "int8"), {"shape": 5}),
+    (np.ones_like, (X,), {}),
+    (np.ones_like, (X, bool), {"shape": 3}),
+    (np.full_like, (X, np.nan), {"shape": (2, 1, 2, 1)}),
+    (np.full_like, (X, 2.5, "int8"), {}),
+    (np.empty_like, (X, "int8"), {"shape": (0, 2)}),
     (np.clip, (X, 0.5, 2), {}),
     (np.clip, (X,), {"max": 2}),
     (np.nan_to_num, (X, True, 1.0), {}),
@@ -131,12 +140,27 @@ def test_stacking_matches_numpy_at_every_rank(pair):
         assert_matches(stack([x, x]), stack([cells, cells]))
 
 
-@pytest.mark.parametrize("function", [np.nansum, np.nanmean])
-@pytest.mark.parametrize("fill", [0, np.nan])
-@pytest.mark.parametrize("axis", [None, 1, (0, 1)])
-def test_nan_is_skipped_whether_stored_or_not(function, fill, axis):
-    cells = np.stack([CELLS, np.where(CELLS > 1, np.nan, CELLS)]).astype("float32")
-    assert_matches(function(sk.from_dense(cells, fill_value=fill), axis), function(cells, axis))
+@pytest.mark.parametrize("k", [0, 2, -1])
+def test_diag_of_a_vector(k):
+    x = sk.sparse_coo_tensor([[2, 0, 2]], [1.0, 2.0, 3.0], (4,), stop_gradient=False)
+    matrix = np.diag(x, k)
+    assert matrix.nnz() == 2
+    assert_matches(matrix, np.diag([2.0, 0, 4, 0], k))
+    (matrix * 3).sum().backward()
+    assert_matches(x.grad, np.array([3.0, 0, 3, 0]))
+    with pytest.raises(ValueError, match=r"diag: .*with_fill"):
+        np.diag(x + 1)
+
+
+def test_concatenate_spells_out_an_odd_fill_only_where_that_is_cheap():
+    x = sk.from_dense(CELLS)
+    for pieces in (lambda z: [z[:1] + 1, z, z[2:3] - 1], lambda z: [z, z[[0, 0, 3]] + 1]):
+        joined = np.concatenate(pieces(x))
+        assert joined.fill_value == 0
+        assert_matches(joined, np.concatenate(pieces(CELLS)))
+    for vast in (x, sk.zeros((1, 10**5, 10**5))):
+        with pytest.raises(ValueError, match="different fill values"):
+            np.concatenate([vast, vast + 1])
 
 
 def test_dtype_widens_before_the_op_and_never_truncates():
@@ -162,7 +186,8 @@ def test_out_is_filled_and_returned(make, convert):
         np.linalg.inv,
         np.cumsum,
         np.sort,
-        np.ones_like,
+        lambda x: np.full_like(x, [1, 2, 3]),
+        lambda x: np.einsum(x, [0, 1]),
         np.add.reduce,
         lambda x: np.add.at(x, 0, 1),
         lambda x: np.copyto(CELLS.copy(), x),
