@@ -100,6 +100,7 @@ from sparsekit.ops.trigonometry import (
 )
 from sparsekit.ops.updates import addcdiv, addcmul, addr
 from sparsekit.tensor.dense import DenseTensor, from_dlpack
+from sparsekit.tensor.fusing import fuse
 from sparsekit.tensor.sparse import COOTensor, CSRTensor, SparseTensor
 from sparsekit.threads import get_num_threads, set_num_threads
 
@@ -174,6 +175,7 @@ __all__ = [
     "from_dlpack",
     "from_scipy",
     "from_torch",
+    "fuse",
     "get_num_threads",
     "greater",
     "greater_equal",
