@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit.autograd.operands import Kind, accepted, to_record
-from sparsekit.autograd.primitive import errors_named
+from sparsekit.autograd.primitive import checked
 from sparsekit.extras import require
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.census import aspect_of, census
@@ -18,6 +18,7 @@ _MARGIN = 0.012  # of the longer side: keeps the frame off the first and last ro
 _BLUE = "#2f7ed0"
 
 
+@checked
 def spy(x: Any, *, ax: Any = None) -> Any:
     """Draw where a sparse matrix stores entries. It needs matplotlib.
 
@@ -42,12 +43,11 @@ def spy(x: Any, *, ax: Any = None) -> Any:
     >>> print(image.get_array().sum())
     100000
     """
-    with errors_named("spy"):
-        record = accepted("x", Kind(dense=False), to_record(x))
-        if record.ndim != 2:
-            raise ValueError(f"expected a matrix, not shape {record.shape}; index or reshape it")
-        if not (ax is None or isinstance(ax, _matplotlib("axes").Axes)):
-            raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    record = accepted("x", Kind(dense=False), to_record(x))
+    if record.ndim != 2:
+        raise ValueError(f"expected a matrix, not shape {record.shape}; index or reshape it")
+    if not (ax is None or isinstance(ax, _matplotlib("axes").Axes)):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
     is_ours = ax is None
     if is_ours:
         _, ax = _matplotlib("pyplot").subplots(layout="compressed")

@@ -6,12 +6,13 @@ import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
 
 from sparsekit.autograd.operands import Kind, accepted, to_record
-from sparsekit.autograd.primitive import errors_named
+from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import wrap
 from sparsekit.storage.arrays import computed_in
 from sparsekit.storage.places import CPU
 
 
+@checked
 def as_linear_operator(x: Any) -> Any:
     """A sparse matrix as a `scipy.sparse.linalg.LinearOperator`, which shares its data.
 
@@ -30,13 +31,12 @@ def as_linear_operator(x: Any) -> Any:
     array([[0., 3.],
            [2., 0.]])
     """
-    with errors_named("as_linear_operator"):
-        record = accepted("x", Kind(dense=False), to_record(x))
-        if record.ndim != 2:
-            raise ValueError(f"expected a matrix, not shape {record.shape}; index or reshape it")
-        if record.place != CPU:
-            raise TypeError(f"the tensor is on the {record.place}; call cpu() first")
-        record.require_zero_fill()
+    record = accepted("x", Kind(dense=False), to_record(x))
+    if record.ndim != 2:
+        raise ValueError(f"expected a matrix, not shape {record.shape}; index or reshape it")
+    if record.place != CPU:
+        raise TypeError(f"the tensor is on the {record.place}; call cpu() first")
+    record.require_zero_fill()
     dtype = computed_in(record.dtype) if record.dtype.kind in "fc" else np.float64
     matrix = wrap(record).astype(dtype, copy=False)
     return scipy.sparse.linalg.LinearOperator(
