@@ -4,6 +4,8 @@ One pass counts each row's columns, so that the result is allocated exactly. The
 row in a dense accumulator, and reads its columns in order from a two-level bitmap, with no sort.
 """
 
+from typing import Any
+
 import numpy as np
 
 from sparsekit_kernels.merge import Rows
@@ -15,13 +17,13 @@ MAX_RANKED = 8  # so few columns are put in order directly
 _SELDOM_NEW = 8
 
 
-def survey(a: Rows, b: Rows) -> tuple[Array, int]:
-    """The running sum of multiplications by row, and a lower bound on the result's entries."""
+def survey(a: Rows, b: Rows) -> tuple[Array, Array]:
+    """The running sum of multiplications by row, and a lower bound on each row's entries."""
     height = len(a.indptr) - 1
     effort, longest = np.zeros(height + 1, np.int64), np.empty(height, np.int64)
     work = height + len(a.indices)
     run(_survey_rows, height, work, *a, b.indptr, effort, longest, offsets=a.indptr)
-    return np.cumsum(effort, out=effort), int(longest.sum())
+    return np.cumsum(effort, out=effort), longest
 
 
 def count_entries(a: Rows, b: Rows, width: int, effort: Array) -> Array:
@@ -40,17 +42,24 @@ def multiply(
     """The sorted indices and the values of the product, for values of one dtype."""
     height, count = len(a.indptr) - 1, indptr.item(-1)
     indices, values = np.empty(count, b.indices.dtype), np.empty(count, a_values.dtype)
-    scratch = [
-        (width, index_dtype(height + 1)),
-        (width, values.dtype),
-        (width + 1, indices.dtype),
-        ((width >> 6) + 1, np.dtype(np.int64)),
-        ((width >> 12) + 16, np.dtype(np.int64)),  # padded to keep threads off each other's lines
-    ]
+    scratch = accumulator(height, width, indices.dtype, values.dtype)
     args = *a, a_values, *b, b_values, effort, indptr, indices, values
     work = height + effort.item(-1) + 2 * count
     run(_multiply_rows, height, work, *args, offsets=effort, scratch=scratch)
     return indices, values
+
+
+def accumulator(
+    height: int, width: int, index: np.dtype[Any], dtype: np.dtype[Any]
+) -> list[tuple[int, np.dtype[Any]]]:
+    """A thread's scratch: ``marks``, ``sums``, ``found``, ``bits`` and ``summary``."""
+    return [
+        (width, index_dtype(height + 1)),
+        (width, dtype),
+        (width + 1, index),
+        ((width >> 6) + 1, np.dtype(np.int64)),
+        ((width >> 12) + 16, np.dtype(np.int64)),  # padded to keep threads off each other's lines
+    ]
 
 
 @kernel
@@ -137,6 +146,53 @@ def _order_by_bitmap(
         top += 1
 
 
+@inline
+def put_in_order(
+    found: Array, count: int, indices: Array, first: int, bits: Array, summary: Array
+) -> None:
+    """Sort ``count`` distinct columns into ``indices``, from position ``first`` on."""
+    if count <= MAX_RANKED:
+        _rank(found, count, indices, first)
+    else:
+        _order_by_bitmap(found, count, indices, first, bits, summary)
+
+
+@inline
+def is_mostly_seen(terms: int, columns: int) -> bool:
+    return terms > _SELDOM_NEW * columns
+
+
+@inline
+def accumulate(
+    row: int,
+    a: tuple[Array, Array, Array],
+    b: tuple[Array, Array, Array],
+    mostly_seen: bool,
+    marks: Array,
+    sums: Array,
+    found: Array,
+) -> int:
+    """Add a row of the product to ``sums``, list its columns in ``found``, and count them.
+
+    The caller clears ``sums`` afterwards. ``mostly_seen`` is a hint, which changes no result.
+    """
+    (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values), count = a, b, 0
+    for entry in range(a_indptr[row], a_indptr[row + 1]):
+        middle, factor = a_indices[entry], a_values[entry]
+        position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
+        while position < end:
+            column = b_indices[position]
+            sums[column] = multiply_add(factor, b_values[position], sums[column])
+            position += 1
+            is_new = marks[column] != row + 1
+            if not mostly_seen or is_new:  # a branch where it predicts well, else spare stores
+                found[count] = column
+                marks[column] = row + 1
+                count += is_new
+            keep_rolled()
+    return count
+
+
 @kernel
 def _multiply_rows(
     start: int,
@@ -157,26 +213,12 @@ def _multiply_rows(
     bits: Array,
     summary: Array,
 ) -> None:
+    a, b = (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values)
     for row in range(start, stop):
-        first, count = indptr[row], 0
-        mostly_seen = effort[row + 1] - effort[row] > _SELDOM_NEW * (indptr[row + 1] - first)
-        for entry in range(a_indptr[row], a_indptr[row + 1]):
-            middle, factor = a_indices[entry], a_values[entry]
-            position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
-            while position < end:
-                column = b_indices[position]
-                sums[column] = multiply_add(factor, b_values[position], sums[column])
-                position += 1
-                is_new = marks[column] != row + 1
-                if not mostly_seen or is_new:  # a branch where it predicts well, else spare stores
-                    found[count] = column
-                    marks[column] = row + 1
-                    count += is_new
-                keep_rolled()
-        if count <= MAX_RANKED:
-            _rank(found, count, indices, first)
-        else:
-            _order_by_bitmap(found, count, indices, first, bits, summary)
+        first = indptr[row]
+        mostly_seen = is_mostly_seen(effort[row + 1] - effort[row], indptr[row + 1] - first)
+        count = accumulate(row, a, b, mostly_seen, marks, sums, found)
+        put_in_order(found, count, indices, first, bits, summary)
         for at in range(first, first + count):
             column = indices[at]
             values[at] = sums[column]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sparsekit.autograd.operands import DenseOperand, Operand, Out, SparseOperand
+from sparsekit.autograd.operands import Operand, Out, SparseOperand
 from sparsekit.autograd.primitive import portable_primitive
-from sparsekit.ops.engine.dense_product import sampled_product
+from sparsekit.ops.engine.masked_product import masked_product
 from sparsekit.ops.engine.product import product, product_shape
 from sparsekit.ops.engine.scaled_product import scaled_product
 from sparsekit.storage.arrays import broadcast_shapes
@@ -60,13 +60,12 @@ def matmul(x: Operand, y: Operand, name: str | None = None, *, out: Out = None) 
 
 
 @portable_primitive
-def masked_matmul(
-    x: DenseOperand, y: DenseOperand, mask: SparseOperand, name: str | None = None
-) -> Any:
-    """The dense product ``x @ y``, computed only at the stored cells of ``mask``.
+def masked_matmul(x: Operand, y: Operand, mask: SparseOperand, name: str | None = None) -> Any:
+    """The product ``x @ y``, computed only at the stored cells of ``mask``.
 
     The result has the layout and pattern of ``mask``, whose values are ignored. Batch axes
-    broadcast. It is fastest when ``y`` is the transpose of a C-contiguous array, as in ``v.T``.
+    broadcast. Each factor may be sparse or dense; unstored zeros contribute nothing, even against
+    inf or NaN. A dense ``y`` is fastest as the transpose of a C-contiguous array, as in ``v.T``.
 
     Parameters
     ----------
@@ -79,6 +78,9 @@ def masked_matmul(
     >>> sk.masked_matmul([[1], [2]], [[3, 4]], sk.from_dense([[1, 0], [0, 1]])).to_numpy()
     array([[3, 0],
            [0, 8]])
+    >>> edges = sk.tril(sk.from_dense(np.ones((4, 4), int)), -1)
+    >>> sk.masked_matmul(edges, edges, edges).sum().item()  # the triangles among four nodes
+    4
     """
     shape = product_shape(x.shape, y.shape)
     if min(x.ndim, y.ndim) < 2 or mask.shape[-2:] != shape[-2:]:
@@ -87,7 +89,7 @@ def masked_matmul(
             f"not {x.shape}, {y.shape} and {mask.shape}"
         )
     mask.require_zero_fill()
-    return sampled_product(x, y, mask.broadcast_to(broadcast_shapes(shape, mask.shape)))
+    return masked_product(x, y, mask.broadcast_to(broadcast_shapes(shape, mask.shape)))
 
 
 @portable_primitive

@@ -1,5 +1,8 @@
 """Coordinates as a user gave them: in any order, with any repeats."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from sparsekit.storage.arrays import Array, Shape, frozen
@@ -67,3 +70,21 @@ def labelled(shape: Shape, *parts: Array) -> tuple[Array, list[Array]]:
     listing = Listing(shape, np.concatenate(parts, axis=1))
     ends = np.cumsum([part.shape[1] for part in parts])
     return listing.groups.coords, np.split(listing.cells, ends[:-1])
+
+
+def numbered(*sides: tuple[Pattern, Sequence[int]]) -> tuple[int, list[Array]]:
+    """A count that is O(entries), and for each pattern's entries keys below it.
+
+    Each pattern comes with rising axes of the same lengths. Keys compare as the coordinates there.
+    """
+    shape = tuple(sides[0][0].shape[axis] for axis in sides[0][1])
+    if math.prod(shape) > sum(pattern.nnz for pattern, _ in sides):
+        cells, keys = labelled(shape, *(pattern.coords[list(axes)] for pattern, axes in sides))
+        return cells.shape[1], keys
+    keys = []  # there are so few cells that their offsets will do, which need no sort
+    for pattern, axes in sides:
+        lengths = [1] * len(pattern.shape)
+        for axis in axes:
+            lengths[axis] = pattern.shape[axis]
+        keys.append(pattern.offsets(tuple(lengths)))
+    return math.prod(shape), keys

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, require_memory
-from sparsekit.storage.listing import labelled
+from sparsekit.storage.listing import numbered
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit_kernels.merge import Rows, merge_positions, merge_values
@@ -95,9 +95,5 @@ def intersection(a: Pattern, b: Pattern) -> Pattern:
 def shared_keys(a: Pattern, b: Pattern) -> tuple[Array, Array, int]:
     """Keys below a count, equal for entries that agree on every axis where neither broadcasts."""
     axes = [axis for axis, length in enumerate(a.shape) if length == b.shape[axis]]
-    shape = tuple(a.shape[axis] for axis in axes)
-    if math.prod(shape) <= a.nnz + b.nnz:  # so few that cells can be numbered without a sort
-        common = tuple(length if axis in axes else 1 for axis, length in enumerate(a.shape))
-        return a.offsets(common), b.offsets(common), math.prod(shape)
-    cells, (a_keys, b_keys) = labelled(shape, a.coords[axes], b.coords[axes])
-    return a_keys, b_keys, cells.shape[1]
+    count, (a_keys, b_keys) = numbered((a, axes), (b, axes))
+    return a_keys, b_keys, count

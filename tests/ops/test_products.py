@@ -278,7 +278,7 @@ def test_an_out_that_cannot_take_the_result_is_refused(out, error, message):
         (lambda x: A @ x.with_fill(np.nan), ValueError, r"with_fill\(0\)"),
         (lambda x: sk.masked_matmul(A, A, x.with_fill(1)), ValueError, r"with_fill\(0\)"),
         (lambda x: sk.masked_matmul(A, A, A), TypeError, "mask must be sparse"),
-        (lambda x: sk.masked_matmul(x, A, x), TypeError, "x must be dense"),
+        (lambda x: sk.masked_matmul(x + 1, A, x), ValueError, r"with_fill\(0\)"),
         (lambda x: sk.masked_matmul(A[:1], A, x), ValueError, r"not \(1, 2\), \(2, 2\)"),
         (lambda x: sk.masked_matmul(A, A[:1], x), ValueError, "inner lengths"),
         (lambda x: sk.addmm(np.ones(3), x, A), ValueError, "do not broadcast"),

@@ -6,9 +6,8 @@ from sparsekit.autograd.recording import gradient, non_differentiable, summed_to
 from sparsekit.autograd.rules.cellwise import as_record, conj, onto
 from sparsekit.ops import products as ops
 from sparsekit.ops.creation import sparsified
-from sparsekit.ops.engine.dense_product import sampled_product
+from sparsekit.ops.engine.masked_product import masked_product
 from sparsekit.ops.engine.product import product, product_shape
-from sparsekit.ops.engine.sparse_product import sampled_dots
 from sparsekit.storage.align import summed_onto
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.records import Sparse
@@ -38,9 +37,13 @@ def _adjoint(matrix: Any) -> Any:
 def _product_for(factor: Any, a: Any, b: Any) -> Array:
     """``a @ b`` as the gradient of ``factor``: at its stored cells, and summed over batches."""
     if not isinstance(factor, Sparse):
-        return summed_to(product(a, b), factor.shape)
+        whole = product(a, b)
+        sums = summed_onto(factor, whole) if isinstance(whole, Sparse) else whole
+        return summed_to(sums, factor.shape)
+    if isinstance(a, Sparse) and isinstance(b, Sparse):
+        return masked_product(a, b, factor).values
     mask = factor.broadcast_to(product_shape(a.shape, b.shape))
-    return summed_onto(factor, sampled_product(a, b, mask))
+    return summed_onto(factor, masked_product(a, b, mask))
 
 
 def _shaped_like(grad: Array, factor: Any) -> Array:
@@ -51,8 +54,6 @@ def _shaped_like(grad: Array, factor: Any) -> Array:
 @gradient(ops.masked_matmul, "x")
 def left(grad: Array, x_form: Any, y: Any, result_form: Any) -> Array:
     incoming, x, y = _as_matrices(as_record(grad, result_form), x_form, y)
-    if isinstance(x, Sparse) and isinstance(y, Sparse):
-        return _shaped_like(sampled_dots(incoming, conj(y), x).values, x_form)
     return _shaped_like(_product_for(x, incoming, _adjoint(y)), x_form)
 
 
@@ -60,8 +61,6 @@ def left(grad: Array, x_form: Any, y: Any, result_form: Any) -> Array:
 @gradient(ops.masked_matmul, "y")
 def right(grad: Array, x: Any, y_form: Any, result_form: Any) -> Array:
     incoming, x, y = _as_matrices(as_record(grad, result_form), x, y_form)
-    if isinstance(x, Sparse) and isinstance(y, Sparse):
-        return _shaped_like(sampled_dots(incoming.mT, _adjoint(x), y.mT).mT.values, y_form)
     return _shaped_like(_product_for(y, _adjoint(x), incoming), y_form)
 
 
