@@ -2,6 +2,7 @@
 
 from sparsekit import nn, optim
 from sparsekit.autograd.tape import no_grad
+from sparsekit.interop.dask import load_dask, to_dask
 from sparsekit.interop.plots import spy
 from sparsekit.interop.pytorch import from_torch, to_torch, torch_function
 from sparsekit.interop.solvers import as_linear_operator
@@ -191,6 +192,7 @@ __all__ = [
     "less_equal",
     "less_than",
     "load",
+    "load_dask",
     "log",
     "log1p",
     "logical_and",
@@ -248,6 +250,7 @@ __all__ = [
     "tan",
     "tanh",
     "tensordot",
+    "to_dask",
     "to_tensor",
     "to_torch",
     "torch_function",
