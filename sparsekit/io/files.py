@@ -1,51 +1,66 @@
 """`load` and `save`, which choose a format and a compression by a file's suffix."""
 
 import bz2
+import contextlib
+import errno
 import functools
 import gzip
 import os
 import shutil
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from sparsekit.autograd.operands import to_record
-from sparsekit.autograd.tape import wrap
-from sparsekit.io import matrix_market
-from sparsekit.storage.places import CPU, place_of
+from sparsekit.io import binsparse, frostt, matrix_market, npz
 
 
 class Format(NamedTuple):
     open: Callable[..., Any]
-    decode: Callable[[bytes], Any]  # gives a record or an ndarray
-    encode: Callable[[Any], bytes]
+    read: Callable[[IO[bytes]], Any]
+    write: Callable[[IO[bytes], Any], None]
 
 
 # Level 9, the default, takes several times as long and saves next to nothing.
 _open_gzip = functools.partial(gzip.open, compresslevel=6)
 
 FORMATS = {
-    ".mtx": Format(open, matrix_market.decode, matrix_market.encode),
-    ".mtx.gz": Format(_open_gzip, matrix_market.decode, matrix_market.encode),
-    ".mtx.bz2": Format(bz2.open, matrix_market.decode, matrix_market.encode),
+    ".npz": Format(open, npz.read, npz.write),
+    ".mtx": Format(open, matrix_market.read, matrix_market.write),
+    ".mtx.gz": Format(_open_gzip, matrix_market.read, matrix_market.write),
+    ".mtx.bz2": Format(bz2.open, matrix_market.read, matrix_market.write),
+    ".tns": Format(open, frostt.read, frostt.write),
+    ".tns.gz": Format(_open_gzip, frostt.read, frostt.write),
+    ".h5": Format(open, binsparse.read, binsparse.write),
+    ".hdf5": Format(open, binsparse.read, binsparse.write),
 }
+
+# What gzip, bz2, zipfile and h5py raise for bytes that they cannot make sense of.
+_DAMAGE = (EOFError, KeyError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a tensor from a Matrix Market file: ``.mtx``, ``.mtx.gz`` or ``.mtx.bz2``.
+    """Read a file in the format that its suffix names. No file can make this run code.
+
+    Parameters
+    ----------
+    path : str or path
+        ``.npz`` (ours or SciPy's), Matrix Market ``.mtx``, ``.mtx.gz`` or ``.mtx.bz2``, FROSTT
+        ``.tns`` or ``.tns.gz``, or Binsparse ``.h5`` or ``.hdf5``, which needs h5py.
 
     Returns
     -------
-    COOTensor or DenseTensor
-        A coordinate file gives its entries as listed, followed by the mirror images that its
-        symmetry implies. An array file gives a dense tensor.
+    object
+        From our own ``.npz``, whatever was saved. From any other file, a tensor.
 
     Raises
     ------
     ValueError
-        If the file is malformed or damaged.
+        If the file is malformed, damaged, or of a newer version of its format.
+    MemoryError
+        If its header promises more than memory holds.
 
     Examples
     --------
@@ -57,51 +72,39 @@ def load(path: str | os.PathLike[str]) -> Any:
     DenseTensor([[1, 2]])
     """
     path = Path(path)
-    try:
+    with _errors_naming(f"load: {path}"):
         file_format = _format_of(path)
-        with file_format.open(path, "rb") as stream:
-            return wrap(file_format.decode(_contents(stream)))
-    except ValueError as error:
-        raise ValueError(f"load: {path}: {error}") from None
+        with file_format.open(path, "rb") as stream, _blaming_the_file():
+            return file_format.read(stream)
 
 
 def save(path: str | os.PathLike[str], obj: Any) -> None:
-    """Write a matrix as Matrix Market: ``.mtx``, ``.mtx.gz`` or ``.mtx.bz2``.
+    """Write a file in the format that its suffix names, as listed for `load`.
 
-    `load` gives back the same values, widened to 64 bits. An existing file is replaced only once
-    the new one is complete.
+    An existing file is replaced only once the new one is complete.
 
     Parameters
     ----------
     path : str or path
-    obj : tensor, array_like or SciPy sparse matrix
-        It must have two axes and, if sparse, a fill value of zero.
+    obj : object
+        ``.npz`` takes tensors, arrays, SciPy sparse matrices, built-in layers, numbers, strings,
+        bools and None, and nested dicts, lists and tuples of those. The other formats take one
+        tensor, array or SciPy sparse matrix.
 
     Examples
     --------
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "a.mtx.gz")
-    ...     sk.save(path, sk.from_dense([[0.0, 0.1]]))
-    ...     sk.load(path).to_numpy()
+    ...     path = pathlib.Path(folder, "run.npz")
+    ...     sk.save(path, {"epoch": 3, "graph": sk.from_dense([[0.0, 0.1]])})
+    ...     sk.load(path)["graph"].to_numpy()
     array([[0. , 0.1]])
     """
     path = Path(path)
-    try:
+    with _errors_naming(f"save: {path}"):
         file_format = _format_of(path)
-        contents = file_format.encode(_on_host(to_record(obj)))
-    except ValueError as error:
-        raise ValueError(f"save: {path}: {error}") from None
-    except TypeError as error:
-        raise TypeError(f"save: {path}: {error}") from None
-    target = path.parent.resolve(strict=True).joinpath(path.name).resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        with file_format.open(draft, "wb") as stream:
-            stream.write(contents)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        with _draft_of(path) as draft, file_format.open(draft, "wb") as stream:
+            file_format.write(stream, obj)
 
 
 def _format_of(path: Path) -> Format:
@@ -111,16 +114,40 @@ def _format_of(path: Path) -> Format:
     raise ValueError(f"the name must end in one of {', '.join(FORMATS)}")
 
 
-def _contents(stream: Any) -> bytes:
+@contextlib.contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """Where to write the file that replaces ``path`` if the block succeeds."""
+    target = path.parent.resolve(strict=True).joinpath(path.name).resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written)  # or a crash could keep the new name and lose the contents
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+@contextlib.contextmanager
+def _errors_naming(prefix: str) -> Iterator[None]:
     try:
-        return bytes(stream.read())
-    except (EOFError, OSError, zlib.error) as error:
-        if getattr(error, "errno", None):  # the system failed, not the decompressor
+        yield
+    except (MemoryError, TypeError, ValueError) as error:
+        kind = next(one for one in (MemoryError, TypeError, ValueError) if isinstance(error, one))
+        raise kind(f"{prefix}: {error}") from None
+
+
+@contextlib.contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    """Whatever is wrong with the contents of a file is a ValueError."""
+    try:
+        yield
+    except (ArithmeticError, TypeError) as error:
+        raise ValueError(str(error)) from None
+    except _DAMAGE as error:
+        # The system failed, unless a damaged offset made it seek before the start.
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise
-        raise ValueError(f"the archive is damaged, or is not what its name says: {error}") from None
-
-
-def _on_host(record: Any) -> Any:
-    if place_of(record) != CPU:
-        raise TypeError(f"the tensor is on the {place_of(record)}; call cpu() first")
-    return record
+        raise ValueError(
+            f"the file is truncated or damaged, or is not what its name says: {error}"
+        ) from None

@@ -8,12 +8,14 @@ only given text whose entries have been checked against the header.
 import codecs
 import io
 import re
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-import scipy.io
+import scipy  # loads `scipy.io` on first use, which imports threadpoolctl
 
-from sparsekit.storage.arrays import Array
+from sparsekit.autograd.tape import wrap
+from sparsekit.io.checks import host_record
+from sparsekit.storage.arrays import Array, require_memory
 from sparsekit.storage.records import Record
 from sparsekit.storage.scipy_exchange import record_from_scipy, record_to_scipy
 
@@ -22,6 +24,7 @@ _INTEGER = rb"-?+[0-9]++(?:\.0*+)?+"
 _REAL = rb"-?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+|(?i:inf(?:inity)?+|nan))"
 _HEADER = re.compile(rb"(?:[ \t\r]*+(?:%.*+)?+\n)*+.*+\n?")  # to the end of the size line
 _BEFORE_BLANK_LINE = re.compile(rb"\n(?=[ \t\r]*+\n)")
+_FIRST_BYTES = 1 << 20
 
 
 class Field(NamedTuple):
@@ -58,19 +61,29 @@ class Header(NamedTuple):
         return self.rows * (self.rows + (-1 if self.symmetry == "skew-symmetric" else 1)) // 2
 
 
-def decode(text: bytes) -> Any:
-    """The entries of a coordinate file as a COO record, or the ndarray of an array file."""
-    text = text.removeprefix(codecs.BOM_UTF8)
-    if not text.endswith(b"\n"):
-        text += b"\n"
-    try:
-        return _parsed(text)
-    except OverflowError as error:
-        raise ValueError(str(error)) from None
+def read(stream: IO[bytes]) -> Any:
+    """The entries of a coordinate file as a COO tensor, or the dense tensor of an array file."""
+    return wrap(_parsed(_text(stream)))
 
 
-def encode(matrix: Any) -> bytes:
-    """A coordinate file for a record, or an array file for an ndarray."""
+def write(stream: IO[bytes], obj: Any) -> None:
+    """A coordinate file for a sparse matrix, or an array file for a dense one."""
+    stream.write(_printed(host_record(obj)))
+
+
+def _text(stream: IO[bytes]) -> bytes:
+    """The whole text, unless it is long and its header promises more than memory holds."""
+    text = stream.read(_FIRST_BYTES).removeprefix(codecs.BOM_UTF8)
+    body = _matched(_HEADER, text, 0)
+    if (more := stream.read(1)) and body < len(text):
+        header = Header(*scipy.io.mminfo(io.BytesIO(text[:body])))
+        entry_bytes = 16 if header.format == "coordinate" else 8
+        require_memory(header.listed * entry_bytes, f"a matrix of {header.listed:,} entries")
+    text = b"".join([text, more, stream.read()])
+    return text if text.endswith(b"\n") else text + b"\n"
+
+
+def _printed(matrix: Any) -> bytes:
     if matrix.ndim != 2:
         raise ValueError(f"Matrix Market holds two axes, not shape {matrix.shape}; reshape first")
     if isinstance(matrix, Record):

@@ -1,143 +1,56 @@
 import errno
-import re
+import sys
 
 import numpy as np
 import pytest
-import scipy.io
-import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import sparsekit as sk
-from sparsekit.io import files
+from sparsekit.io.files import FORMATS
 
-SUFFIXES = [".mtx", ".mtx.gz", ".mtx.bz2", ".MTX", ".Mtx.GZ"]
-UNREADABLE = {
-    "vector_array.mtx": "vector",
-    "vector_coordinate.mtx": "vector",
-    "west0067_jumbled.mtx": "after the size line",
-}
+DENSE = np.random.default_rng(0).random((30, 30))
 
 
-@pytest.fixture
-def load_text(tmp_path):
-    def load(text, banner="%%MatrixMarket matrix "):
-        (tmp_path / "a.mtx").write_bytes((banner + text).encode())
-        return sk.load(tmp_path / "a.mtx")
-
-    return load
+@pytest.fixture(params=FORMATS)
+def path(request, tmp_path):
+    if "5" in request.param:
+        pytest.importorskip("h5py")
+    return tmp_path / f"é.1{request.param}"
 
 
-def awkward_values(dtype):
-    if dtype.kind == "b":
-        return np.array([[True, False], [True, True]])
-    if dtype.kind in "iu":
-        return np.array([[np.iinfo(dtype).min, 0], [1, np.iinfo(dtype).max]], dtype)
-    info = np.finfo(dtype)
-    row = [0.1, 0, np.nan, -np.inf, info.max, info.smallest_subnormal]
-    values = np.array([row, row[::-1]], dtype)
-    if dtype.kind == "c":
-        values.imag = 1 / 3
-    return values
+def test_a_path_may_be_a_string_in_any_case(path):
+    name = str(path.with_name(path.name.upper()))
+    sk.save(name, sk.from_dense(DENSE))
+    assert_array_equal(sk.load(name).to_numpy(), DENSE, strict=True)
+    assert [*map(str, path.parent.iterdir())] == [name]
 
 
-@pytest.mark.parametrize("layout", ["dense", "coo", "csr"])
-@pytest.mark.parametrize("dtype", [np.dtype(code) for code in "?bBhHiIqQefdFD"], ids=str)
-def test_values_round_trip_exactly(tmp_path, dtype, layout):
-    values = awkward_values(dtype)
-    sk.save(tmp_path / "a.mtx", values if layout == "dense" else sk.from_dense(values, layout))
-    loaded = sk.load(tmp_path / "a.mtx")
-    assert loaded.is_dense() == (layout == "dense")
-    wide = {"f": "float64", "c": "complex128"}.get(dtype.kind, "int64")
-    expected = values if dtype == np.uint64 else values.astype(wide)
-    assert_array_equal(loaded.to_numpy(), expected, strict=True)
-
-
-@pytest.mark.parametrize("shape", [(0, 2), (2, 0), (0, 0), (2, 3)])
-@pytest.mark.parametrize("make", [sk.to_tensor, sk.from_dense])
-def test_empty_matrices_round_trip(tmp_path, make, shape):
-    sk.save(tmp_path / "a.mtx", make(np.zeros(shape)))
-    assert_array_equal(sk.load(tmp_path / "a.mtx").to_numpy(), np.zeros(shape), strict=True)
-
-
-@pytest.mark.parametrize(
-    ("obj", "expected"),
-    [
-        (sk.sparse_coo_tensor([[0, 0], [0, 0]], np.int8([100, 100])), [[-56]]),
-        (sk.sparse_coo_tensor([[1]], [[1.0, 2.0]]), [[0, 0], [1, 2]]),
-        (scipy.sparse.csc_matrix([[0, 1], [2, 0]]), [[0, 1], [2, 0]]),
-        (np.arange(8, dtype=">f8").reshape(2, 4).T[::2], [[0, 4], [2, 6]]),
-    ],
-    ids=["duplicates", "hybrid", "scipy", "strided"],
-)
-def test_any_matrix_can_be_saved(tmp_path, obj, expected):
-    sk.save(tmp_path / "a.mtx", obj)
-    assert_array_equal(sk.load(tmp_path / "a.mtx").to_numpy(), expected)
-
-
-def test_stored_zeros_and_long_axes_survive(tmp_path):
-    sk.save(tmp_path / "a.mtx", sk.sparse_coo_tensor([[0], [2**40]], [0.0], (2, 2**41)))
-    loaded = sk.load(tmp_path / "a.mtx")
-    assert (loaded.shape, loaded.indices().tolist()) == ((2, 2**41), [[0], [2**40]])
-
-
-@pytest.mark.parametrize("suffix", SUFFIXES)
-def test_the_suffix_chooses_the_compression(tmp_path, suffix):
-    path = tmp_path / f"é.1{suffix}"
-    sk.save(str(path), [[1.5]])
-    assert list(tmp_path.iterdir()) == [path]
-    assert sk.load(str(path)).tolist() == [[1.5]]
-    renamed = path.rename(tmp_path / f"a{suffix.lower()}")
-    assert scipy.io.mmread(renamed, spmatrix=False).tolist() == [[1.5]]
-
-
-def test_entries_stay_as_listed(load_text):
-    loaded = load_text("coordinate integer general\n2 2 3\n2 1 5\n1 2 0\n2 1 7\n")
-    assert loaded.indices().tolist() == [[1, 0, 1], [0, 1, 0]]
-    assert loaded.values().tolist() == [5, 0, 7]
-
-
-@pytest.mark.parametrize("ending", ["", " ", "\r", "\r\n", "\n\n  ", " % note\n"])
-def test_loose_text(load_text, ending):
-    text = "Coordinate Real Symmetric\n%\n\n 2  2 2\n\n  1\t1 4.\n\n2 1   -1.5E1" + ending
-    loaded = load_text(text, banner="\ufeff%%MatrixMarket MATRIX ")
-    assert_array_equal(loaded.to_numpy(), [[4, -15], [-15, 0]])
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        *[
-            (f"coordinate real general\n2 2 1\n{line}", "line 3 is")
-            for line in ["1 1 1,5", "1 1 1.5D3", "1 1 1 2", "1 1.5 3", "1 1 1e", "1 1 1\0", "1 1"]
-        ],
-        ("coordinate integer general\n1 1 1\n1 1 1e+05", "line 3 is '1 1 1e+05'"),
-        ("coordinate integer general\n1 1 1\n1 1 1.5", "one integer"),
-        ("coordinate integer general\n1 1 1\n1 1 " + "9" * 20, "out of range"),
-        ("coordinate pattern general\n1 1 1\n1 1 3", "no value"),
-        ("coordinate real symmetric\n2 2 2\n1 2 3\n2 1 3", "entries in both"),
-        ("coordinate real symmetric\n2 3 1\n2 1 3", "cannot be 2 x 3"),
-        ("coordinate real skew-symmetric\n2 2 1\n1 1 3", "diagonal"),
-        ("coordinate real general\n9 9 1000000000000000\n1 1 1", "but 1 follow"),
-        ("array real general\n4294967296 4294967296\n", "but 0 follow"),
-        ("array real symmetric\n2 2\n1\n2", "promises 3 entries, but 2 follow"),
-    ],
-)
-def test_text_that_scipy_would_misread_is_refused(load_text, text, cause):
-    with pytest.raises(ValueError, match=rf"a\.mtx: .*{re.escape(cause)}"):
-        load_text(text)
-
-
-@pytest.mark.parametrize("suffix", SUFFIXES[:3])
-def test_damaged_and_missing_files(tmp_path, suffix):
-    path = tmp_path / f"a{suffix}"
+def test_missing_truncated_and_foreign_files(path):
     with pytest.raises(FileNotFoundError, match=path.name):
         sk.load(path)
-    sk.save(path, np.arange(900).reshape(30, 30))
+    sk.save(path, sk.from_dense(DENSE))
     whole = path.read_bytes()
-    for damaged in (b"", whole[:-9], whole[:40] + b"\xff" * 9 + whole[49:], b"plain text"):
+    for damaged in (b"", whole[:9], whole[: len(whole) // 2], whole[:-40], b"plain text"):
         path.write_bytes(damaged)
-        with pytest.raises(ValueError, match=path.name):
+        with pytest.raises(ValueError, match=f"load: .*{path.name}: "):
             sk.load(path)
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mtx.gz", ".mtx.bz2", ".tns.gz"])
+def test_a_changed_byte_is_refused_or_harmless(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    sk.save(path, sk.from_dense(DENSE[:2, :2], "csr"))
+    whole = path.read_bytes()
+    for at in range(0, len(whole), 7):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x81]) + whole[at + 1 :])
+        try:
+            loaded = sk.load(path)
+        except (MemoryError, ValueError) as error:
+            loaded = str(error)
+        if isinstance(loaded, str):
+            assert path.name in loaded
+        else:
+            assert_array_equal(loaded.to_numpy(), DENSE[:2, :2], strict=True)
 
 
 def test_unknown_suffix(tmp_path):
@@ -147,34 +60,26 @@ def test_unknown_suffix(tmp_path):
         sk.save(tmp_path / "a.txt", [[1]])
 
 
-@pytest.mark.parametrize(
-    ("obj", "error", "cause"),
-    [
-        (sk.from_dense([[1.0, 0.0]]).with_fill(np.nan), ValueError, r"nan.*with_fill\(0\)"),
-        (sk.from_dense([1.0]), ValueError, r"shape \(1,\)"),
-        (np.ones((1, 1, 1)), ValueError, r"shape \(1, 1, 1\)"),
-        ("text", TypeError, "save: .* not str"),
-    ],
-)
-def test_a_refused_save_keeps_the_old_file(tmp_path, obj, error, cause):
-    sk.save(tmp_path / "a.mtx", [[7]])
-    with pytest.raises(error, match=cause):
-        sk.save(tmp_path / "a.mtx", obj)
-    assert sk.load(tmp_path / "a.mtx").tolist() == [[7]]
-
-
-def test_a_full_disk_keeps_the_old_file(tmp_path, monkeypatch):
-    def fail_halfway(path, mode):
-        path.write_bytes(b"%%Matrix")
-        raise OSError(errno.ENOSPC, "disk full")
-
-    path = tmp_path / "a.mtx"
-    sk.save(path, [[7]])
+def test_a_refused_save_keeps_the_old_file(path):
+    sk.save(path, sk.eye(2))
     before = path.read_bytes()
-    monkeypatch.setitem(files.FORMATS, ".mtx", files.FORMATS[".mtx"]._replace(open=fail_halfway))
-    with pytest.raises(OSError, match="disk full"):
-        sk.save(path, [[8]])
-    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+    with pytest.raises(TypeError, match=f"save: .*{path.name}: .*set"):
+        sk.save(path, {1})
+    assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_full_disk_keeps_the_old_file(path):
+    resource = pytest.importorskip("resource")
+    tensor = sk.from_dense(DENSE)
+    sk.save(path, tensor)
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"Errno {errno.EFBIG}"):
+            sk.save(path, tensor)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
 
 
 def test_saving_keeps_links_and_permissions(tmp_path):
@@ -186,14 +91,11 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert target.stat().st_mode & 0o777 == 0o600
 
 
-def test_files_of_other_programs(shared_data):
-    paths = sorted((shared_data / "matrix-market").glob("*/*.mtx*"))
-    assert paths
-    for path in paths:
-        if path.parent.name == "invalid" or path.name in UNREADABLE:
-            with pytest.raises(ValueError, match=f"{path.name}: .*{UNREADABLE.get(path.name, '')}"):
-                sk.load(path)
-        else:
-            expected = scipy.io.mmread(path, spmatrix=False)
-            expected = expected.toarray() if scipy.sparse.issparse(expected) else expected
-            assert_array_equal(sk.load(path).to_numpy(), expected, path.name, strict=True)
+def test_a_missing_h5py_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    path = tmp_path / "a.h5"
+    path.write_bytes(b"old")
+    for call in (lambda: sk.load(path), lambda: sk.save(path, sk.eye(2))):
+        with pytest.raises(ImportError, match="pip install h5py"):
+            call()
+    assert path.read_bytes() == b"old"

@@ -1,0 +1,119 @@
+"""Built-in layers, taken apart into plain values and put together again.
+
+Saved files name these classes, arguments and tensors, so none of the names may ever change.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sparsekit import nn
+from sparsekit.ops import seeding
+from sparsekit.storage.arrays import Shape, as_shape, require_memory
+
+
+class Parts(NamedTuple):
+    class_name: str
+    arguments: dict[str, Any]  # of the constructor
+    attributes: dict[str, Any]  # tensors, sublayers, and whatever else was set on the layer
+    parameters: tuple[str, ...]
+    buffers: tuple[str, ...]
+    training: bool
+
+
+class Blueprint(NamedTuple):
+    cls: type[nn.Layer]
+    arguments: tuple[str, ...] = ()
+    shapes: Callable[..., dict[str, Any]] = lambda **_: {}  # of its tensors, from the arguments
+    optional: tuple[str, ...] = ()  # the tensors that may be None
+
+
+def _linear(in_features: int, out_features: int, **_: Any) -> dict[str, Any]:
+    return {"weight": (in_features, out_features), "bias": out_features}
+
+
+def _convolution(
+    kernel_size: Shape, in_channels: int, out_channels: int, **_: Any
+) -> dict[str, Any]:
+    return {"weight": (*kernel_size, in_channels, out_channels), "bias": out_channels}
+
+
+def _norm(num_features: int, **_: Any) -> dict[str, Any]:
+    return dict.fromkeys(["weight", "bias", "_mean", "_variance"], num_features)
+
+
+_WINDOW = ("kernel_size", "stride", "padding")
+_CONVOLUTION = ("in_channels", "out_channels", *_WINDOW, "dilation", "data_format")
+_NORM = ("num_features", "momentum", "epsilon", "data_format")
+
+# The only classes that a file can have built.
+BLUEPRINTS = {
+    "Sequential": Blueprint(nn.Sequential),
+    "ReLU": Blueprint(nn.ReLU, ("name",)),
+    "ReLU6": Blueprint(nn.ReLU6, ("name",)),
+    "LeakyReLU": Blueprint(nn.LeakyReLU, ("negative_slope", "name")),
+    "Softmax": Blueprint(nn.Softmax, ("axis", "name")),
+    "Dropout": Blueprint(nn.Dropout, ("p", "axis", "mode", "name")),
+    "Linear": Blueprint(nn.Linear, ("in_features", "out_features", "name"), _linear, ("bias",)),
+    "Conv2D": Blueprint(nn.Conv2D, _CONVOLUTION, _convolution, ("bias",)),
+    "Conv3D": Blueprint(nn.Conv3D, _CONVOLUTION, _convolution, ("bias",)),
+    "SubmConv2D": Blueprint(nn.SubmConv2D, _CONVOLUTION, _convolution, ("bias",)),
+    "SubmConv3D": Blueprint(nn.SubmConv3D, _CONVOLUTION, _convolution, ("bias",)),
+    "BatchNorm": Blueprint(nn.BatchNorm, (*_NORM, "use_global_stats"), _norm, ("weight", "bias")),
+    "SyncBatchNorm": Blueprint(nn.SyncBatchNorm, _NORM, _norm, ("weight", "bias")),
+    "MaxPool3D": Blueprint(nn.MaxPool3D, (*_WINDOW, "return_mask", "ceil_mode")),
+}
+_CLASS_NAMES = {blueprint.cls: name for name, blueprint in BLUEPRINTS.items()}
+_BOOKKEEPING = ("training", "_parameter_names", "_buffer_names")
+
+
+def taken_apart(layer: nn.Layer) -> Parts:
+    class_name = _CLASS_NAMES.get(type(layer))
+    if class_name is None:
+        raise TypeError(
+            f"{type(layer).__name__} is not a built-in layer, and a file holds no code; save the "
+            "model's state_dict(), and pass what load() returns to set_state_dict()"
+        )
+    attributes = {name: one for name, one in vars(layer).items() if name not in _BOOKKEEPING}
+    arguments = {name: attributes.pop(name) for name in BLUEPRINTS[class_name].arguments}
+    names = layer._parameter_names, layer._buffer_names
+    return Parts(class_name, arguments, attributes, *names, bool(layer.training))
+
+
+def assembled(parts: Parts) -> nn.Layer:
+    """A layer from parts that nobody has vouched for. Its constructor checks the arguments."""
+    blueprint = BLUEPRINTS.get(parts.class_name)
+    if blueprint is None:
+        raise ValueError(f"there is no built-in layer {parts.class_name!r}")
+    if set(parts.arguments) != set(blueprint.arguments):
+        raise ValueError(
+            f"{parts.class_name} needs the arguments {[*blueprint.arguments]}, "
+            f"not {[*parts.arguments]}"
+        )
+    _check_tensors(parts, blueprint)
+    bits = seeding.generator().bit_generator
+    before = bits.state
+    layer = blueprint.cls(**parts.arguments)
+    bits.state = before  # the initial weights are thrown away, so they must not shift a seeded run
+    for name, value in parts.attributes.items():
+        if hasattr(blueprint.cls, name) or name in blueprint.arguments:
+            raise ValueError(f"the attribute {name!r} would replace a part of {parts.class_name}")
+        setattr(layer, name, value)
+    layer._parameter_names, layer._buffer_names = parts.parameters, parts.buffers
+    layer.training = parts.training
+    return layer
+
+
+def _check_tensors(parts: Parts, blueprint: Blueprint) -> None:
+    """This comes before the constructor, which allocates whatever the arguments say."""
+    for name, lengths in blueprint.shapes(**parts.arguments).items():
+        if name not in parts.attributes:
+            raise ValueError(f"{parts.class_name} lacks its {name}")
+        shape, tensor = as_shape(lengths), parts.attributes[name]
+        is_left_out = tensor is None and name in blueprint.optional
+        if not is_left_out and (found := getattr(tensor, "shape", None)) != shape:
+            raise ValueError(
+                f"the arguments of {parts.class_name} call for a {name} of shape {shape}, "
+                f"not {found}"
+            )
+        require_memory(12 * math.prod(shape), f"the {name} of shape {shape}")  # drawn, then rounded

@@ -1,0 +1,289 @@
+"""Our own format: a ZIP archive of ``.npy`` arrays and a JSON manifest. See docs/files.md.
+
+The manifest lists objects, each of which refers only to earlier ones. So what is shared is stored
+once, no cycle can be expressed, and reading needs no recursion.
+
+Every later release must read what this module writes. Any change to that takes a new `VERSION`.
+"""
+
+import json
+import math
+import reprlib
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+
+from sparsekit.autograd.tape import Tensor, wrap
+from sparsekit.io import layers, scipy_npz
+from sparsekit.io.archive import Archive, write_members
+from sparsekit.io.checks import as_indices, field, host_record, parsed_header
+from sparsekit.nn import Layer
+from sparsekit.storage.arrays import Array, as_array, as_dtype, as_fill
+from sparsekit.storage.checked import coo_record, csr_record, restarting_pointers
+from sparsekit.storage.places import converted
+from sparsekit.storage.records import CSR, Record
+from sparsekit.storage.scipy_exchange import is_scipy
+
+VERSION = 1
+MANIFEST = "sparsekit.json"
+MAX_NESTING = 64
+
+_CONTAINERS = (list, tuple, dict, Layer)
+_SCALARS = (type(None), int, float, complex, str, np.generic)
+_TOO_DEEP = f"lists, tuples, dicts and layers nest more than {MAX_NESTING} deep, which is the limit"
+
+Entry = dict[str, Any]
+
+
+def read(stream: IO[bytes]) -> Any:
+    with zipfile.ZipFile(stream) as file:
+        archive = Archive(file)
+        if MANIFEST in archive:
+            return _Reader(archive).root()
+        if scipy_npz.MARK in archive:
+            return wrap(scipy_npz.read(archive))
+    raise ValueError(
+        "neither sparsekit nor scipy.sparse wrote this archive; read plain arrays with numpy.load"
+    )
+
+
+def write(stream: IO[bytes], obj: Any) -> None:
+    writer = _Writer()
+    root = writer.value(obj)
+    manifest = {"version": VERSION, "root": root, "objects": writer.entries}
+    text = json.dumps(manifest, allow_nan=False, separators=(",", ":"))
+    with zipfile.ZipFile(stream, "w") as file:
+        write_members(file, {MANIFEST: text.encode(), **writer.members})
+
+
+class _Nesting:
+    """How many levels of containers each listed object has, itself included."""
+
+    def __init__(self) -> None:
+        self._levels: list[int] = []
+
+    def add(self, obj: Any, referred: list[int]) -> None:
+        below = max((self._levels[at] for at in referred), default=0)
+        self._levels.append(below + 1 if isinstance(obj, _CONTAINERS) else 0)
+        if self._levels[-1] > MAX_NESTING:
+            raise ValueError(_TOO_DEEP)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.members: dict[str, Array] = {}
+        self._nesting = _Nesting()
+        self._listed: dict[int, tuple[int, Any]] = {}  # by id, with the object so that it stays
+        self._open: dict[int, list[int]] = {}  # unfinished objects, and what each refers to
+
+    def value(self, obj: Any) -> Any:
+        """``obj`` itself if JSON holds it exactly, or else a reference to its entry."""
+        if _is_literal(obj):
+            return obj
+        if id(obj) not in self._listed:
+            self._list(obj)
+        at, _ = self._listed[id(obj)]
+        if self._open:
+            next(reversed(self._open.values())).append(at)
+        return {"ref": at}
+
+    def _list(self, obj: Any) -> None:
+        if id(obj) in self._open:
+            raise ValueError(f"a {type(obj).__name__} contains itself; a cycle cannot be saved")
+        if isinstance(obj, _CONTAINERS) and len(self._open) == MAX_NESTING:
+            raise ValueError(_TOO_DEEP)
+        self._open[id(obj)] = []
+        entry = self._entry(obj)
+        self._nesting.add(obj, self._open.pop(id(obj)))
+        self._listed[id(obj)] = len(self.entries), obj
+        self.entries.append(entry)
+
+    def _entry(self, obj: Any) -> Entry:
+        match obj:
+            case np.generic():
+                dtype = as_dtype(obj.dtype)
+                return {"type": "scalar", "dtype": dtype.name, "value": self.value(obj.item())}
+            case int():
+                return {"type": "int", "hex": hex(obj)}
+            case float():
+                return {"type": "float", "text": str(float(obj))}
+            case complex():
+                return {"type": "complex", "parts": [self.value(obj.real), self.value(obj.imag)]}
+            case list() | tuple():
+                kind = "list" if isinstance(obj, list) else "tuple"
+                return {"type": kind, "items": [self.value(item) for item in obj]}
+            case dict():
+                keys = [self.value(_as_key(key)) for key in obj]
+                return {"type": "dict", "keys": keys, "items": [*map(self.value, obj.values())]}
+            case np.ndarray():
+                return {"type": "ndarray", "values": self._member("values", as_array(obj))}
+            case Layer():
+                return self._layer(obj)
+        if isinstance(obj, Tensor) or is_scipy(obj):
+            stop_gradient = getattr(obj, "stop_gradient", True)
+            return self._tensor(host_record(obj)) | {"stop_gradient": stop_gradient}
+        raise TypeError(
+            f"cannot save a {type(obj).__name__}, only tensors, arrays, built-in layers, numbers, "
+            "strings, bools and None, and dicts, lists and tuples of those"
+        )
+
+    def _layer(self, layer: Layer) -> Entry:
+        parts = layers.taken_apart(layer)
+        entry = {
+            "type": "layer",
+            "class": parts.class_name,
+            "arguments": {name: self.value(one) for name, one in parts.arguments.items()},
+            "attributes": {name: self.value(one) for name, one in parts.attributes.items()},
+            "parameters": parts.parameters,
+            "buffers": parts.buffers,
+            "training": parts.training,
+        }
+        layers.assembled(parts)  # its attributes may have been changed to what loading refuses
+        return entry
+
+    def _tensor(self, record: Any) -> Entry:
+        if not isinstance(record, Record):
+            return {"type": "dense", "values": self._member("values", record)}
+        is_for_scipy = len(self._open) == 1 and scipy_npz.is_plain(record)
+        if is_for_scipy:
+            self.members |= scipy_npz.description(record)
+
+        def member(role: str, array: Array) -> str:
+            return self._member(role, array, scipy_npz.NAMES[role] if is_for_scipy else None)
+
+        entry = {
+            "type": record.layout,
+            "shape": record.shape,
+            "fill_value": self.value(record.fill.item()),
+            "index_dtype": record.index_dtype.name,
+            "values": member("values", record.values),
+        }
+        if isinstance(record, CSR):
+            crows = member("crows", restarting_pointers(record))
+            return entry | {"crows": crows, "cols": member("cols", record.pattern.cols)}
+        rows = enumerate(record.coords)
+        return entry | {"indices": [member(f"indices_{axis}", row) for axis, row in rows]}
+
+    def _member(self, role: str, array: Array, name: str | None = None) -> str:
+        name = name or f"{len(self.entries)}/{role}.npy"
+        self.members[name] = array
+        return name
+
+
+class _Reader:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._objects: list[Any] = []
+        self._referred: list[int] = []  # by the entry that is being read
+
+    def root(self) -> Any:
+        manifest = parsed_header(self._archive.take_bytes(MANIFEST))
+        version = field(manifest, "version", int)
+        if not 1 <= version <= VERSION:
+            raise ValueError(
+                f"the file has format version {version}, but this release reads versions up to "
+                f"{VERSION}; upgrade sparsekit"
+            )
+        nesting = _Nesting()
+        for entry in field(manifest, "objects", list):
+            self._referred = []
+            self._objects.append(self._object(entry))
+            nesting.add(self._objects[-1], self._referred)
+        return self._value(field(manifest, "root"))
+
+    def _value(self, value: Any) -> Any:
+        if not isinstance(value, dict | list):
+            return value
+        at = field(value, "ref", int)
+        if not 0 <= at < len(self._objects):
+            raise ValueError(f"the header refers to object {at}, which does not come earlier")
+        self._referred.append(at)
+        return self._objects[at]
+
+    def _values(self, entry: Entry, key: str) -> list[Any]:
+        return [self._value(one) for one in field(entry, key, list)]
+
+    def _number(self, value: Any) -> Any:
+        number = self._value(value)
+        if not isinstance(number, int | float | complex):
+            raise ValueError(f"the header has a {type(number).__name__} in place of a number")
+        return number
+
+    def _array(self, entry: Entry, key: str) -> Array:
+        return as_array(self._archive.take_array(field(entry, key, str)))
+
+    def _object(self, entry: Entry) -> Any:
+        match kind := field(entry, "type", str):
+            case "scalar":
+                dtype = as_dtype(field(entry, "dtype", str))
+                return as_fill(self._number(field(entry, "value")), dtype)
+            case "int":
+                return int(field(entry, "hex", str), 16)
+            case "float":
+                return float(field(entry, "text", str))
+            case "complex":
+                real, imaginary = map(self._number, field(entry, "parts", list))
+                return complex(real, imaginary)
+            case "list":
+                return self._values(entry, "items")
+            case "tuple":
+                return tuple(self._values(entry, "items"))
+            case "dict":
+                keys = map(_as_key, self._values(entry, "keys"))
+                return dict(zip(keys, self._values(entry, "items"), strict=True))
+            case "ndarray":
+                return self._array(entry, "values")
+            case "dense" | "coo" | "csr":
+                values = self._array(entry, "values")
+                tensor = wrap(values if kind == "dense" else self._sparse(entry, values))
+                tensor.stop_gradient = field(entry, "stop_gradient", bool)
+                return tensor
+            case "layer":
+                return self._layer(entry)
+        raise ValueError(f"the header has an object of the unknown type {kind!r}")
+
+    def _sparse(self, entry: Entry, values: Array) -> Record:
+        values = converted(values, as_dtype(values.dtype))
+        rest = values, field(entry, "shape", list), self._number(field(entry, "fill_value"))
+        record: Record
+        if entry["type"] == "csr":
+            crows, cols = self._array(entry, "crows"), self._array(entry, "cols")
+            record = csr_record(crows, cols, *rest).coalesced.as_layout(CSR)
+        else:
+            names = field(entry, "indices", list)
+            rows = [as_indices(name, self._archive.take_array(name)) for name in names]
+            record = coo_record(rows, *rest)
+        index_dtype = as_dtype(field(entry, "index_dtype", str))
+        if index_dtype.kind not in "iu":
+            raise ValueError(f"index_dtype must be an integer type, not {index_dtype}")
+        return record.with_values(record.values, record.fill, index_dtype)
+
+    def _layer(self, entry: Entry) -> Layer:
+        arguments, attributes = (
+            {name: self._value(one) for name, one in field(entry, key, dict).items()}
+            for key in ("arguments", "attributes")
+        )
+        parameters, buffers = (tuple(field(entry, key, list)) for key in ("parameters", "buffers"))
+        class_name, training = field(entry, "class", str), field(entry, "training", bool)
+        parts = layers.Parts(class_name, arguments, attributes, parameters, buffers, training)
+        return layers.assembled(parts)
+
+
+def _is_literal(obj: Any) -> bool:
+    if isinstance(obj, int):
+        return abs(obj) <= 2**53  # what every JSON parser holds
+    if isinstance(obj, float):
+        return math.isfinite(obj) and not isinstance(obj, np.generic)
+    return obj is None or isinstance(obj, str)
+
+
+def _as_key(key: Any) -> Any:
+    """Tuples must be flat: hashing nested ones that share parts takes exponential time."""
+    if not all(isinstance(part, _SCALARS) for part in (key if isinstance(key, tuple) else [key])):
+        raise TypeError(
+            "a dict key must be a string, a number, a bool, None or a flat tuple of those, "
+            f"not {reprlib.repr(key)}"
+        )
+    return key

@@ -1,0 +1,73 @@
+"""The archives of `scipy.sparse.save_npz`."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from sparsekit.io.archive import Archive
+from sparsekit.io.checks import as_indices
+from sparsekit.storage.arrays import Array, Shape, as_shape, require_memory
+from sparsekit.storage.records import Record
+from sparsekit.storage.scipy_exchange import record_from_scipy
+
+MARK = "format.npy"
+
+# SciPy's names for the arrays that we call by the keys.
+NAMES = {
+    "values": "data.npy",
+    "crows": "indptr.npy",
+    "cols": "indices.npy",
+    "indices_0": "row.npy",
+    "indices_1": "col.npy",
+}
+
+_COMPRESSED = {
+    "csr": scipy.sparse.csr_array,
+    "csc": scipy.sparse.csc_array,
+    "bsr": scipy.sparse.bsr_array,
+}
+
+
+def is_plain(record: Record) -> bool:
+    """Whether SciPy has a matrix with the same arrays and the same meaning."""
+    return record.ndim == record.sparse_dim == 2 and not record.fill and record.dtype != np.float16
+
+
+def description(record: Record) -> dict[str, Array]:
+    """The members that `scipy.sparse.load_npz` needs besides those of `NAMES`."""
+    return {
+        MARK: np.array(record.layout.encode()),
+        "shape.npy": np.array(record.shape, np.int64),
+        "_is_array.npy": np.array(True),
+    }
+
+
+def read(archive: Archive) -> Record:
+    def indices(name: str) -> Array:
+        return as_indices(name, archive.take_array(f"{name}.npy"))
+
+    kind = archive.take_array(MARK).astype(str).item()
+    shape, data = as_shape(indices("shape").tolist()), archive.take_array("data.npy")
+    if kind == "coo":
+        coords = indices("coords") if "coords.npy" in archive else (indices("row"), indices("col"))
+        matrix = scipy.sparse.coo_array((data, tuple(coords)), shape=shape)
+    elif kind == "dia":
+        matrix = _diagonals(data, indices("offsets"), shape)
+    elif kind in _COMPRESSED:
+        matrix = _COMPRESSED[kind]((data, indices("indices"), indices("indptr")), shape=shape)
+    else:
+        raise ValueError(f"SciPy saves no format {kind!r}, only coo, csr, csc, bsr and dia")
+    if kind in ("bsr", "dia"):  # their conversion makes row pointers, whatever the file's size
+        require_memory(8 * shape[0], f"a CSR matrix of shape {shape}")
+    return record_from_scipy(matrix, copy=False)
+
+
+def _diagonals(data: Array, offsets: Array, shape: Shape) -> Any:
+    if len(shape) != 2 or data.ndim != 2 or offsets.shape != data.shape[:1]:
+        raise ValueError(
+            f"diagonals of shape {data.shape} and offsets of shape {offsets.shape} do not make a "
+            f"matrix of shape {shape}"
+        )
+    inside = (-shape[0] < offsets) & (offsets < shape[1])  # SciPy would wrap others to 32 bits
+    return scipy.sparse.dia_array((data[inside], offsets[inside]), shape=shape)
