@@ -66,7 +66,7 @@ def _opening(text: IO[str]) -> tuple[Shape | None, int | None, int]:
             shape, promised = as_shape([*map(int, summary[1].split())]), int(summary[2])
         elif words := _words(line):
             if not 2 <= len(words) <= MAX_RANK + 1:
-                raise _bad_line(number, line, f"1 to {MAX_RANK} indices")
+                raise _bad_line(number, line)
             return shape, promised, len(words) - 1
     return shape, promised, 0
 
@@ -82,7 +82,7 @@ def _entries(text: IO[str], rank: int) -> tuple[Array, Array]:
         text.seek(0)
         entries = ((number, line) for number, line in enumerate(text, 1) if _words(line))
         number, line = next(itertools.islice(entries, int(are_valid.argmin()), None))
-        raise _bad_line(number, line, f"{rank} indices")
+        raise _bad_line(number, line)
     coords = indices.T.astype(np.int64, order="C")
     coords -= 1
     return coords, table["value"].copy()
@@ -100,18 +100,18 @@ def _table(text: IO[str], rank: int, index_type: type) -> Array:
     try:
         return np.loadtxt(lines(), [("indices", index_type, (rank,)), ("value", float)], ndmin=1)
     except ValueError:
-        raise _bad_line(*latest, f"{rank} indices") from None
+        raise _bad_line(*latest) from None
 
 
 def _words(line: str) -> list[str]:
     return line.partition("#")[0].split()
 
 
-def _bad_line(number: int, line: str, indices: str) -> ValueError:
+def _bad_line(number: int, line: str) -> ValueError:
     return ValueError(
-        f"line {number} is {line.strip()[:80]!r}, but each line holds {indices}, which are whole "
-        "numbers from 1 to 2**63 - 1, and one number such as -1.5e3, with spaces or tabs between "
-        "them; fix the line, or start it with # to make it a comment"
+        f"line {number} is {line.strip()[:80]!r}, but all lines must be of one length: 1 to "
+        f"{MAX_RANK} indices (whole numbers from 1 to 2**63 - 1) and a number such as -1.5e3, with "
+        "spaces or tabs between them; fix the line, or start it with # to make it a comment"
     )
 
 

@@ -91,10 +91,8 @@ def assembled(parts: Parts) -> nn.Layer:
             f"not {[*parts.arguments]}"
         )
     _check_tensors(parts, blueprint)
-    bits = seeding.generator().bit_generator
-    before = bits.state
-    layer = blueprint.cls(**parts.arguments)
-    bits.state = before  # the initial weights are thrown away, so they must not shift a seeded run
+    with seeding.undisturbed():
+        layer = blueprint.cls(**parts.arguments)
     for name, value in parts.attributes.items():
         if hasattr(blueprint.cls, name) or name in blueprint.arguments:
             raise ValueError(f"the attribute {name!r} would replace a part of {parts.class_name}")

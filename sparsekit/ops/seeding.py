@@ -1,7 +1,10 @@
 """The random state that weights, dropout and `random` draw from."""
 
+import contextlib
 import operator
 import reprlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,9 @@ from sparsekit.autograd.primitive import checked
 
 class _State:
     generator = np.random.default_rng()
+
+
+_STAND_IN: ContextVar[np.random.Generator] = ContextVar("stand_in")
 
 
 @checked
@@ -32,7 +38,17 @@ def seed(seed: int) -> None:
 
 def generator() -> np.random.Generator:
     """The process's generator. Ask for it at each use, since `seed` replaces it."""
-    return _State.generator
+    return _STAND_IN.get(_State.generator)
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Give this thread a generator of its own, for draws that must not shift a seeded run."""
+    token = _STAND_IN.set(np.random.default_rng(0))
+    try:
+        yield
+    finally:
+        _STAND_IN.reset(token)
 
 
 def generator_from(source: Any) -> np.random.Generator:
