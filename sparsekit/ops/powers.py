@@ -98,4 +98,15 @@ def pow(
     if is_full and factor.dtype.kind == "i" and factor.fill < 0:
         # No cell holds this fill, and NumPy would refuse it as a power of an integer.
         factor = factor.with_values(factor.values, factor.dtype.type(0))
+    if 0 in getattr(x, "shape", ()) or 0 in getattr(factor, "shape", ()):
+        factor = _for_no_cells(x, factor)
     return elementwise(np.power, x, factor, out=out)
+
+
+def _for_no_cells(x: Any, factor: Any) -> Any:
+    """A negative power of an integer is refused only in a cell, so the fill must not meet one."""
+    if np.result_type(*(getattr(one, "dtype", one) for one in (x, factor))).kind != "i":
+        return factor
+    if isinstance(factor, int):
+        return max(factor, 0)
+    return elementwise(np.maximum, factor, factor.dtype.type(0))

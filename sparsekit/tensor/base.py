@@ -9,6 +9,7 @@ import numpy as np
 import sparsekit.autograd.rules  # noqa: F401  (importing registers them)
 from sparsekit.autograd import tape
 from sparsekit.autograd.operands import is_operand
+from sparsekit.autograd.primitive import checked
 from sparsekit.ops import conversion
 from sparsekit.storage.arrays import Array, DType, Shape
 from sparsekit.storage.places import CPU, GPU
@@ -135,6 +136,7 @@ class Tensor(Methods, tape.Tensor):
         """`clone`."""
         return self.clone()
 
+    @checked
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         """The tensor with values of ``dtype``: itself if it has them and ``copy`` is False."""
         if not copy and self.dtype == dtype:
@@ -142,6 +144,7 @@ class Tensor(Methods, tape.Tensor):
         converted: Self = conversion.cast(self, value_dtype=dtype)
         return converted
 
+    @checked
     def to(self, place: str) -> Self:
         """The tensor on "cpu" or "gpu". Its values are copied only if they are elsewhere."""
         placed: Self = conversion.to_place(self, place)

@@ -84,7 +84,11 @@ def elementwise(function: Function, *operands: Any, out: Array = None) -> Any:
     if dense.shape != result.shape:
         dense = allocate(result.shape, result.dtype.type(0))
         dense[...] = unstored
-    dense[tuple(result.coords)] = result.values
+    # NumPy takes at most 63 index arrays, and so many axes always include some of length 1.
+    units = tuple(axis for axis in range(1, result.sparse_dim) if result.shape[axis] == 1)
+    cells = tuple(row for axis, row in enumerate(result.coords) if axis not in units)
+    if result.values.size:
+        dense.squeeze(units)[cells] = result.values
     return dense
 
 
@@ -244,7 +248,7 @@ def _common_value(unstored: Array, pattern: Pattern, shape: Shape) -> Any:
     seen = visible(unstored, pattern, shape)
     if not seen.size:
         return unstored.dtype.type(0)
-    value = seen.flat[0]
+    value = seen[(0,) * seen.ndim]
     # Part by part, or inf+nanj and nan+infj would pass for one value.
     parts = (np.real, np.imag) if seen.dtype.kind == "c" else (np.real,)
     return None if any(differs(part(seen), part(value)).any() for part in parts) else value
