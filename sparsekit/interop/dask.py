@@ -15,7 +15,7 @@ from sparsekit.autograd.operands import Kind, accepted, to_record
 from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import is_tracked, wrap
 from sparsekit.extras import require
-from sparsekit.io.files import load
+from sparsekit.io.files import load, peek
 from sparsekit.ops.creation import differs
 from sparsekit.ops.generators import zeros
 from sparsekit.storage.arrays import Array, DType, Shape
@@ -79,7 +79,8 @@ def to_dask(x: Any, chunks: int | None = None) -> Any:
 def load_dask(paths: Iterable[str | os.PathLike[str]]) -> Any:
     """Stack files of sparse tensors along the first axis, lazily, as one chunk for each file.
 
-    Dask's workers look at each file now; a task reads a shard when it needs it.
+    Dask's workers read the header of each file now, and its entries when a task needs them. A
+    FROSTT or Binsparse file is read in full both times.
 
     Parameters
     ----------
@@ -156,8 +157,7 @@ def _version(path: Path) -> tuple[int, int]:
 
 
 def _described(path: Path) -> Shard:
-    version, x = _version(path), load(path)
-    return Shard(path, version, x.shape, x.dtype, x.layout, getattr(x, "fill_value", 0))
+    return Shard(path, _version(path), *peek(path))
 
 
 def _check_stackable(shards: Sequence[Shard], dtype: DType) -> None:

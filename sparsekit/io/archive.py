@@ -3,11 +3,12 @@
 import math
 import tokenize
 import zipfile
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from sparsekit.storage.arrays import Array, require_memory
+from sparsekit.storage.arrays import Array, DType, Shape, require_memory
 
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 
@@ -29,20 +30,15 @@ class Archive:
     def take_array(self, name: str) -> Array:
         member = self._take(name)
         with self._file.open(member) as stream:
-            try:
-                shape, _, dtype = _HEADER_READERS[npy.read_magic(stream)](stream)
-            except (KeyError, SyntaxError, ValueError, tokenize.TokenError):
-                raise ValueError(f"{name!r} is not a .npy array of version 1 or 2") from None
-            if dtype.hasobject:
-                raise ValueError(f"{name!r} holds pickled objects, which are never loaded")
-            promised, found = math.prod(shape) * dtype.itemsize, member.file_size - stream.tell()
-            if promised != found:
-                raise ValueError(
-                    f"the header of {name!r} promises {promised:,} bytes for shape {shape}, "
-                    f"but {found:,} follow"
-                )
+            _checked_header(member, stream)
             stream.seek(0)
             return npy.read_array(stream, allow_pickle=False)
+
+    def take_header(self, name: str) -> tuple[Shape, DType]:
+        """The shape and dtype of an array, which is not read."""
+        member = self._take(name)
+        with self._file.open(member) as stream:
+            return _checked_header(member, stream)
 
     def _take(self, name: str) -> zipfile.ZipInfo:
         if name not in self._members:
@@ -51,6 +47,23 @@ class Archive:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError(f"the member {name!r} must be stored or deflated, as NumPy does it")
         return member
+
+
+def _checked_header(member: zipfile.ZipInfo, stream: IO[bytes]) -> tuple[Shape, DType]:
+    name = member.filename
+    try:
+        shape, _, dtype = _HEADER_READERS[npy.read_magic(stream)](stream)
+    except (KeyError, SyntaxError, ValueError, tokenize.TokenError):
+        raise ValueError(f"{name!r} is not a .npy array of version 1 or 2") from None
+    if dtype.hasobject:
+        raise ValueError(f"{name!r} holds pickled objects, which are never loaded")
+    promised, found = math.prod(shape) * dtype.itemsize, member.file_size - stream.tell()
+    if promised != found:
+        raise ValueError(
+            f"the header of {name!r} promises {promised:,} bytes for shape {shape}, "
+            f"but {found:,} follow"
+        )
+    return shape, dtype
 
 
 def write_members(file: zipfile.ZipFile, members: dict[str, Array | bytes]) -> None:

@@ -15,22 +15,24 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from sparsekit.io import binsparse, frostt, matrix_market, npz
+from sparsekit.io.summary import Summary
 
 
 class Format(NamedTuple):
     open: Callable[..., Any]
     read: Callable[[IO[bytes]], Any]
     write: Callable[[IO[bytes], Any], None]
+    peek: Callable[[IO[bytes]], Summary] | None = None  # without it, the whole file is read
 
 
 # Level 9, the default, takes several times as long and saves next to nothing.
 _open_gzip = functools.partial(gzip.open, compresslevel=6)
 
 FORMATS = {
-    ".npz": Format(open, npz.read, npz.write),
-    ".mtx": Format(open, matrix_market.read, matrix_market.write),
-    ".mtx.gz": Format(_open_gzip, matrix_market.read, matrix_market.write),
-    ".mtx.bz2": Format(bz2.open, matrix_market.read, matrix_market.write),
+    ".npz": Format(open, npz.read, npz.write, npz.peek),
+    ".mtx": Format(open, matrix_market.read, matrix_market.write, matrix_market.peek),
+    ".mtx.gz": Format(_open_gzip, matrix_market.read, matrix_market.write, matrix_market.peek),
+    ".mtx.bz2": Format(bz2.open, matrix_market.read, matrix_market.write, matrix_market.peek),
     ".tns": Format(open, frostt.read, frostt.write),
     ".tns.gz": Format(_open_gzip, frostt.read, frostt.write),
     ".h5": Format(open, binsparse.read, binsparse.write),
@@ -105,6 +107,17 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
         file_format = _format_of(path)
         with _draft_of(path) as draft, file_format.open(draft, "wb") as stream:
             file_format.write(stream, obj)
+
+
+def peek(path: Path) -> Summary:
+    """Describe the tensor that `load` would give, from the header alone if the format allows."""
+    with _errors_naming(str(path)):
+        file_format = _format_of(path)
+        with file_format.open(path, "rb") as stream, _blaming_the_file():
+            if file_format.peek:
+                return file_format.peek(stream)
+            x = file_format.read(stream)
+    return Summary(x.shape, x.dtype, x.layout, getattr(x, "fill_value", 0))
 
 
 def _format_of(path: Path) -> Format:

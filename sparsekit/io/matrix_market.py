@@ -15,6 +15,7 @@ import scipy  # loads `scipy.io` on first use, which imports threadpoolctl
 
 from sparsekit.autograd.tape import wrap
 from sparsekit.io.checks import host_record
+from sparsekit.io.summary import Summary
 from sparsekit.storage.arrays import Array, require_memory
 from sparsekit.storage.records import Record
 from sparsekit.storage.scipy_exchange import record_from_scipy, record_to_scipy
@@ -64,6 +65,15 @@ class Header(NamedTuple):
 def read(stream: IO[bytes]) -> Any:
     """The entries of a coordinate file as a COO tensor, or the dense tensor of an array file."""
     return wrap(_parsed(_text(stream)))
+
+
+def peek(stream: IO[bytes]) -> Summary:
+    lines = [stream.readline().removeprefix(codecs.BOM_UTF8)]
+    while lines[-1] and lines[-1].lstrip()[:1] in (b"", b"%"):
+        lines.append(stream.readline())
+    header = Header(*scipy.io.mminfo(io.BytesIO(b"".join(lines) + b"\n")))
+    layout = "coo" if header.format == "coordinate" else "dense"
+    return Summary((header.rows, header.cols), np.dtype(_FIELDS[header.field].dtype), layout)
 
 
 def write(stream: IO[bytes], obj: Any) -> None:

@@ -18,8 +18,9 @@ from sparsekit.autograd.tape import Tensor, wrap
 from sparsekit.io import layers, scipy_npz
 from sparsekit.io.archive import Archive, write_members
 from sparsekit.io.checks import as_indices, field, host_record, parsed_header
+from sparsekit.io.summary import Summary
 from sparsekit.nn import Layer
-from sparsekit.storage.arrays import Array, as_array, as_dtype, as_fill
+from sparsekit.storage.arrays import Array, as_array, as_dtype, as_fill, as_shape
 from sparsekit.storage.checked import coo_record, csr_record, restarting_pointers
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import CSR, Record
@@ -39,13 +40,13 @@ Entry = dict[str, Any]
 def read(stream: IO[bytes]) -> Any:
     with zipfile.ZipFile(stream) as file:
         archive = Archive(file)
-        if MANIFEST in archive:
-            return _Reader(archive).root()
-        if scipy_npz.MARK in archive:
-            return wrap(scipy_npz.read(archive))
-    raise ValueError(
-        "neither sparsekit nor scipy.sparse wrote this archive; read plain arrays with numpy.load"
-    )
+        return _Reader(archive).root() if _is_ours(archive) else wrap(scipy_npz.read(archive))
+
+
+def peek(stream: IO[bytes]) -> Summary:
+    with zipfile.ZipFile(stream) as file:
+        archive = Archive(file)
+        return _Reader(archive).summary() if _is_ours(archive) else scipy_npz.peek(archive)
 
 
 def write(stream: IO[bytes], obj: Any) -> None:
@@ -55,6 +56,16 @@ def write(stream: IO[bytes], obj: Any) -> None:
     text = json.dumps(manifest, allow_nan=False, separators=(",", ":"))
     with zipfile.ZipFile(stream, "w") as file:
         write_members(file, {MANIFEST: text.encode(), **writer.members})
+
+
+def _is_ours(archive: Archive) -> bool:
+    """Whether we wrote the archive, rather than SciPy."""
+    if MANIFEST not in archive and scipy_npz.MARK not in archive:
+        raise ValueError(
+            "neither sparsekit nor scipy.sparse wrote this archive; read plain arrays with "
+            "numpy.load"
+        )
+    return MANIFEST in archive
 
 
 class _Nesting:
@@ -179,6 +190,31 @@ class _Reader:
         self._referred: list[int] = []  # by the entry that is being read
 
     def root(self) -> Any:
+        manifest = self._manifest()
+        nesting = _Nesting()
+        for entry in field(manifest, "objects", list):
+            self._referred = []
+            self._objects.append(self._object(entry))
+            nesting.add(self._objects[-1], self._referred)
+        return self._value(field(manifest, "root"))
+
+    def summary(self) -> Summary:
+        """Of a file of one tensor, which comes last, after the parts of its fill value."""
+        manifest = self._manifest()
+        *numbers, entry = field(manifest, "objects", list) or [{"type": "none"}]
+        kind = field(entry, "type", str)
+        if kind not in ("coo", "csr", "dense", "ndarray"):
+            raise ValueError("the file must hold one tensor and nothing else")
+        shape, stored = self._archive.take_header(field(entry, "values", str))
+        dtype = as_dtype(stored)
+        if kind in ("dense", "ndarray"):
+            return Summary(shape, dtype, "dense")
+        for number in numbers:
+            self._objects.append(self._object(number))
+        fill = as_fill(self._number(field(entry, "fill_value")), dtype)
+        return Summary(as_shape(field(entry, "shape", list)), dtype, kind, fill)
+
+    def _manifest(self) -> Any:
         manifest = parsed_header(self._archive.take_bytes(MANIFEST))
         version = field(manifest, "version", int)
         if not 1 <= version <= VERSION:
@@ -186,12 +222,7 @@ class _Reader:
                 f"the file has format version {version}, but this release reads versions up to "
                 f"{VERSION}; upgrade sparsekit"
             )
-        nesting = _Nesting()
-        for entry in field(manifest, "objects", list):
-            self._referred = []
-            self._objects.append(self._object(entry))
-            nesting.add(self._objects[-1], self._referred)
-        return self._value(field(manifest, "root"))
+        return manifest
 
     def _value(self, value: Any) -> Any:
         if not isinstance(value, dict | list):

@@ -7,7 +7,8 @@ import scipy.sparse
 
 from sparsekit.io.archive import Archive
 from sparsekit.io.checks import as_indices
-from sparsekit.storage.arrays import Array, Shape, as_shape, require_memory
+from sparsekit.io.summary import Summary
+from sparsekit.storage.arrays import Array, Shape, as_dtype, as_shape, require_memory
 from sparsekit.storage.records import Record
 from sparsekit.storage.scipy_exchange import record_from_scipy
 
@@ -61,6 +62,12 @@ def read(archive: Archive) -> Record:
     if kind in ("bsr", "dia"):  # their conversion makes row pointers, whatever the file's size
         require_memory(8 * shape[0], f"a CSR matrix of shape {shape}")
     return record_from_scipy(matrix, copy=False)
+
+
+def peek(archive: Archive) -> Summary:
+    shape = as_shape(as_indices("shape", archive.take_array("shape.npy")).tolist())
+    is_coo = archive.take_array(MARK).astype(str).item() == "coo" or len(shape) != 2
+    return Summary(shape, as_dtype(archive.take_header("data.npy")[1]), "coo" if is_coo else "csr")
 
 
 def _diagonals(data: Array, offsets: Array, shape: Shape) -> Any:

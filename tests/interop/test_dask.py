@@ -221,6 +221,23 @@ def test_load_dask_stacks_files_in_a_common_dtype(tmp_path, monkeypatch):
     assert lazy.name == sk.load_dask(paths).name
 
 
+@pytest.mark.parametrize("suffix", [".npz", ".mtx.gz", ".tns", ".h5"])
+def test_load_dask_reads_every_format(tmp_path, suffix):
+    cells = np.array([[1.0, 0], [0, 2]])
+    lazy = sk.load_dask(saved(tmp_path, *[sk.from_dense(cells, "csr")] * 2, suffix=suffix))
+    assert_matches(lazy.compute(), np.concatenate([cells, cells]))
+
+
+def test_load_dask_keeps_the_fill_and_the_first_layout(tmp_path):
+    cells = np.array([[[1, np.nan]], [[np.nan, 2]]], "float32")
+    shards = [sk.from_dense(cells, layout, fill_value=np.nan) for layout in ("csr", "coo")]
+    last = sk.load_dask(saved(tmp_path, *shards, suffix=".npz")).blocks[1].compute()
+    assert (last.layout, last.nnz()) == ("csr", 2)
+    assert_matches(last, cells)
+    with pytest.raises(ValueError, match=r"fill value nan and .*1\.npz has 0"):
+        sk.load_dask(saved(tmp_path, shards[0], shards[0].with_fill(0), suffix=".npz"))
+
+
 def test_load_dask_notices_a_changed_file(tmp_path):
     paths = saved(tmp_path, sk.eye(2))
     before = sk.load_dask(paths)
