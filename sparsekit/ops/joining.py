@@ -11,6 +11,7 @@ from sparsekit.autograd.operands import Operand, Operands
 from sparsekit.autograd.primitive import primitive
 from sparsekit.ops.creation import differs, sparsified
 from sparsekit.ops.engine.elementwise import elementwise
+from sparsekit.ops.engine.factors import require_entries
 from sparsekit.ops.engine.reduction import as_axis
 from sparsekit.ops.engine.reshape import reshaped
 from sparsekit.storage.arrays import DType, Shape, as_shape, padded
@@ -18,6 +19,9 @@ from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels.join import Part, join_below, join_beside
+from sparsekit_kernels.kron import kron_rows
+
+_ROWS_PER_ENTRY = 32  # up to here, a pointer for each row of a product beats sorting its entries
 
 
 @primitive
@@ -111,12 +115,27 @@ def kron(x: Operand, y: Operand, name: str | None = None) -> Any:
     if first is not None and any(one.ndim and not isinstance(one, Sparse) for one in (x, y)):
         first.require_zero_fill()
     x, y = (one.flat if isinstance(one, Sparse) else one for one in (x, y))
+    if _suits_kron_rows(x, y):
+        require_entries(x.pattern.nnz * y.pattern.nnz)
+        indptr, cols, values = kron_rows(_rows_of(x), _rows_of(y))
+        return x.like(Pattern.from_rows(shape, indptr, cols), values, np.multiply(x.fill, y.fill))
     x = reshaped(x, tuple(length for m in outer for length in (m, 1)))
     y = reshaped(y, tuple(length for n in inner for length in (1, n)))
     product = reshaped(elementwise(np.multiply, x, y), shape)
     if first is None or not isinstance(product, Sparse):
         return product
     return first.like(product.pattern, product.values, product.fill)
+
+
+def _suits_kron_rows(x: Any, y: Any) -> bool:
+    """Two sparse matrices of zero fill, whose product can afford a pointer for each row."""
+    if not all(isinstance(one, Sparse) and one.ndim == 2 and not one.fill for one in (x, y)):
+        return False
+    return bool(0 < x.shape[0] * y.shape[0] <= _ROWS_PER_ENTRY * x.pattern.nnz * y.pattern.nnz)
+
+
+def _rows_of(x: Sparse) -> Part:
+    return Part(x.pattern.indptr, x.pattern.cols, x.values, x.shape[-1])
 
 
 def _replaced(shape: Shape, axis: int, length: int) -> Shape:
@@ -141,7 +160,7 @@ def _joined(given: Sequence[Any], operands: Sequence[Any], axis: int) -> Any:
         whole = _placed(parts, (axis,))
         return first.like(whole.pattern, whole.values, whole.fill)
     shape = _summed_shape(parts, (axis,))
-    rows = [Part(p.pattern.indptr, p.pattern.cols, p.values, p.shape[-1]) for p in parts]
+    rows = [_rows_of(part) for part in parts]
     indptr, cols, values, _ = join_beside(rows) if axis else join_below(rows)
     return first.like(Pattern.from_rows(shape, indptr, cols), values, parts[0].fill)
 

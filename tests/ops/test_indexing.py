@@ -170,6 +170,21 @@ def test_vast_shapes_cost_only_their_entries():
         set_at(x, 0, 1)
 
 
+@pytest.mark.parametrize("spacing", [1, VAST])
+@pytest.mark.parametrize("shape", [(300,), (20, 90), (4, 5, 60)])
+def test_listed_cells(both_paths, rng, shape, spacing):
+    dense = rng.integers(1, 99, shape) * (rng.random(shape) < rng.random((*shape[:-1], 1)))
+    dense[1] = 0
+    spread = [length * spacing for length in shape]
+    x = sk.sparse_coo_tensor(np.argwhere(dense).T * spacing, dense[dense != 0], spread)
+    cells = np.array([rng.integers(-length, length, (50, 40)) for length in shape])
+    assert_matches(x[tuple(cells * spacing)], dense[tuple(cells)])
+    crossed = [axis[:, :1] if at == 1 else axis for at, axis in enumerate(cells)]
+    assert_matches(x[tuple(axis * spacing for axis in crossed)], dense[tuple(crossed)])
+    for cell in cells[:, 0].T:
+        assert_matches(x[tuple(cell * spacing)], dense[tuple(cell)])
+
+
 def test_a_mask_that_is_mostly_true_is_not_spelled_out():
     x = sk.sparse_coo_tensor([[0, 1], [7, 5]], [-1.0, 2.0], (10**9, 10**9))
     result = getitem(x, x >= 0)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import sparsekit as sk
 from sparsekit.ops.joining import block_diag, concatenate, kron, stack
-from tests.strategies import assert_matches, lengths, shapes, sparse_with_dense
+from tests.strategies import assert_matches, lengths, shapes, sparse_with_dense, stored_cells
 
 DTYPES = ["float64", "int8"]
 
@@ -62,6 +62,23 @@ def test_kron_matches_numpy(first, second, data):
     assert result.is_sparse()
     assert_matches(result, np.kron(*arrays))
     assert_matches(kron(*arrays), np.kron(*arrays))
+
+
+@given(shapes(2, 2), shapes(2, 2), st.data())
+def test_kron_of_matrices_stores_each_pair_of_entries(both_paths, first, second, data):
+    (x, a), (y, b) = (data.draw(sparse_with_dense(shape, DTYPES)) for shape in (first, second))
+    result = kron(x, y)
+    assert_matches(result, np.kron(a, b))
+    assert_matches(stored_cells(result), np.kron(stored_cells(x), stored_cells(y)))
+    assert result.layout == x.layout
+
+
+@pytest.mark.filterwarnings("error")
+def test_kron_keeps_unstored_zeros_and_outgrows_int32():
+    x = sk.from_dense([[np.inf, 0, 1e300]])
+    assert_matches(kron(x, x), [[np.inf, 0, np.inf, 0, 0, 0, np.inf, 0, np.inf]])
+    tall = sk.sparse_coo_tensor([[2**31 - 2], [0]], [3.0], (2**31 - 1, 1))
+    assert kron(tall, tall).indices().tolist() == [[(2**31 - 1) ** 2 - 1], [0]]
 
 
 @pytest.mark.parametrize("axis", [0, 1])

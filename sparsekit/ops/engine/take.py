@@ -1,20 +1,22 @@
-"""Read a selection from a sparse tensor: by whole rows where it can, else entry by entry."""
+"""Read a selection from a sparse tensor: by listed cells, whole rows, or entry by entry."""
 
 import math
 import operator
-from bisect import bisect_left, bisect_right
 from typing import Any
 
 import numpy as np
 
-from sparsekit.ops.engine.factors import Factor, Stride, require_entries, runs
-from sparsekit.ops.engine.reshape import unraveled
+from sparsekit.ops.engine.factors import Factor, Stride, Table, require_entries, runs
+from sparsekit.ops.engine.reshape import raveled, unraveled
 from sparsekit.ops.engine.selection import Selection, copy_in_range
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, Shape
+from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
+from sparsekit_kernels.gather import gather
+from sparsekit_kernels.locate import locate_in_coords, locate_in_rows
 from sparsekit_kernels.select import (
     keep_columns,
     number_columns,
@@ -42,7 +44,13 @@ def taken(x: Sparse, selection: Selection) -> Any:
             x = x.like(Pattern.from_coords(x.pattern.shape, coords), x.values[entries])
     x, (shape, factors) = without_whole_blocks(x, selection, min_rank=1)
     if not shape:
-        return _cell(x, [factor.span.start for factor in factors if isinstance(factor, Stride)])
+        cell = [[factor.span.start] for factor in factors if isinstance(factor, Stride)]
+        entry = _entries_at(x.pattern, np.array(cell, np.int64)).item()
+        return np.array(x.fill if entry < 0 else x.values[entry])
+    if len(factors) == 1 and isinstance(table := factors[0], Table):  # a list of cells
+        is_in_order = list(table.axes) == sorted(table.axes)
+        cells = table.cells if is_in_order else table.cells[np.argsort(table.axes)]
+        return _stored(x, _entries_at(x.pattern, cells), shape)
     found = _by_rows(x, shape, factors)
     if found is not None:
         return x.like(*found)
@@ -77,8 +85,7 @@ def under_mask(x: Sparse, mask: Sparse) -> Sparse:
     x, mask = x.flat, mask.flat
     numbered = x.with_values(np.arange(x.pattern.nnz), np.int64(-1))
     entries = values_at(numbered, mask).compress(mask.values)
-    stored = np.flatnonzero(entries >= 0)
-    return x.like(Pattern.from_coords(entries.shape, stored[None]), x.values[entries[stored]])
+    return _stored(x, entries, entries.shape)
 
 
 def without_whole_blocks(
@@ -105,18 +112,22 @@ def covered(pattern: Pattern, factors: list[Factor]) -> tuple[Array, Array]:
     return entries, coords
 
 
-def _cell(x: Sparse, cell: list[int]) -> Array:
-    """One cell, found by bisection."""
-    pattern = x.pattern
-    if len(cell) == 2 and pattern.has_cheap_rows:
-        low, high = pattern.indptr[cell[0] : cell[0] + 2].tolist()
-        searched = [(pattern.cols, cell[1])]
-    else:
-        low, high, searched = 0, pattern.nnz, list(zip(pattern.coords, cell, strict=True))
-    for indices, wanted in searched:
-        low = bisect_left(indices, wanted, low, high)
-        high = bisect_right(indices, wanted, low, high)
-    return np.array(x.values[low] if low < high else x.fill)
+def _entries_at(pattern: Pattern, cells: Array) -> Array:
+    """For each column of ``cells``, the entry that is stored there, or -1."""
+    if len(cells) > 1 and pattern.has_cheap_rows:
+        rows = cells[0] if len(cells) == 2 else raveled(cells[:-1], pattern.shape[:-1])
+        return locate_in_rows(pattern.indptr, pattern.cols, rows, cells[-1])
+    if cells.shape[1] == 1:
+        return locate_in_coords(pattern.coords, cells)
+    distinct, (labels,) = labelled(pattern.shape, cells)  # searches in order stay in the cache
+    return gather(locate_in_coords(pattern.coords, distinct.astype(np.int64, order="C")), labels)
+
+
+def _stored(x: Sparse, entries: Array, shape: Shape) -> Sparse:
+    """A tensor whose cells, in row-major order, are ``entries`` of ``x``, or unstored for -1."""
+    stored = np.flatnonzero(entries >= 0)
+    coords = stored[None] if len(shape) == 1 else unraveled(stored, shape)
+    return x.like(Pattern.from_coords(shape, coords), gather(x.values, gather(entries, stored)))
 
 
 def _on_axes_of(factor: Factor, coords: Array, shape: Shape) -> tuple[Array, Shape]:
