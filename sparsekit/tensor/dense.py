@@ -15,6 +15,7 @@ from sparsekit.storage.places import CPU, place_of
 from sparsekit.storage.records import Record
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.in_place import InPlaceMethods
+from sparsekit.tensor.notebook import dense_html
 
 
 class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
@@ -176,6 +177,9 @@ class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
             return f"DenseTensor(shape={self.shape}, dtype={self.dtype}{self._remarks()})"
         cells = repr(self._record).removeprefix("array").removesuffix(")")
         return "DenseTensor" + cells.replace("\n ", "\n       ") + f"{self._remarks()})"
+
+    def _repr_html_(self) -> str:
+        return dense_html(self)
 
 
 @checked

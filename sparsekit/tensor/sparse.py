@@ -15,6 +15,7 @@ from sparsekit.storage.records import COO, CSR, Sparse, Triplets
 from sparsekit.storage.scipy_exchange import record_to_scipy
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.dense import DenseTensor
+from sparsekit.tensor.notebook import sparse_html
 from sparsekit_kernels.runtime import index_dtype
 
 _SHOWN_AT_EACH_END = 4
@@ -140,11 +141,15 @@ class SparseTensor(Tensor):
             lines += map(self._describe, entries if count > len(entries) else range(count))
         return "\n  ".join(lines)
 
+    def _repr_html_(self) -> str:
+        return sparse_html(self)
+
     def _describe(self, entry: int | None) -> str:
         if entry is None:
             return "..."
         value = np.array2string(self._record.values[entry], threshold=8, max_line_width=10**6)
-        return f"{tuple(self._record.coords[:, entry].tolist())}  {' '.join(value.split())}"
+        cell = self._record.coords_of(np.array([entry]))[:, 0]
+        return f"{tuple(cell.tolist())}  {' '.join(value.split())}"
 
 
 class COOTensor(SparseTensor, wraps=[COO, Triplets]):
