@@ -1,7 +1,7 @@
 """Merge two CSR patterns row by row, into their union or their intersection.
 
 One pass, without a branch on the data, writes each band of rows into a buffer of its largest
-possible size. The bands are then pushed together, and the rest of the buffer is given back.
+possible size.
 """
 
 import functools
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run, threads_for
-from sparsekit_kernels.runtime.cuts import cut
+from sparsekit_kernels.bands import cut_bands, push_together
+from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import item_or, keep_rolled, select
 
 
@@ -71,41 +71,15 @@ def _merge(
 ) -> tuple[Rows, list[Array]]:
     height, entries = len(a.indptr) - 1, len(a.indices) + len(b.indices)
     work = 2 * (entries + height)
-    bands = np.empty(threads_for(work) + 1, np.int64)
-    starts, ends = np.empty_like(bands), np.empty_like(bands)
-    _cut_bands(a.indptr, b.indptr, is_union, bands, starts)
-    indptr = np.empty(height + 1, index_dtype(entries))
-    buffers = [np.empty(starts[-1], dtype) for dtype in (a.indices.dtype, *dtypes)]
+    dtype = index_dtype(entries)
+    indptrs = np.asarray(a.indptr, dtype), np.asarray(b.indptr, dtype)
+    bands, starts = cut_bands(indptrs, is_union, work)
+    indptr, ends = np.empty(height + 1, dtype), np.empty_like(bands)
+    buffers = [np.empty(starts[-1], one) for one in (a.indices.dtype, *dtypes)]
     results = indptr, buffers[0], tuple(buffers[1:]), ends
     run(_merger(is_union, emit), len(bands) - 1, work, bands, starts, *a, *b, operands, *results)
-
-    indptr[0], filled = 0, ends.item(0)
-    for band in range(1, len(bands) - 1):
-        start, end = starts.item(band), ends.item(band)
-        indptr[bands[band] + 1 : bands[band + 1] + 1] -= start - filled
-        for buffer in buffers:
-            buffer[filled : filled + end - start] = buffer[start:end]
-        filled += end - start
-    for buffer in buffers:
-        buffer.resize(filled, refcheck=False)
+    push_together(bands, starts, ends, indptr, buffers)
     return Rows(indptr, buffers[0]), buffers[1:]
-
-
-@inline
-def _work_before(pointers: tuple[Array, Array], row: int) -> int:
-    return int(pointers[0][row] + pointers[1][row] + row)
-
-
-@kernel
-def _cut_bands(a: Array, b: Array, is_union: bool, bands: Array, starts: Array) -> None:
-    """Cut rows into bands of equal work, and give each its room in the buffers."""
-    height, count = len(a) - 1, len(bands) - 1
-    bands[0] = starts[0] = 0
-    for band in range(1, count + 1):
-        first, end = bands[band - 1], cut(_work_before, (a, b), height, band, count)
-        from_a, from_b = a[end] - a[first], b[end] - b[first]
-        bands[band] = end
-        starts[band] = starts[band - 1] + (from_a + from_b if is_union else min(from_a, from_b))
 
 
 @functools.cache

@@ -46,7 +46,10 @@ class Symbol(Sparse):
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):  # a protocol that NumPy or Python is probing for
             raise AttributeError(name)
-        raise TypeError("only element-wise operations can be fused; do this outside the function")
+        raise TypeError(
+            "only element-wise operations can be compiled; reduce, multiply matrices, index or "
+            "read stored entries outside the function"
+        )
 
 
 def require_fusable(operands: Sequence[Any]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from sparsekit.autograd.operands import to_record
-from sparsekit.autograd.primitive import errors_named
+from sparsekit.autograd.primitive import checked, errors_named
 from sparsekit.autograd.tape import MODE, is_tracked, no_grad, wrap
 from sparsekit.ops.engine.lowering import lowered
 from sparsekit.ops.engine.strategy import Strategy, checked_pairs
@@ -17,6 +17,7 @@ from sparsekit.tensor.sparse import SparseTensor
 Function = Callable[..., Any]
 
 
+@checked
 def fuse(
     fn: Function | None = None,
     strategy: Sequence[tuple[str, int]] = (("static", 2), ("dynamic", 10)),
@@ -50,12 +51,11 @@ def fuse(
     >>> blend(sk.from_dense([4.0, 0.0, 0.0]), sk.from_dense([0.0, 0.0, 8.0]), 0.25).to_numpy()
     array([1., 0., 6.])
     """
-    with errors_named("fuse"):
-        pairs = checked_pairs(strategy)
-        if fn is None:
-            return functools.partial(fuse, strategy=pairs)
-        if not callable(fn):
-            raise TypeError(f"fn must be a function, not {type(fn).__name__}")
+    pairs = checked_pairs(strategy)
+    if fn is None:
+        return functools.partial(fuse, strategy=pairs)
+    if not callable(fn):
+        raise TypeError(f"fn must be a function, not {type(fn).__name__}")
     specialisations = Strategy(pairs)
 
     @functools.wraps(fn)
@@ -136,15 +136,20 @@ def _traced(call: _Call) -> Symbol:
     try:
         result = call.run()
     except TypeError:
-        if not MODE.recording:
-            raise
         # Recording reads values. If only that failed, a tensor in the closure needs a gradient.
-        with no_grad():
-            call.run()
-        raise UnfusableError from None
+        if MODE.recording and _traces_without_gradients(call):
+            raise UnfusableError from None
+        raise
     if not isinstance(result, SparseTensor):
         raise TypeError(f"the function must return one sparse tensor, not {type(result).__name__}")
     if not isinstance(result, _StandIn) or is_tracked(result) or result._record.function is None:
         raise UnfusableError
     symbol: Symbol = result._record
     return symbol
+
+
+def _traces_without_gradients(call: _Call) -> bool:
+    with no_grad(), contextlib.suppress(TypeError):
+        call.run()
+        return True
+    return False

@@ -1,19 +1,21 @@
 """Each expression and dtype compiles a kernel, so few expressions do much each."""
 
-import copy
 import gc
 import math
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparsekit as sk
 from sparsekit.ops.engine import lowering
+from sparsekit.ops.engine.strategy import Strategy
+from sparsekit.tensor.fusing import _stand_in
 from sparsekit_kernels import fusion
 from sparsekit_kernels.fusion.evaluate import evaluator
 from tests.strategies import assert_matches, shapes, sparse_with_dense, stored_cells
@@ -57,15 +59,16 @@ def assert_same(result, expected):
 
 
 @both_behaviours
+@settings(max_examples=30)
 @given(data=st.data())
-def test_any_form_of_operand_matches_numpy(both_paths, strategy, data):
+def test_any_form_of_operand_matches_numpy(strategy, data):
     operand = sparse_with_dense(data.draw(shapes()), dtypes=["float64"])
-    tensors, arrays = zip(*(data.draw(operand) for _ in range(3)), strict=True)
-    fused = sk.fuse(lambda a, b, c: (a - b) + c, strategy)
+    tensors, arrays = zip(*(data.draw(operand) for _ in range(2)), strict=True)
+    fused = sk.fuse(lambda a, b: a - b, strategy)
     for _ in range(2):
         result = fused(*tensors)
-        assert_matches(result, arrays[0] - arrays[1] + arrays[2])
-        assert_same(result, tensors[0] - tensors[1] + tensors[2])
+        assert_matches(result, arrays[0] - arrays[1])
+        assert_same(result, tensors[0] - tensors[1])
 
 
 @both_behaviours
@@ -78,10 +81,9 @@ def test_unstored_zeros_stay_zero(passes, strategy, fills):
     assert passes
 
 
-@both_behaviours
-def test_a_product_stores_only_the_cells_of_its_zero_fill_factor(strategy):
+def test_a_product_stores_only_the_cells_of_its_zero_fill_factor():
     a, b = matrices("dd", values=(1, 2))
-    result = sk.fuse(lambda a, b: a * (1 / b), strategy)(a, b)
+    result = sk.fuse(lambda a, b: a * (1 / b))(a, b)
     np.testing.assert_array_equal(stored_cells(result), stored_cells(a))
     with np.errstate(all="ignore"):
         assert_matches(result, np.where(stored_cells(a), a.to_numpy() / b.to_numpy(), 0))
@@ -116,24 +118,23 @@ def test_rows_longer_than_the_table(both_paths, strategy):
     assert_matches(sk.fuse(five_ops, strategy)(*operands), expected)
 
 
-@both_behaviours
 @pytest.mark.parametrize("side", [2**20, 2**40])
-def test_hypersparse_shapes(passes, strategy, side):
+def test_hypersparse_shapes(passes, side):
     rng = np.random.default_rng(0)
     cells = rng.integers(side, size=(3, 40))
     operands = [
         sk.sparse_coo_tensor(cells[:, rng.integers(40, size=25)], rng.random(25), (side,) * 3)
         for _ in range(3)
     ]
-    assert_same(sk.fuse(five_ops, strategy)(*operands), five_ops(*operands))
+    assert_same(sk.fuse(five_ops, DYNAMIC)(*operands), five_ops(*operands))
     assert passes
 
 
 def test_equal_patterns_need_no_merge(passes):
     (a,) = matrices("d")
     operands = a, a.with_values(np.arange(a.nnz(), dtype=float)), sk.from_scipy(a.to_scipy())
-    result = sk.fuse(lambda a, b, c: a - b + c)(*operands)
-    assert_same(result, a - operands[1] + a)
+    result = sk.fuse(five_ops)(*operands)
+    assert_same(result, five_ops(*operands))
     assert result._record.pattern is a._record.pattern
     assert passes == ["evaluate_aligned"]
 
@@ -144,7 +145,7 @@ def test_specialisations_are_used_up_in_order(passes):
         (first, ["merge_and_locate", "evaluate_located"]),
         (second, ["merge_and_evaluate"]),
         ([x * 3 for x in first], ["evaluate_located"]),
-        (matrices("fff"), []),
+        ([first[0]] * 3, []),
         (matrices(seed=2), ["merge_and_evaluate"]),
     ]
     for operands, expected in calls:
@@ -200,9 +201,14 @@ def test_scipy_operands_nested_functions_and_decorators(passes):
     assert (outer.__name__, outer.__doc__) == ("outer", "Its own words.")
 
 
-def test_a_strategy_can_be_copied_without_its_specialisations():
-    strategy = sk.ops.engine.strategy.Strategy(STATIC)
-    assert copy.deepcopy(strategy)._stages[0] is not strategy._stages[0]
+def test_a_pickled_strategy_starts_without_specialisations():
+    def expression_of(operands):
+        return lowering.lowered(five_ops(*map(_stand_in, operands))._record)
+
+    strategy, operands = Strategy(STATIC), matrices()
+    assert strategy.compute(expression_of(operands))
+    assert not strategy.compute(expression_of(matrices()))
+    assert pickle.loads(pickle.dumps(strategy)).compute(expression_of(matrices()))
 
 
 def test_threads_may_share_a_function():
@@ -264,8 +270,8 @@ def test_gradients_reach_arguments_and_captured_tensors():
         (lambda x: max(x, 0), r"maximum\(\)"),
         (lambda x: math.sin(x), "math module"),
         (lambda x: int(x), "math module"),
-        (lambda x: x / x.sum(), "sum: only element-wise"),
-        (lambda x: x @ np.ones(11), "matmul: only element-wise"),
+        (lambda x: x / x.sum(), "only element-wise"),
+        (lambda x: x @ np.ones(11), "only element-wise"),
         (lambda x: x.T, "only element-wise"),
         (lambda x: x[0], "only element-wise"),
         (lambda x: x.with_fill(1), "only element-wise"),

@@ -77,7 +77,7 @@ def _body(program: Program) -> Iterator[str]:
         for one in range(patterns):
             yield f"at{one} = load_column(table, start - origin, {one}, {patterns}, {LANES})"
             yield f"in{one} = at{one} >= 0"
-        yield from gate_lines("in", patterns, gates)
+        yield from gate_lines(patterns, gates)
     for number, step in enumerate(steps):
         value = _expression(program, step)
         if step.within not in (None, stored):

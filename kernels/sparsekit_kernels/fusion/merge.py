@@ -3,8 +3,7 @@
 The loop is written out for its number of patterns, so that each one's cursor is a register, and
 takes no branch on the data within a row. It notes positions in a table that fits the first cache,
 and hands each full table to a *sink*: a range kernel, called by its address so that one merge
-serves every expression. Bands of rows fill buffers of their largest possible size, as in the merge
-of two patterns.
+serves every expression.
 """
 
 import functools
@@ -13,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit_kernels.bands import cut_bands, push_together
 from sparsekit_kernels.fusion.evaluate import LANES, Inputs, evaluator
 from sparsekit_kernels.fusion.program import Gate, Program, gate_lines, generated_kernel
 from sparsekit_kernels.merge import Rows
-from sparsekit_kernels.runtime import Array, Kernel, index_dtype, kernel, run, threads_for
+from sparsekit_kernels.runtime import Array, Kernel, index_dtype, kernel, run
 from sparsekit_kernels.runtime.native import call_kernel
 from sparsekit_kernels.runtime.simd import item_or, select
 
 TABLE_ROWS = 512
 
 # A line with # is repeated for each pattern. A pattern that has run out of entries in the row reads
-# the column `beyond`. The flags `more` say which sets may still have a cell in the row.
+# the column `beyond`. Each one's next column is loaded a step early, so that no step waits for it.
 _TEMPLATE = """
 def merge(start, stop, bands, starts, indptrs, columns, beyond, sink, arguments, room,
           indptr, indices, ends, table):
@@ -31,22 +31,25 @@ def merge(start, stop, bands, starts, indptrs, columns, beyond, sink, arguments,
         at = origin = starts[band]
         for row in range(bands[band], bands[band + 1]):
             i#, end# = indptrs[#][row] + 0, indptrs[#][row + 1]
+            column# = item_or(i# < end#, columns[#], i#, beyond)
             while True:
-                more# = i# < end#
-                {more_gates}
-                if not more{stored}:
+                full = origin + room
+                while at < full:
+                    column = min({columns})
+                    if column == beyond[0]:
+                        break
+                    next# = item_or(i# + 1 < end#, columns[#], i# + 1, beyond)
+                    in# = column# == column
+                    {gates}
+                    indices[at] = column
+                    table[(at - origin) * {patterns} + #] = select(in#, i#, -1)
+                    i# += in#
+                    column# = select(in#, next#, column#)
+                    at += in{stored}
+                if at < full:
                     break
-                if at - origin == room:
-                    call_kernel(sink, (origin, at, origin, table) + arguments)
-                    origin = at
-                column# = item_or(more#, columns[#], i#, beyond)
-                column = min({columns})
-                in# = column# == column
-                {in_gates}
-                indices[at] = column
-                table[(at - origin) * {patterns} + #] = select(in#, i#, -1)
-                i# += in#
-                at += in{stored}
+                call_kernel(sink, (origin, at, origin, table) + arguments)
+                origin = at
             indptr[row + 1] = at
         call_kernel(sink, (origin, at, origin, table) + arguments)
         ends[band] = at
@@ -58,18 +61,15 @@ def merge_and_evaluate(
 ) -> tuple[Rows, Array]:
     """The cells that ``program`` stores, and its values there."""
     out = np.empty(_entries(patterns), program.steps[-1].dtype)
-    rows = _merge(program, patterns, evaluator(program), inputs, out)
-    out.resize(len(rows.indices), refcheck=False)
-    return rows, out
+    return _merge(program, patterns, evaluator(program), inputs, out), out
 
 
 def merge_and_locate(program: Program, patterns: Sequence[Rows]) -> tuple[Rows, Array]:
     """The cells that ``program`` stores, and the table of their positions in ``patterns``."""
     entries, width = _entries(patterns), len(patterns)
-    table = np.empty((entries + LANES, width), index_dtype(entries))
+    table = np.empty((entries, width), index_dtype(entries))
     rows = _merge(program, patterns, _copy_rows, (width,), table)
-    table.resize((len(rows.indices) + LANES, width), refcheck=False)
-    table[-LANES:] = -1
+    table.resize((len(table) + LANES, width), refcheck=False)  # with zeros
     return rows, table
 
 
@@ -80,16 +80,18 @@ def _entries(patterns: Sequence[Rows]) -> int:
 def _merge(
     program: Program, patterns: Sequence[Rows], sink: Kernel, given: tuple[Any, ...], out: Array
 ) -> Rows:
-    """Call ``sink(start, stop, origin, table, *given, out)`` on runs that cover the cells."""
+    """Call ``sink(start, stop, origin, table, *given, out)`` on runs that cover the cells.
+
+    ``out`` has room for the entries of all the patterns, and is then shrunk to the result's.
+    """
     height, entries = len(patterns[0].indptr) - 1, _entries(patterns)
     dtype, column_dtype = index_dtype(entries), patterns[0].indices.dtype
     indptrs = tuple(np.asarray(one.indptr, dtype) for one in patterns)
     columns = tuple(one.indices for one in patterns)
     beyond = np.array([np.iinfo(column_dtype).max], column_dtype)
     work = len(patterns) * (entries + height)
-    bands = np.empty(threads_for(work) + 1, np.int64)
-    starts, ends = np.empty_like(bands), np.empty_like(bands)
-    _cut_bands(indptrs, bands, starts)
+    bands, starts = cut_bands(indptrs, True, work)
+    ends = np.empty_like(bands)
     indptr, indices = np.empty(height + 1, dtype), np.empty(entries, column_dtype)
     arguments = *given, out
     address = sink.specialised((0, 0, 0, indptr, *arguments)).address  # indptr: a table's dtype
@@ -101,18 +103,7 @@ def _merge(
         *(indptr, indices, ends),
         scratch=[((TABLE_ROWS + LANES) * len(patterns), dtype)],
     )
-
-    indptr[0], filled = 0, ends.item(0)
-    for band in range(1, len(bands) - 1):
-        start, end = starts.item(band), ends.item(band)
-        indptr[bands[band] + 1 : bands[band + 1] + 1] -= start - filled
-        for buffer in (indices, out):
-            flat, width = buffer.reshape(-1), buffer.strides[0] // buffer.itemsize
-            flat[filled * width : (filled + end - start) * width] = flat[
-                start * width : end * width
-            ]
-        filled += end - start
-    indices.resize(filled, refcheck=False)
+    push_together(bands, starts, ends, indptr, (indices, out))
     return Rows(indptr, indices)
 
 
@@ -120,28 +111,6 @@ def _merge(
 def _copy_rows(start: int, stop: int, origin: int, table: Array, width: int, out: Array) -> None:
     for item in range(start * width, stop * width):
         out[item] = table[item - origin * width]
-
-
-@kernel
-def _cut_bands(indptrs: tuple[Array, ...], bands: Array, starts: Array) -> None:
-    """Cut rows into bands of equal work, and give each room for all its entries."""
-    height, count = len(indptrs[0]) - 1, len(bands) - 1
-    work = height
-    for indptr in indptrs:
-        work += indptr[height]
-    for band in range(count + 1):
-        low, high = 0, height
-        while low < high:
-            middle = before = (low + high) >> 1
-            for indptr in indptrs:
-                before += indptr[middle]
-            if before < work * band // count:
-                low = middle + 1
-            else:
-                high = middle
-        bands[band], starts[band] = low, 0
-        for indptr in indptrs:
-            starts[band] += indptr[low]
 
 
 @functools.cache
@@ -156,7 +125,6 @@ def _merger(patterns: int, gates: tuple[Gate, ...], stored: int) -> Kernel:
         patterns=patterns,
         stored=stored,
         columns=", ".join(f"column{number}" for number in numbers),
-        more_gates="; ".join(gate_lines("more", patterns, gates)),
-        in_gates="; ".join(gate_lines("in", patterns, gates)),
+        gates="; ".join(gate_lines(patterns, gates)),
     )
     return generated_kernel(source, {one.__name__: one for one in (call_kernel, item_or, select)})

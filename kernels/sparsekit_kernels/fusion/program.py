@@ -40,10 +40,10 @@ class Program(NamedTuple):
     steps: tuple[Step, ...]
 
 
-def gate_lines(prefix: str, patterns: int, gates: Iterable[Gate]) -> list[str]:
-    """Statements that extend the flags ``prefix0``, ``prefix1``... from patterns to gates."""
+def gate_lines(patterns: int, gates: Iterable[Gate]) -> list[str]:
+    """Statements that extend the flags ``in0``, ``in1``... (a cell is in that set) to gates."""
     return [
-        f"{prefix}{number} = " + f" {gate.operator} ".join(f"{prefix}{one}" for one in gate.sets)
+        f"in{number} = " + f" {gate.operator} ".join(f"in{one}" for one in gate.sets)
         for number, gate in enumerate(gates, patterns)
     ]
 
