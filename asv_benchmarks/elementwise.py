@@ -1,4 +1,4 @@
-"""Unary and binary element-wise operations."""
+"""Unary, binary and fused element-wise operations."""
 
 import sparsekit as sk
 
@@ -19,6 +19,20 @@ def scale_rows(matrix):
     return lambda: a * scales
 
 
+def five_ops(a, b, c):
+    return a * b + 2 * c - 0.5 * a
+
+
+def fused(behaviour):
+    def prepare(matrix):
+        partner = shifted(matrix)
+        operands = [sk.from_scipy(one) for one in (matrix, partner, shifted(partner))]
+        function = sk.fuse(five_ops, [(behaviour, 1)])
+        return lambda: function(*operands)
+
+    return prepare
+
+
 UNARY = {name: on_tensor(getattr(sk, name)) for name in ("abs", "sqrt", "sin", "tanh", "log1p")}
 BINARY = {
     "add": with_shifted(sk.add),
@@ -27,6 +41,7 @@ BINARY = {
     "scale": on_tensor(lambda a: a * 2.5),
     "scale_rows": scale_rows,
 }
+FUSED = {behaviour: fused(behaviour) for behaviour in ("static", "dynamic")}
 
 
 class Unary(Operations):
@@ -36,4 +51,9 @@ class Unary(Operations):
 
 class Binary(Operations):
     operations = BINARY
+    params = grid(operations)
+
+
+class Fused(Operations):
+    operations = FUSED
     params = grid(operations)
