@@ -28,6 +28,7 @@ def fused(behaviour):
         partner = shifted(matrix)
         operands = [sk.from_scipy(one) for one in (matrix, partner, shifted(partner))]
         function = sk.fuse(five_ops, [(behaviour, 1)])
+        function(*operands)  # a static specialisation remembers its merge
         return lambda: function(*operands)
 
     return prepare
