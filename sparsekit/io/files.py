@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from sparsekit.autograd.primitive import checked, errors_named
 from sparsekit.io import binsparse, frostt, matrix_market, npz
 from sparsekit.io.summary import Summary
 
@@ -43,6 +44,7 @@ FORMATS = {
 _DAMAGE = (EOFError, KeyError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
+@checked
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a file in the format that its suffix names. No file can make this run code.
 
@@ -74,12 +76,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     DenseTensor([[1, 2]])
     """
     path = Path(path)
-    with _errors_naming(f"load: {path}"):
+    with errors_named(str(path)):
         file_format = _format_of(path)
         with file_format.open(path, "rb") as stream, _blaming_the_file():
             return file_format.read(stream)
 
 
+@checked
 def save(path: str | os.PathLike[str], obj: Any) -> None:
     """Write a file in the format that its suffix names, as listed for `load`.
 
@@ -103,7 +106,7 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
     array([[0. , 0.1]])
     """
     path = Path(path)
-    with _errors_naming(f"save: {path}"):
+    with errors_named(str(path)):
         file_format = _format_of(path)
         with _draft_of(path) as draft, file_format.open(draft, "wb") as stream:
             file_format.write(stream, obj)
@@ -111,7 +114,7 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
 
 def peek(path: Path) -> Summary:
     """Describe the tensor that `load` would give, from the header alone if the format allows."""
-    with _errors_naming(str(path)):
+    with errors_named(str(path)):
         file_format = _format_of(path)
         with file_format.open(path, "rb") as stream, _blaming_the_file():
             if file_format.peek:
@@ -142,20 +145,11 @@ def _draft_of(path: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _errors_naming(prefix: str) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, TypeError, ValueError) as error:
-        kind = next(one for one in (MemoryError, TypeError, ValueError) if isinstance(error, one))
-        raise kind(f"{prefix}: {error}") from None
-
-
-@contextlib.contextmanager
 def _blaming_the_file() -> Iterator[None]:
-    """Whatever is wrong with the contents of a file is a ValueError."""
+    """Whatever is wrong with the contents of a file is a plain ValueError."""
     try:
         yield
-    except (ArithmeticError, TypeError) as error:
+    except (ArithmeticError, TypeError, ValueError) as error:
         raise ValueError(str(error)) from None
     except _DAMAGE as error:
         # The system failed, unless a damaged offset made it seek before the start.

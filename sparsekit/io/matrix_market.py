@@ -23,9 +23,9 @@ from sparsekit.storage.scipy_exchange import record_from_scipy, record_to_scipy
 _INDEX = rb"[0-9]++"
 _INTEGER = rb"-?+[0-9]++(?:\.0*+)?+"
 _REAL = rb"-?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+|(?i:inf(?:inity)?+|nan))"
-_HEADER = re.compile(rb"(?:[ \t\r]*+(?:%.*+)?+\n)*+.*+\n?")  # to the end of the size line
-_BEFORE_BLANK_LINE = re.compile(rb"\n(?=[ \t\r]*+\n)")
-_FIRST_BYTES = 1 << 20
+_BEFORE_BLANK_LINE = re.compile(rb"\n(?=[ \t]*+\n)")
+_BYTE_FOR_BYTE = "latin-1"  # decoding serves only to make every line end a newline
+_SHORT_TEXT = 1 << 20
 
 
 class Field(NamedTuple):
@@ -64,14 +64,19 @@ class Header(NamedTuple):
 
 def read(stream: IO[bytes]) -> Any:
     """The entries of a coordinate file as a COO tensor, or the dense tensor of an array file."""
-    return wrap(_parsed(_text(stream)))
+    with io.TextIOWrapper(stream, _BYTE_FOR_BYTE) as lines:
+        head, header = _head(lines)
+        start = lines.read(_SHORT_TEXT)
+        if len(start) == _SHORT_TEXT:  # in a short file, counting the entries says more
+            entry_bytes = 16 if header.format == "coordinate" else 8
+            require_memory(header.listed * entry_bytes, f"a matrix of {header.listed:,} entries")
+        text = "".join([head, start, lines.read(), "\n"]).encode(_BYTE_FOR_BYTE)
+    return wrap(_parsed(text, len(head), header))
 
 
 def peek(stream: IO[bytes]) -> Summary:
-    lines = [stream.readline().removeprefix(codecs.BOM_UTF8)]
-    while lines[-1] and lines[-1].lstrip()[:1] in (b"", b"%"):
-        lines.append(stream.readline())
-    header = Header(*scipy.io.mminfo(io.BytesIO(b"".join(lines) + b"\n")))
+    with io.TextIOWrapper(stream, _BYTE_FOR_BYTE) as lines:
+        _, header = _head(lines)
     layout = "coo" if header.format == "coordinate" else "dense"
     return Summary((header.rows, header.cols), np.dtype(_FIELDS[header.field].dtype), layout)
 
@@ -81,16 +86,13 @@ def write(stream: IO[bytes], obj: Any) -> None:
     stream.write(_printed(host_record(obj)))
 
 
-def _text(stream: IO[bytes]) -> bytes:
-    """The whole text, unless it is long and its header promises more than memory holds."""
-    text = stream.read(_FIRST_BYTES).removeprefix(codecs.BOM_UTF8)
-    body = _matched(_HEADER, text, 0)
-    if (more := stream.read(1)) and body < len(text):
-        header = Header(*scipy.io.mminfo(io.BytesIO(text[:body])))
-        entry_bytes = 16 if header.format == "coordinate" else 8
-        require_memory(header.listed * entry_bytes, f"a matrix of {header.listed:,} entries")
-    text = b"".join([text, more, stream.read()])
-    return text if text.endswith(b"\n") else text + b"\n"
+def _head(lines: IO[str]) -> tuple[str, Header]:
+    """The text to the end of the size line, and what it says."""
+    found = [lines.readline().removeprefix(codecs.BOM_UTF8.decode(_BYTE_FOR_BYTE))]
+    while found[-1].lstrip(" \t").startswith(("%", "\n")):
+        found.append(lines.readline())
+    head = "".join(found).removesuffix("\n") + "\n"
+    return head, Header(*scipy.io.mminfo(io.BytesIO(head.encode(_BYTE_FOR_BYTE))))
 
 
 def _printed(matrix: Any) -> bytes:
@@ -111,9 +113,7 @@ def _printed(matrix: Any) -> bytes:
     return text.getvalue()
 
 
-def _parsed(text: bytes) -> Any:
-    body = _matched(_HEADER, text, 0)
-    header = Header(*scipy.io.mminfo(io.BytesIO(text[:body])))
+def _parsed(text: bytes, body: int, header: Header) -> Any:
     if header.symmetry != "general" and header.rows != header.cols:
         raise ValueError(f"a {header.symmetry} matrix cannot be {header.rows} x {header.cols}")
     if text[:body].lower().split()[1] != b"matrix":
@@ -133,7 +133,7 @@ def _check_entries(text: bytes, body: int, header: Header) -> None:
     """Check the form and the number of the lines from offset ``body`` on."""
     field, has_indices = _FIELDS[header.field], header.format == "coordinate"
     entry = rb"[ \t]++".join([_INDEX, _INDEX] * has_indices + field.numbers)
-    lines = re.compile(rb"(?:[ \t]*+(?:%b(?:[ \t]++%%[^\0\n]*+)?+)?+[ \t\r]*+\n)*+" % entry)
+    lines = re.compile(rb"(?:[ \t]*+(?:%b(?:[ \t]++%%[^\0\n]*+)?+)?+[ \t]*+\n)*+" % entry)
     stop = _matched(lines, text, body)
     if stop < len(text):
         number = text.count(b"\n", 0, stop) + 1

@@ -53,6 +53,20 @@ def test_a_changed_byte_is_refused_or_harmless(tmp_path, suffix):
             assert_array_equal(loaded.to_numpy(), DENSE[:2, :2], strict=True)
 
 
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
+@pytest.mark.parametrize("suffix", [".mtx", ".tns"])
+def test_text_may_have_any_line_ends(tmp_path, suffix, line_end):
+    path = tmp_path / f"a{suffix}"
+    sk.save(path, sk.from_dense(DENSE))
+    path.write_bytes(path.read_bytes().replace(b"\n", line_end))
+    assert_array_equal(sk.load(path).to_numpy(), DENSE, strict=True)
+
+
+def test_a_path_of_another_type():
+    with pytest.raises(TypeError, match=r"^load: .*not int"):
+        sk.load(1)
+
+
 def test_unknown_suffix(tmp_path):
     with pytest.raises(ValueError, match=r"load: .*a\.gz: .*\.mtx\.bz2"):
         sk.load(tmp_path / "a.gz")
