@@ -20,8 +20,7 @@ OPTIONAL = {
 
 
 def test_importing_sparsekit_leaves_optional_packages_alone():
-    code = "import sys, scipy.io; del sys.modules['threadpoolctl']; "  # scipy.io imports it itself
-    code += "import sparsekit; print(*sys.modules)"
+    code = "import sys, sparsekit; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "sparsekit" in loaded
     assert not OPTIONAL & set(loaded)
