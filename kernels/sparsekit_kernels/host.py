@@ -11,7 +11,7 @@ from sparsekit_kernels.matrix import NEAR_CACHE_BYTES, Matrix, jumps
 from sparsekit_kernels.runtime import Array, run, run_rows
 from sparsekit_kernels.sddmm import sddmm_kernel
 from sparsekit_kernels.spmm import spmm_kernel
-from sparsekit_kernels.spmv import spmv_rows, spmv_windows
+from sparsekit_kernels.spmv import by_rows, spmv_windows
 
 __all__ = [
     "PLANS_HOLD_VALUES",
@@ -31,6 +31,7 @@ __all__ = [
 
 PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern
 MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
+MIN_STREAMED_ENTRIES = 1 << 19
 
 empty = np.empty
 full = np.full
@@ -73,10 +74,11 @@ def spmm(
         run_rows(kernel, indptr, cost, indices, values, dense, out, scales, addend, width)
     elif matrix.plan:
         plan, work = matrix.plan
-        args = plan, indptr, indices, values, dense, out, scales, addend
+        args = plan, indptr, indices, values, matrix.varying, dense, out, scales, addend
         run(spmv_windows, len(work) - 1, work.item(-1), *args, offsets=work)
     else:
-        run_rows(spmv_rows, indptr, 1, indices, values, dense, out, scales, addend)
+        kernel = by_rows(len(indices) >= MIN_STREAMED_ENTRIES)
+        run_rows(kernel, indptr, 1, indices, values, matrix.varying, dense, out, scales, addend)
 
 
 def sddmm(rows: Array, cols: Array, x: Array, y: Array, out: Array) -> None:

@@ -18,19 +18,24 @@ class Matrix:
     ``may_plan`` promises that it will meet only one array of values, which a plan can then copy.
     """
 
-    __slots__ = ("_jumps", "indices", "indptr", "plan", "uses_to_plan", "width")
+    __slots__ = ("_jumps", "indices", "indptr", "plan", "uses_to_plan", "varying", "width")
 
     def __init__(self, indptr: Array, indices: Array, width: int, may_plan: bool = False) -> None:
         self.indptr, self.indices, self.width = indptr, indices, width
         self.plan: tuple[tuple[Array, ...], Array] | None = None  # and the work before each window
         may_plan = may_plan and len(indptr) > MIN_PLANNED_ROWS
         self.uses_to_plan = USES_BEFORE_PLANNING if may_plan else 0  # counts down; 0 is never
+        self.varying = -1  # see `spmv`
         self._jumps: bool | None = None
 
     def count_use(self, values: Array) -> None:
         """Make the plan once it has earned it. Threads that race here make the same one."""
         self.uses_to_plan = left = max(self.uses_to_plan - 1, 0)
-        plan = None if left else interleave(self.indptr, self.indices, values, self.width)
+        if left:
+            return
+        if (values[:_SAMPLE] == values[:1]).all() and (values == values[:1]).all():
+            self.varying = 0
+        plan = interleave(self.indptr, self.indices, values)
         if plan is not None:
             rows = np.append(np.arange(0, len(self.indptr) - 1, WINDOW), len(self.indptr) - 1)
             work = self.indptr[rows] + rows

@@ -1,73 +1,130 @@
 """Sparse matrix by dense vector: ``out[i] = sum(values[p] * x[indices[p]] for p in row i)``.
 
-A short row is summed from left to right, and a long one in eight lanes. Both kernels keep to that,
-so a plan changes no bit.
+Entry ``k`` of a row goes to partial sum ``k % 4``, and the four are added as ``(0 + 2) + (1 + 3)``.
+Both kernels keep to that, so a plan changes no bit.
+
+``varying`` masks each position in the values: -1 keeps it, and 0, where all values are equal, reads
+the first few over and over.
 """
 
+import functools
 from typing import Any
 
-from sparsekit_kernels.interleave import GROUP, LONG_ROW
-from sparsekit_kernels.runtime import Array, inline, kernel
+from sparsekit_kernels.interleave import GROUP, WINDOW
+from sparsekit_kernels.runtime import Array, Kernel, inline, kernel
+from sparsekit_kernels.runtime.gathering import gathered, load_as, replace_first
 from sparsekit_kernels.runtime.simd import (
-    add_gathered,
     keep_rolled,
     lane,
+    load,
     multiply_add,
     plus,
-    replace_last,
+    prefetch,
     times,
     total,
-    zero,
+    usually,
     zeros,
 )
 
-_LANES = 8
+_LANES = 4
+_PREFETCH_DISTANCE = 256
 
 
 @inline
-def _long_row_sum(indices: Array, values: Array, x: Array, position: int, end: int) -> Any:
-    """The last step ends with the row and skips what it has seen, so there is no scalar tail."""
-    sums, last = zeros(x, _LANES), end - _LANES
-    while position < last:
-        sums = add_gathered(sums, values, x, indices, position)
+def _row_sum(
+    indices: Array, values: Array, varying: int, x: Array, position: int, end: int, streams: bool
+) -> Any:
+    """The last step reads on into the next rows and drops those lanes: that spares a branch."""
+    sums = zeros(x, _LANES)
+    while True:
+        if streams:
+            prefetch(indices, position + _PREFETCH_DISTANCE)
+            prefetch(values, (position & varying) + _PREFETCH_DISTANCE)
+        if position + _LANES >= end:
+            break
+        picked = gathered(sums, x, indices, position)
+        sums = multiply_add(load_as(sums, values, position & varying), picked, sums)
         position += _LANES
         keep_rolled()
-    return total(replace_last(end - position, add_gathered(sums, values, x, indices, last), sums))
+    if usually(position + _LANES <= len(indices)):
+        picked = gathered(sums, x, indices, position)
+        more = multiply_add(load_as(sums, values, position & varying), picked, sums)
+        return total(replace_first(end - position, more, sums))
+    more = sums
+    while end > position:  # the matrix's last few entries
+        term = multiply_add(values[end - 1], x[indices[end - 1]], sums)
+        more = replace_first(end - position, term, more)
+        end -= 1
+        keep_rolled()
+    return total(more)
 
 
 @inline
-def _finish(out: Array, row: int, result: Any, scales: Array, addend: Array) -> None:
-    if len(scales):
-        result = plus(times(scales[0], result), times(scales[1], addend[row]))
-    out[row] = result
+def _scale(start: int, stop: int, out: Array, scales: Array, addend: Array) -> None:
+    for row in range(start, stop if len(scales) else start):
+        out[row] = plus(times(scales[0], out[row]), times(scales[1], addend[row]))
+        keep_rolled()
 
 
-@kernel
-def spmv_rows(
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    x: Array,
-    out: Array,
-    scales: Array,
-    addend: Array,
-) -> None:
-    """Set rows ``start:stop`` of ``out``, which overlaps no input, to those of ``A @ x``.
+@functools.cache
+def by_rows(streams: bool) -> Kernel:
+    """``streams`` prefetches the matrix, which pays if it exceeds the caches."""
 
-    With ``scales = [alpha, beta]``, to those of ``alpha * (A @ x) + beta * addend``.
-    """
-    for row in range(start, stop):
-        position, end, result = indptr[row] + 0, indptr[row + 1] + 0, zero(x)
-        if end - position >= LONG_ROW:
-            result = _long_row_sum(indices, values, x, position, end)
-        else:
-            while position < end:
-                result = multiply_add(values[position], x[indices[position]], result)
-                position += 1
-                keep_rolled()
-        _finish(out, row, result, scales, addend)
+    @kernel
+    def spmv_rows(
+        start: int,
+        stop: int,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        varying: int,
+        x: Array,
+        out: Array,
+        scales: Array,
+        addend: Array,
+    ) -> None:
+        """Set rows ``start:stop`` of ``out``, which overlaps no input, to those of ``A @ x``.
+
+        With ``scales = [alpha, beta]``, to those of ``alpha * (A @ x) + beta * addend``.
+        """
+        end = indptr[start] + 0
+        for row in range(start, stop):
+            first, end = end, indptr[row + 1] + 0
+            out[row] = _row_sum(indices, values, varying, x, first, end, streams)
+        _scale(start, stop, out, scales, addend)
+
+    return spmv_rows
+
+
+@inline
+def _add_step(sums: Any, step: int, source: tuple[Any, ...], is_band: bool) -> Any:
+    factors, first, varying, x, cols, at = source
+    position = (first + GROUP * step) & varying
+    if is_band:
+        prefetch(factors, position + _PREFETCH_DISTANCE)
+        picked = load(x, cols[at + step], GROUP)
+    else:
+        picked = gathered(sums, x, cols, at + GROUP * step)
+    return multiply_add(load_as(sums, factors, position), picked, sums)
+
+
+@inline
+def _group_sums(nothing: Any, length: int, source: tuple[Any, ...], is_band: bool) -> Any:
+    """A lane is a row here, so each partial sum is a vector."""
+    a = b = c = d = nothing
+    step = 0
+    while step + _LANES <= length:
+        a, b = _add_step(a, step, source, is_band), _add_step(b, step + 1, source, is_band)
+        c, d = _add_step(c, step + 2, source, is_band), _add_step(d, step + 3, source, is_band)
+        step += _LANES
+        keep_rolled()
+    if step < length:
+        a = _add_step(a, step, source, is_band)
+        if step + 1 < length:
+            b = _add_step(b, step + 1, source, is_band)
+            if step + 2 < length:
+                c = _add_step(c, step + 2, source, is_band)
+    return (a + c) + (b + d)
 
 
 @kernel
@@ -78,26 +135,27 @@ def spmv_windows(
     indptr: Array,
     indices: Array,
     values: Array,
+    varying: int,
     x: Array,
     out: Array,
     scales: Array,
     addend: Array,
 ) -> None:
     """As `spmv_rows`, for the rows in windows ``start:stop`` of an `Interleaved` plan."""
-    first_groups, first_entries, first_long, lengths, rows, own_indices, own_values, long_rows = (
-        plan
-    )
-    position = first_entries[start] + 0
+    first_groups, first_entries, first_long, lengths, bands, rows, cols, factors, long_rows = plan
     for window in range(start, stop):
+        position = at = first_entries[window] + 0
         for group in range(first_groups[window], first_groups[window + 1]):
-            sums, end = zeros(x, GROUP), position + GROUP * lengths[group]
-            while position < end:
-                sums = add_gathered(sums, own_values, x, own_indices, position)
-                position += GROUP
-                keep_rolled()
+            length, source = lengths[group] + 0, (factors, position, varying, x, cols, at)
+            if bands[group]:
+                sums, at = _group_sums(zeros(x, GROUP), length, source, True), at + length
+            else:
+                sums, at = _group_sums(zeros(x, GROUP), length, source, False), at + GROUP * length
+            position += GROUP * length
             for member in range(GROUP):
-                _finish(out, rows[GROUP * group + member], lane(sums, member), scales, addend)
+                out[rows[GROUP * group + member]] = lane(sums, member)
         for at in range(first_long[window], first_long[window + 1]):
             row = long_rows[at]
-            result = _long_row_sum(indices, values, x, indptr[row] + 0, indptr[row + 1] + 0)
-            _finish(out, row, result, scales, addend)
+            first, end = indptr[row] + 0, indptr[row + 1] + 0
+            out[row] = _row_sum(indices, values, varying, x, first, end, False)
+    _scale(start * WINDOW, min(stop * WINDOW, len(out)), out, scales, addend)

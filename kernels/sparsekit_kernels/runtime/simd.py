@@ -80,47 +80,6 @@ def store(_: Any, span: Type, position: Type, vector: Type) -> Definition:
 
 
 @intrinsic
-def add_gathered(
-    _: Any, sums: Type, values: Type, x: Type, indices: Type, position: Type
-) -> Definition:
-    """``sums[k] + values[position + k] * x[indices[position + k]]`` in each lane ``k``.
-
-    The lanes are loaded one by one: the gather instructions of most CPUs are slower than that.
-    """
-
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
-        def item(span: int, at: Value, dtype: Type) -> Value:
-            own = (sums, values, x, indices)[span].dtype
-            pointer = pointer_to(context, builder, args[span], at, I64(1))
-            return context.cast(builder, context.unpack_value(builder, own, pointer, 1), own, dtype)
-
-        entries = [builder.add(args[4], I64(lane)) for lane in range(sums.lanes)]
-        picked = [item(2, item(3, at, types.intp), sums.dtype) for at in entries]
-        if values.dtype == sums.dtype:
-            factors = emit_load(context, builder, sums, args[1], args[4])
-        else:
-            factors = vectors.of(builder, sums, [item(1, at, sums.dtype) for at in entries])
-        picked = vectors.of(builder, sums, picked)
-        return vectors.multiply_add(builder, sums.dtype, factors, picked, args[0])
-
-    return sums(sums, values, x, indices, types.intp), generate
-
-
-@intrinsic
-def replace_last(_: Any, count: Type, new: Type, old: Type) -> Definition:
-    """``old`` with its last ``count`` lanes taken from ``new``."""
-    parts = old.llvm_type.count // old.lanes
-
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
-        integers = Vector(types.int32, old.llvm_type.count)
-        from_end = integers.llvm_type([old.lanes - 1 - at // parts for at in range(integers.lanes)])
-        limit = spread(context, builder, args[0], count, integers)
-        return builder.select(builder.icmp_signed("<", from_end, limit), *args[1:])
-
-    return old(count, old, old), generate
-
-
-@intrinsic
 def counting(_: Any, like: Type, first: Type) -> Definition:
     """``first, first + 1, ...`` as a vector of the same kind as ``like``."""
 
@@ -270,3 +229,13 @@ def keep_rolled(_: Any) -> Definition:
         builder.call(marker, [], attrs=["convergent"])
 
     return types.none(), generate
+
+
+@intrinsic
+def usually(_: Any, condition: Type) -> Definition:
+    """``condition``, with a hint to lay the code out so that it runs straight on if true."""
+
+    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        return call(builder, "llvm.expect.i1", I1, args[0], I1(1))
+
+    return types.boolean(types.boolean), generate
