@@ -13,12 +13,12 @@ from benchmarks.peers import GRAPHBLAS, MKL, OURS, PYDATA, SCIPY, TORCH, graphbl
 
 MAX_GRAM_WORK = 1.5e8  # beyond it, a @ a.T takes gigabytes
 
-_DENSE_PRODUCT = {
+DENSE_PRODUCT = {
     **dict.fromkeys([OURS, SCIPY, TORCH], operator.matmul),
     MKL: lambda a, b: mkl.dot_product_mkl(a, b),
 }
 _VECTOR_PRODUCT = {
-    **_DENSE_PRODUCT,
+    **DENSE_PRODUCT,
     GRAPHBLAS: lambda a, x: a.mxv(x).new(),
     PYDATA: operator.matmul,
 }
@@ -51,7 +51,7 @@ def mv_transposed(a):
 
 
 def matmul(a, width):
-    return Case((a.astype(np.float32), dense((a.shape[1], width), np.float32)), _DENSE_PRODUCT)
+    return Case((a.astype(np.float32), dense((a.shape[1], width), np.float32)), DENSE_PRODUCT)
 
 
 def masked_matmul(a):
@@ -71,7 +71,7 @@ def masked_matmul(a):
 
 
 def sparse_product(a):
-    if gram_work(a) > MAX_GRAM_WORK:
+    if gram_work(a.tocsr()) > MAX_GRAM_WORK:
         return None
     functions = {
         OURS: operator.matmul,
@@ -79,7 +79,7 @@ def sparse_product(a):
         MKL: lambda a, b: mkl.dot_product_mkl(a, b, reorder_output=True),
         GRAPHBLAS: lambda a, b: _finished(a.mxm(b)),
     }
-    return Case((a, a.T.tocsr()), functions, fresh=True)
+    return Case((a, a.T.tocsr().asformat(a.format)), functions, fresh=True)
 
 
 def coalesce(a):
@@ -107,13 +107,13 @@ def transpose(a):
     return Case((a,), functions, fresh=True)
 
 
-def binary(a, function, graphblas_method):
+def binary(a, function, graphblas_method, other=None):
     functions = {
         OURS: function,
         SCIPY: function,
         GRAPHBLAS: lambda a, b: _finished(getattr(a, graphblas_method)(b)),
     }
-    return Case((a, shifted(a)), functions, fresh=True)
+    return Case((a, shifted(a) if other is None else other), functions, fresh=True)
 
 
 def unary(a, name, dtype):
