@@ -77,7 +77,7 @@ def spmm(
         args = plan, indptr, indices, values, matrix.varying, dense, out, scales, addend
         run(spmv_windows, len(work) - 1, work.item(-1), *args, offsets=work)
     else:
-        kernel = by_rows(len(indices) >= MIN_STREAMED_ENTRIES)
+        kernel = by_rows(len(indices) >= MIN_STREAMED_ENTRIES, len(indptr) > 2 * len(indices))
         run_rows(kernel, indptr, 1, indices, values, matrix.varying, dense, out, scales, addend)
 
 

@@ -35,7 +35,8 @@ class Interleaved(NamedTuple):
 def interleave(indptr: Array, indices: Array, values: Array) -> Interleaved | None:
     """The plan, if it would pay."""
     height = len(indptr) - 1
-    if len(indices) > MAX_MEAN_LENGTH * height and not _is_banded(indptr, indices):
+    is_short = height <= 2 * len(indices) <= 2 * MAX_MEAN_LENGTH * height
+    if not is_short and not _is_banded(indptr, indices):
         return None
     windows, lengths = -(-height // WINDOW), np.minimum(np.diff(indptr), LONG_ROW)
     keys = np.arange(height) // WINDOW * (LONG_ROW + 1) + lengths

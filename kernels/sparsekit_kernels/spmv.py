@@ -23,6 +23,7 @@ from sparsekit_kernels.runtime.simd import (
     times,
     total,
     usually,
+    zero,
     zeros,
 )
 
@@ -67,8 +68,8 @@ def _scale(start: int, stop: int, out: Array, scales: Array, addend: Array) -> N
 
 
 @functools.cache
-def by_rows(streams: bool) -> Kernel:
-    """``streams`` prefetches the matrix, which pays if it exceeds the caches."""
+def by_rows(streams: bool, skips: bool) -> Kernel:
+    """``streams`` pays for a matrix that exceeds the caches, ``skips`` if most rows are empty."""
 
     @kernel
     def spmv_rows(
@@ -90,7 +91,10 @@ def by_rows(streams: bool) -> Kernel:
         end = indptr[start] + 0
         for row in range(start, stop):
             first, end = end, indptr[row + 1] + 0
-            out[row] = _row_sum(indices, values, varying, x, first, end, streams)
+            if skips and first == end:
+                out[row] = zero(out)
+            else:
+                out[row] = _row_sum(indices, values, varying, x, first, end, streams)
         _scale(start, stop, out, scales, addend)
 
     return spmv_rows
