@@ -5,13 +5,14 @@ Each thread counts and then places the entries of its own band of rows.
 
 import numpy as np
 
-from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, threads_for
-from sparsekit_kernels.runtime.scatter import BATCH, claim
-from sparsekit_kernels.runtime.simd import keep_rolled, load, prefetch
+from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run, threads_for
+from sparsekit_kernels.runtime.scatter import BATCH, claim, scatter
+from sparsekit_kernels.runtime.simd import keep_rolled, load, plus, prefetch, store, zeros
 
 MIN_PREFETCHED_ENTRIES = 1 << 19  # fewer stay in the caches
 
-_PREFETCH_DISTANCE = 16
+_BLOCK = 512
+_PREFETCH_DISTANCE = 32
 
 
 def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple[Array, ...]:
@@ -27,7 +28,8 @@ def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple
     new_indices, new_values = np.empty(count, index_dtype(height)), np.empty_like(values)
     moved = as_bits(values), new_indices, as_bits(new_values)
     prefetches = count >= MIN_PREFETCHED_ENTRIES
-    run(_place_entries, parts, 3 * count, bands, indptr, indices, width, slots, *moved, prefetches)
+    args = bands, indptr, indices, width, slots, *moved, prefetches
+    run(_place_entries, parts, 3 * count, *args, scratch=[(_BLOCK + 2 * BATCH, new_indices.dtype)])
     return new_indptr, new_indices, new_values
 
 
@@ -57,6 +59,24 @@ def assign_slots(counts: Array, parts: int, bounds: Array) -> None:
     bounds[keys] = filled
 
 
+@inline
+def _list_rows(indptr: Array, row: int, first: int, size: int, rows: Array) -> int:
+    """Set ``rows`` to those of ``size`` entries from ``first`` on, and return the last of them.
+
+    None is before ``row``. A row overshoots by up to a vector, which the next one overwrites.
+    """
+    while indptr[row] < first + size:
+        at, end = max(indptr[row] - first, 0), min(indptr[row + 1] - first, size)
+        while True:
+            store(rows, at, plus(row, zeros(rows, BATCH)))
+            at += BATCH
+            if at >= end:
+                break
+            keep_rolled()
+        row += 1
+    return row - 1
+
+
 @kernel
 def _place_entries(
     start: int,
@@ -70,18 +90,27 @@ def _place_entries(
     new_indices: Array,
     new_values: Array,
     prefetches: bool,
+    rows: Array,
 ) -> None:
-    last = len(indices) - 1
+    """Go by blocks of entries regardless of rows, whose uneven ends would be mispredicted."""
     for part in range(start, stop):
-        for row in range(bands[part], bands[part + 1]):
-            for entry in range(indptr[row], indptr[row + 1]):
-                if prefetches:
-                    coming = slots[part * width + indices[min(entry + _PREFETCH_DISTANCE, last)]]
-                    prefetch(new_indices, coming + 2)
-                    prefetch(new_values, coming + 2)
-                at = part * width + indices[entry]
-                slot = slots[at]
-                slots[at] = slot + 1
-                new_indices[slot] = row
-                new_values[slot] = values[entry]
+        row, end, base = bands[part], indptr[bands[part + 1]], part * width
+        for first in range(indptr[row], end, _BLOCK):
+            size = min(_BLOCK, end - first)
+            row = _list_rows(indptr, row, first, size, rows)
+            for at in range(0, size - BATCH + 1, BATCH):
+                coming = first + at + _PREFETCH_DISTANCE
+                if prefetches and coming + BATCH <= end:
+                    for entry in range(BATCH):
+                        slot = slots[base + indices[coming + entry]] + 2
+                        prefetch(new_indices, slot)
+                        prefetch(new_values, slot)
+                own_rows, own_values = load(rows, at, BATCH), load(values, first + at, BATCH)
+                claimed = claim(slots, base, load(indices, first + at, BATCH))
+                scatter(new_indices, claimed, own_rows)
+                scatter(new_values, claimed, own_values)
+            for at in range(size & -BATCH, size):
+                one = claim(slots, base, indices[first + at])
+                scatter(new_indices, one, rows[at])
+                scatter(new_values, one, values[first + at])
                 keep_rolled()
