@@ -30,6 +30,7 @@ THRESHOLDS = {
     "sparsekit.ops.engine.take.MIN_ENTRIES_PER_SEARCH": 1,
     "sparsekit.ops.updates.MIN_AXPY_CELLS": 0,
     "sparsekit.storage.census.ENTRIES_PER_PASS": 3,
+    "sparsekit_kernels.buffers.MIN_RECYCLED_BYTES": 1,
     "sparsekit_kernels.duplicate.MIN_THREADED_BYTES": 17,
     "sparsekit_kernels.matrix.USES_BEFORE_PLANNING": 1,
     "sparsekit_kernels.host.MIN_UNCONVERTED_VALUES": 0,
@@ -45,6 +46,7 @@ THRESHOLDS = {
 COSTLY_THRESHOLDS = {
     "sparsekit.ops.engine.take._SMALL_TABLE": 0,
     "sparsekit_kernels.elementwise.dispatch.MIN_EXACT_SIZE": 0,
+    "sparsekit_kernels.host.MIN_STREAMED_ENTRIES": 0,
     "sparsekit_kernels.host.NEAR_CACHE_BYTES": 0,
     "sparsekit_kernels.matrix.NEAR_CACHE_BYTES": 0,
 }

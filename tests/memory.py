@@ -5,10 +5,12 @@ import tracemalloc
 import numpy as np
 
 import sparsekit as sk
+from sparsekit_kernels import buffers
 
 
 def peak_bytes(call):
     """The most memory that ``call`` holds at once. Compile its kernels beforehand."""
+    buffers.RECENT.clear()  # a recycled block would go uncounted
     tracemalloc.start()
     try:
         call()

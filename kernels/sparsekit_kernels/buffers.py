@@ -52,19 +52,17 @@ def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)
     padded = int(nbytes) + CACHE_LINE
     size = padded + -padded % (1 << padded.bit_length() - _SIZE_BITS)
-    dead = _pop_dead(size)
-    block = np.empty(size, np.uint8) if dead is None or dead.held is None else dead.held
-    lease = _Lease(block, lengths, dtype)
-    RECENT[weakref.ref(lease)] = _Entry(size, None if dead is None else block)
-    if dead is None or dead.held is None:
-        _forget_oldest()
+    held = _block_to_hold(size)
+    lease = _Lease(np.empty(padded, np.uint8) if held is None else held, lengths, dtype)
+    RECENT[weakref.ref(lease)] = _Entry(size, held)
+    _forget_oldest()
     return np.asarray(lease)
 
 
-def _pop_dead(size: int) -> _Entry | None:
+def _block_to_hold(size: int) -> Array | None:
     for lease, entry in reversed(RECENT.copy().items()):
         if entry.size == size and lease() is None and RECENT.pop(lease, None):
-            return entry
+            return np.empty(size, np.uint8) if entry.held is None else entry.held
     return None
 
 

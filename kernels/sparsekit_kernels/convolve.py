@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, run
 from sparsekit_kernels.runtime.simd import (
     REGISTER_BYTES,
@@ -45,7 +46,7 @@ def convolve(pairs: Pairs, x: Array, weight: Array, bias: Array, count: int) -> 
     """The ``count`` output rows, for a ``weight`` of shape (taps, inputs, outputs)."""
     _, depth, width = weight.shape
     weight, bias = _in_whole_tiles(weight), _in_whole_tiles(bias)
-    out = np.empty((count, len(bias)), x.dtype)
+    out = empty((count, len(bias)), x.dtype)
     work = (count + len(pairs.sources) * depth) * len(bias) // _PRODUCTS_PER_WORK
     run(
         _convolve_kernel(_TILE_BYTES // x.itemsize),

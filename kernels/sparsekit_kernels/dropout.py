@@ -5,6 +5,7 @@ So the outcome does not depend on the threads, and the backward pass needs the k
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, kernel, run
 from sparsekit_kernels.runtime.simd import multiply_add, select
 
@@ -16,7 +17,7 @@ _BITS = 31  # the leading ones, which the generator's last xor-shift would leave
 
 def drop(x: Array, key: int, p: float, scale: float, shift: float, dropped: float) -> Array:
     """``dropped`` with probability ``p``, or else ``scale * x + shift``. ``key`` is an int64."""
-    out = np.empty(x.shape, x.dtype)
+    out = empty(x.shape, x.dtype)
     numbers = np.array([scale, shift, dropped], x.dtype)
     run(_drop, x.size, x.size, x, out, key, round(p * 2**_BITS), numbers)
     return out

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, kernel, run
 
 MIN_THREADED_BYTES = 1 << 17
@@ -13,7 +14,7 @@ def copy(array: Array, dtype: np.dtype[Any]) -> Array:
     """A new C-contiguous array with the items of ``array``, as ``dtype``."""
     if array.nbytes < MIN_THREADED_BYTES or array.dtype != dtype or not array.flags.c_contiguous:
         return array.astype(dtype, order="C", subok=False)
-    out = np.empty(array.shape, dtype)
+    out = empty(array.shape, dtype)
     run(_copy_bytes, array.nbytes, array.nbytes // 8, array.view(np.uint8), out.view(np.uint8))
     return out
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.matrix import Matrix
 from sparsekit_kernels.runtime import Array, as_bits, by_type, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, plus, prefetch, zero
@@ -15,7 +16,7 @@ def gather(values: Array, order: Array) -> Array:
     """``values[order]`` along the first axis, for indices that are in range and not negative."""
     if values.ndim > 1 or not values.flags.c_contiguous:
         return values.take(order, axis=0)  # NumPy moves whole blocks well
-    out = np.empty(len(order), values.dtype)
+    out = empty(len(order), values.dtype)
     run(_gather, len(order), len(order), as_bits(values), order, as_bits(out))
     return out
 
@@ -35,7 +36,7 @@ def sum_runs(runs: Matrix, values: Array) -> Array:
         with np.errstate(over="ignore"):
             return sum_runs(runs, values.astype(np.float64)).astype(np.float16)
     starts, order, values = runs.indptr, runs.indices, np.ascontiguousarray(values)
-    out = np.empty((len(starts) - 1, *values.shape[1:]), values.dtype)
+    out = empty((len(starts) - 1, *values.shape[1:]), values.dtype)
     if out.size:
         block = out.size // len(out)
         run(_sum_runs, len(out), 2 * values.size, values, order, starts, out, block, offsets=starts)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.duplicate import copy
 from sparsekit_kernels.elementwise import apply, scalar_function
 from sparsekit_kernels.gather import gather, sum_runs
@@ -33,7 +34,6 @@ PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern
 MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
 MIN_STREAMED_ENTRIES = 1 << 19
 
-empty = np.empty
 full = np.full
 upload = np.asarray
 

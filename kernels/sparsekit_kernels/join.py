@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, run_rows
 from sparsekit_kernels.select import copy_run
 
@@ -47,8 +48,8 @@ def join_beside(parts: Sequence[Part]) -> Part:
 
 def _room_for(parts: Sequence[Part], height: int, width: int) -> Part:
     count = sum(len(part.indices) for part in parts)
-    indptr, indices = np.empty(height + 1, index_dtype(count)), np.empty(count, index_dtype(width))
-    return Part(indptr, indices, np.empty(count, parts[0].values.dtype), width)
+    indptr, indices = empty(height + 1, index_dtype(count)), empty(count, index_dtype(width))
+    return Part(indptr, indices, empty(count, parts[0].values.dtype), width)
 
 
 @kernel

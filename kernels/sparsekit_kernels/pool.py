@@ -1,7 +1,6 @@
 """Where each channel of each run of rows has its maximum."""
 
-import numpy as np
-
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, kernel, run_rows
 
 
@@ -11,7 +10,7 @@ def first_maxima(starts: Array, rows: Array, values: Array) -> Array:
     As in NumPy's ``argmax``, NaN is larger than every number.
     """
     width = values.shape[1]
-    out = np.empty((len(starts) - 1, width), rows.dtype)
+    out = empty((len(starts) - 1, width), rows.dtype)
     run_rows(_first_maxima, starts, width, rows, values, out, width)
     return out
 

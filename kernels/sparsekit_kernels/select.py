@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, prefetch
 
@@ -13,7 +14,7 @@ _NO_TABLE = np.empty(0, np.int32)
 
 def pointers_of_rows(indptr: Array, rows: Array) -> Array:
     """The row pointers of the matrix whose rows are ``rows``, which lie in range."""
-    pointers = np.empty(len(rows) + 1, np.int64)
+    pointers = empty(len(rows) + 1, np.int64)
     _sum_lengths(indptr, rows, pointers)
     return pointers.astype(index_dtype(pointers.item(-1)), copy=False)
 
@@ -23,7 +24,7 @@ def take_rows(
 ) -> tuple[Array, ...]:
     """Copy ``rows`` to where `pointers_of_rows` puts them, in O(their number + their entries)."""
     count = pointers.item(-1)
-    new_indices, new_values = np.empty(count, indices.dtype), np.empty(count, values.dtype)
+    new_indices, new_values = empty(count, indices.dtype), empty(count, values.dtype)
     args = indptr, indices, as_bits(values), rows, pointers, new_indices, as_bits(new_values)
     run(_copy_rows, len(rows), 4 * len(rows) + count, *args, offsets=pointers)
     return pointers, new_indices, new_values
@@ -58,8 +59,8 @@ def _renumbered(
     common = indices, table, first, width, BLOCK_ENTRIES, firsts
     run(_count_kept, blocks, work if len(table) else work // 4, *common)
     count = np.add.accumulate(firsts, out=firsts).item(-1)
-    new_indptr = np.empty_like(indptr)
-    new_indices, new_values = np.empty(count, index_dtype(width)), np.empty(count, values.dtype)
+    new_indptr = empty(indptr.shape, indptr.dtype)
+    new_indices, new_values = empty(count, index_dtype(width)), empty(count, values.dtype)
     args = *common, indptr, as_bits(values), new_indptr, new_indices, as_bits(new_values)
     run(_copy_kept, blocks, work + len(indptr), *args, scratch=[(BLOCK_ENTRIES, np.int32)])
     return new_indptr, new_indices, new_values

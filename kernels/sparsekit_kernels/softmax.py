@@ -3,8 +3,7 @@
 The exponentials of many runs are taken together, so that short runs fill whole vectors too.
 """
 
-import numpy as np
-
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.elementwise.exponential import exp
 from sparsekit_kernels.runtime import Array, inline, kernel, run_rows
 from sparsekit_kernels.runtime.floats import load_before, store_before
@@ -17,14 +16,14 @@ _EXP_LANES = 16
 
 def softmax_runs(starts: Array, x: Array) -> Array:
     """The softmax of each ``x[starts[i]:starts[i + 1]]``; ``x`` is float32 or float64."""
-    out = np.empty_like(x)
+    out = empty(x.shape, x.dtype)
     run_rows(_softmax, starts, 3, x, out)
     return out
 
 
 def softmax_gradient_runs(starts: Array, y: Array, grad: Array) -> Array:
     """``y * (grad - sum(y * grad))`` in each run, where ``y`` is the softmax."""
-    out = np.empty_like(y)
+    out = empty(y.shape, y.dtype)
     run_rows(_softmax_gradient, starts, 2, y, grad, out)
     return out
 

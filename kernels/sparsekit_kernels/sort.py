@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run, threads_for
 from sparsekit_kernels.runtime.scatter import BATCH, claim, prefetch_after, scatter
 from sparsekit_kernels.runtime.simd import counting, keep_rolled, load
@@ -90,7 +91,7 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     buckets, parts = 1 << sum(bits) - low_bits, threads_for(2 * count)
 
     layout = bits, low_bits, position_bits
-    slots, words = np.zeros((parts, buckets), index_dtype(count)), np.empty(count, np.int64)
+    slots, words = np.zeros((parts, buckets), index_dtype(count)), empty(count, np.int64)
     args: tuple[Any, ...] = axes, *layout, buckets, slots, words
     run(_split, parts, 2 * count, *args, False, scratch=[(_BLOCK, words.dtype)])
     bounds = np.empty(buckets + 1, slots.dtype)
@@ -107,9 +108,9 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     firsts.cumsum(out=firsts)
 
     groups = Groups(
-        np.empty((len(axes), firsts[-1]), coords.dtype),
-        np.empty(count, index_dtype(count)),
-        np.empty(firsts[-1] + 1, index_dtype(count)),
+        empty((len(axes), firsts[-1]), coords.dtype),
+        empty(count, index_dtype(count)),
+        empty(firsts[-1] + 1, index_dtype(count)),
     )
     results = tuple(groups.coords), groups.order, groups.starts
     run(_unpack, buckets, 3 * count, words, bounds, firsts, *layout, *results, offsets=bounds)

@@ -8,7 +8,13 @@ import functools
 from typing import Any
 
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel
-from sparsekit_kernels.runtime.simd import CACHE_LINE, REGISTER_BYTES, keep_rolled, prefetch, usually
+from sparsekit_kernels.runtime.simd import (
+    CACHE_LINE,
+    REGISTER_BYTES,
+    keep_rolled,
+    prefetch,
+    usually,
+)
 from sparsekit_kernels.runtime.tiles import add_scaled, add_tiles, load_tile, store_tile, zero_tile
 
 MAX_REGISTERS = 14  # of the sixteen that AVX2 has

@@ -5,6 +5,7 @@ Each thread counts and then places the entries of its own band of rows.
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run, threads_for
 from sparsekit_kernels.runtime.scatter import BATCH, claim, scatter
 from sparsekit_kernels.runtime.simd import keep_rolled, load, plus, prefetch, store, zeros
@@ -23,9 +24,9 @@ def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple
     bands = indptr.searchsorted(np.array(cuts, indptr.dtype))
     slots = np.zeros((parts, width), indptr.dtype)
     run(_count_columns, parts, 2 * count, bands, indptr, indices, width, slots)
-    new_indptr = np.empty(width + 1, indptr.dtype)
+    new_indptr = empty(width + 1, indptr.dtype)
     assign_slots(slots, parts, new_indptr)
-    new_indices, new_values = np.empty(count, index_dtype(height)), np.empty_like(values)
+    new_indices, new_values = empty(count, index_dtype(height)), empty(values.shape, values.dtype)
     moved = as_bits(values), new_indices, as_bits(new_values)
     prefetches = count >= MIN_PREFETCHED_ENTRIES
     args = bands, indptr, indices, width, slots, *moved, prefetches

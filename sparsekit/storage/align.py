@@ -98,6 +98,8 @@ def picked(operand: Sparse, positions: Array) -> Array:
     values, backend = operand.values, backend_of(operand.values)
     if not len(values):
         return backend.full((len(positions), *values.shape[1:]), operand.fill, values.dtype)
+    if positions.min(initial=0) >= 0:
+        return backend.gather(values, backend.upload(positions))
     is_stored = backend.upload((positions >= 0).reshape(_column(values.ndim)))
     stored = backend.gather(values, backend.upload(np.maximum(positions, 0)))
     return np.where(is_stored, stored, operand.fill)

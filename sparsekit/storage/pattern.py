@@ -8,6 +8,7 @@ import numpy as np
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, allocate, frozen
 from sparsekit.storage.lazy import Memo, lazy
 from sparsekit.storage.places import Backend
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.compress import compress_rows, expand_rows
 from sparsekit_kernels.runtime import index_dtype
 
@@ -55,12 +56,12 @@ class Pattern(Memo):
 
     @lazy
     def coords(self) -> Array:
-        coords = np.empty((len(self.shape), self.nnz), self.cols.dtype)
+        coords = empty((len(self.shape), self.nnz), self.cols.dtype)
         coords[-1] = self.cols
         if len(self.shape) == 2:
             expand_rows(self.indptr, coords[0])
         elif len(self.shape) > 2 and self.nnz:
-            rows = np.empty(self.nnz, np.int64)
+            rows = empty(self.nnz, np.int64)
             expand_rows(self.indptr, rows)
             coords[:-1] = np.unravel_index(rows, self.shape[:-1])
         return frozen(coords)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sparsekit as sk
-from sparsekit_kernels.interleave import LONG_ROW, WINDOW
+from sparsekit_kernels.interleave import LONG_ROW, WINDOW, Interleaved
 from sparsekit_kernels.matrix import MIN_PLANNED_ROWS, USES_BEFORE_PLANNING
 from tests.strategies import assert_matches, whole_numbers
 
@@ -10,9 +10,19 @@ HEIGHT = MIN_PLANNED_ROWS + WINDOW + 3
 
 
 def uneven(rng, width=60):
-    """Rows of every length on both sides of a long one, and a whole window of empty ones."""
-    stored = rng.random((HEIGHT, width)).argsort() < rng.integers(0, LONG_ROW + 20, (HEIGHT, 1))
+    """Short rows, some of every length on both sides of a long one, and a window of empty ones."""
+    lengths = rng.integers(0, 4, (HEIGHT, 1))
+    lengths[: 3 * (LONG_ROW + 9), 0] = np.arange(3 * (LONG_ROW + 9)) // 3
+    stored = rng.random((HEIGHT, width)).argsort() < lengths
     stored[WINDOW : 2 * WINDOW] = False
+    return stored
+
+
+def banded(rng, diagonals):
+    """Diagonals, from which a few cells are missing."""
+    offsets = rng.choice(np.arange(-40, 40), diagonals, replace=False)
+    stored = sum(np.eye(HEIGHT, k=offset, dtype=np.int8) for offset in offsets) > 0
+    stored[rng.integers(HEIGHT, size=30)] &= rng.random(HEIGHT) < 0.8
     return stored
 
 
@@ -32,10 +42,12 @@ def test_planned_products_match_numpy(rng, dtype, x_dtype):
     assert is_planned(a)
 
 
-@pytest.mark.parametrize("stride", [1, 2000])  # the plan's indices have 16 bits, or all of them
-def test_a_plan_changes_no_bit(rng, set_threads, stride):
-    rows, cols = uneven(rng).nonzero()
-    a = sk.sparse_coo_tensor([rows, cols * stride], rng.standard_normal(len(rows)))
+@pytest.mark.parametrize("equal_values", [False, True])
+@pytest.mark.parametrize("diagonals", [0, 1, 6, 7, 8, 9, LONG_ROW - 1])
+def test_a_plan_changes_no_bit(rng, set_threads, diagonals, equal_values):
+    rows, cols = (banded(rng, diagonals) if diagonals else uneven(rng)).nonzero()
+    values = np.full(len(rows), 0.1) if equal_values else rng.standard_normal(len(rows))
+    a = sk.sparse_coo_tensor([rows, cols], values)
     x, addend = rng.standard_normal(a.shape[1]), rng.standard_normal(a.shape[0])
     x[0] = np.inf  # lanes that a row's last step skips must not touch it
     first, scaled = a @ x, sk.addmv(addend, a, x, 0.3, -1.7)
@@ -44,7 +56,19 @@ def test_a_plan_changes_no_bit(rng, set_threads, stride):
         set_threads(threads)
         assert_matches(a @ x, first)
         assert_matches(sk.addmv(addend, a, x, 0.3, -1.7), scaled)
-    assert is_planned(a)
+    matrix = a._record.factor[0]
+    assert Interleaved(*matrix.plan[0]).bands.mean() > 0.8 or not diagonals
+    assert matrix.varying == (0 if equal_values else -1)
+
+
+@pytest.mark.parametrize("odd_one", [0, 5000, -1])
+def test_values_count_as_equal_only_if_all_are(rng, odd_one):
+    stored = rng.random((HEIGHT, 20)) < 0.5
+    values = np.ones(stored.sum())
+    values[odd_one] = 2
+    a, x = sk.from_dense(stored, "csr").with_values(values), whole_numbers(rng, 20, "float64")
+    for _ in range(USES_BEFORE_PLANNING + 1):
+        assert_matches(a @ x, a.to_numpy() @ x)
 
 
 def test_other_values_on_the_pattern_get_their_own_plan(rng):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.elementwise import transcendental
 from sparsekit_kernels.elementwise.exact import formula_for
 from sparsekit_kernels.elementwise.loops import binary_loop, unary_loop
@@ -56,7 +57,7 @@ def _approximate(ufunc: np.ufunc, x: Array, out: Array | None) -> Array | None:
     if out is not None and _can_fill(out, x.shape, result_dtype, (x,)) and result_dtype == dtype:
         result = out
     else:
-        result = np.empty(x.shape, dtype)
+        result = empty(x.shape, dtype)
     run(kernel, x.size, int(x.nbytes * _TRANSCENDENTAL_WORK_PER_BYTE), x, result)
     if result_dtype != dtype:  # float16
         result = _converted(result, result_dtype)
@@ -88,7 +89,7 @@ def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | No
             return None
         arguments.append(operand)
     if out is None:
-        out = np.empty(shape, result_dtype)
+        out = empty(shape, result_dtype)
     elif not _can_fill(out, shape, result_dtype, operands):
         return None
     run(kernel, full.size, full.size, *arguments, out)

@@ -178,4 +178,6 @@ def scalar_function(ufunc: np.ufunc, dtype: DTypeLike) -> Formula | None:
 
     Its value is NumPy's once stored in an array of NumPy's result dtype.
     """
+    if ufunc in (np.add, np.subtract):  # which treat the parts of a complex number as reals
+        dtype = np.dtype(dtype).type(0).real.dtype
     return formula_for(ufunc, np.dtype(dtype)) if ufunc.nin == 2 else None

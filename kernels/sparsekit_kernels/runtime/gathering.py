@@ -19,7 +19,9 @@ def _items(
 ) -> Value:
     pointers = (pointer_to(context, builder, span, one, I64(1)) for one in at)
     numbers = (context.unpack_value(builder, dtype, pointer, 1) for pointer in pointers)
-    return vectors.of(builder, vector, [context.cast(builder, n, dtype, vector.dtype) for n in numbers])
+    return vectors.of(
+        builder, vector, [context.cast(builder, n, dtype, vector.dtype) for n in numbers]
+    )
 
 
 @intrinsic

@@ -59,7 +59,9 @@ def store_tile(_: Any, span: Type, at: Type, length: Type, tile: Type) -> Defini
 def add_tiles(_: Any, a: Type, b: Type) -> Definition:
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
         pairs = zip(*(cgutils.unpack_tuple(builder, one) for one in args), strict=True)
-        return context.make_tuple(builder, a, [vectors.add(builder, a.dtype.dtype, *p) for p in pairs])
+        return context.make_tuple(
+            builder, a, [vectors.add(builder, a.dtype.dtype, *p) for p in pairs]
+        )
 
     return a(a, a), generate
 
