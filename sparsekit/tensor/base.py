@@ -110,6 +110,7 @@ class Tensor(Methods, tape.Tensor):
             raise ValueError(f"mT: a matrix transpose needs two axes, not shape {self.shape}")
         return self.swapaxes(-2, -1)
 
+    @checked
     def swapaxes(self, axis1: int, axis2: int) -> Self:
         """The tensor with two axes swapped."""
         swapped: Self = numpy_signatures.swapaxes(self, axis1, axis2)
@@ -119,6 +120,7 @@ class Tensor(Methods, tape.Tensor):
         """``reshape(-1)``."""
         return self.reshape(-1)
 
+    @checked
     def dot(self, b: Any) -> Any:
         """NumPy's ``dot``: for vectors and matrices, ``self @ b``."""
         return numpy_signatures.dot(self, b)

@@ -73,6 +73,18 @@ def test_65_axes_are_refused(use):
         use(corner(*[1] * 64))
 
 
+def test_kron_takes_32_axes():
+    assert sk.kron(corner(*[2] * 32), corner(*[2] * 32)).shape == (4,) * 32
+    with pytest.raises(ValueError, match=r"^kron: .*64"):
+        sk.kron(np.ones((1,) * 33), corner(2))
+
+
+def test_argmax_counts_no_further_than_int64():
+    assert corner(LONGEST).argmin().item() == 1
+    with pytest.raises(ValueError, match="more cells than int64 can count"):
+        corner(LONGEST, 2).argmax()
+
+
 def test_every_axis_may_have_the_longest_length():
     x = sk.sparse_coo_tensor([[LONGEST - 1], [5]], [2.0], (LONGEST, LONGEST))
     assert (x + x.T).indices().tolist() == [[5, LONGEST - 1], [LONGEST - 1, 5]]

@@ -1,0 +1,213 @@
+"""Each argument of each public callable, spoiled in turn."""
+
+import copy
+import itertools
+import operator
+import re
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import sparsekit as sk
+from sparsekit.autograd.primitive import PRIMITIVES
+from tests.trust.valid_calls import CELLS, dense, public_calls, sparse
+
+ERRORS = (ValueError, TypeError, IndexError, MemoryError)
+
+# No parameter has a use for these.
+NONSENSE = {
+    "object": object(),
+    "text": "text",
+    "digits": "1",
+    "ragged list": [[1, 2], [3]],
+    "object array": CELLS.astype(object),
+    "datetime array": CELLS.astype("datetime64[s]"),
+    "string array": CELLS.astype(str),
+    "masked array": np.ma.masked_equal(CELLS, 0),
+}
+if np.dtype(np.longdouble).itemsize > 8:
+    NONSENSE["longdouble array"] = CELLS.astype(np.longdouble)
+
+NOT_AN_AXIS = {
+    "True": True,
+    "[True]": [True],
+    "1.0": 1.0,
+    "NaN": np.nan,
+    "99": 99,
+    "-99": -99,
+    "2**62": 2**62,
+    "2**70": 2**70,
+    "-2**70": -(2**70),
+    "(0, 0)": (0, 0),
+}
+
+# Right for some parameters, and wrong for others.
+DOUBTFUL = {
+    **NOT_AN_AXIS,
+    "None": None,
+    "-1": -1,
+    "inf": np.inf,
+    "[]": [],
+    "(2**62, 2**62)": (2**62, 2**62),
+    "0-d array": np.array(2.0),
+    "short vector": np.ones(2),
+    "wide matrix": np.ones((2, 7)),
+    "rank 6": np.ones((1,) * 6),
+    "sparse vector": sparse((9,)),
+    "dense tensor": dense(),
+}
+
+AXIS_PARAMETERS = {"axis", "axis1", "axis2", "axes", "perm"}
+BAD = NONSENSE | DOUBTFUL
+
+# The exceptions, by parameter or by function and parameter.
+LEGITIMATE = {
+    **dict.fromkeys(["name", "key"], ("text", "digits")),
+    **dict.fromkeys(["seed", "rng", "inputs", ("concatenate", "x")], ("ragged list",)),
+    **dict.fromkeys([("is_same_shape", "x"), ("is_same_shape", "y")], tuple(NONSENSE)),
+    ("save", "obj"): ("text", "digits", "ragged list"),
+    ("from_buffer", "buffer"): ("masked array",),
+    ("tensordot", "axes"): ("(0, 0)",),
+    # A layer learns the rank of its input only when it is called.
+    **dict.fromkeys(
+        [("Dropout", "axis"), ("Softmax", "axis")],
+        ("99", "-99", "2**62", "2**70", "-2**70", "(0, 0)"),
+    ),
+}
+
+# Methods whose errors are those of the public op that they call.
+DELEGATES = {"matvec": "matmul", "rmatvec": "matmul", "forward": "BatchNorm"}
+
+CALLS = public_calls()
+PUBLIC_NAMES = {name for call in CALLS for name in call.names}
+INTERNAL_NAMES = {op.__name__ for op in PRIMITIVES} - PUBLIC_NAMES
+
+NEVER_SUCCEED = {"COOTensor", "CSRTensor", "SparseTensor", "forward", "cuda"}
+EXTRAS = {
+    **dict.fromkeys(["from_torch", "to_torch", "torch_function"], "torch"),
+    **dict.fromkeys(["to_dask", "load_dask"], "dask"),
+}
+
+# Valid, but one never ends and the other opens a figure.
+LEFT_OUT = {("niter", "2**62"), ("niter", "2**70"), ("ax", "None")}
+
+
+def must_refuse(call, parameter, label):
+    if label in LEGITIMATE.get((call.name, parameter), LEGITIMATE.get(parameter, ())):
+        return False
+    return label in NONSENSE or (parameter in AXIS_PARAMETERS and label in NOT_AN_AXIS)
+
+
+def state_of(value):
+    if isinstance(value, list | tuple):
+        return [state_of(item) for item in value]
+    if isinstance(value, sk.SparseTensor | sk.DenseTensor):
+        value = value.to_numpy()
+    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else None
+
+
+def outcome(call, arguments):
+    """The error of a call, or None."""
+    try:
+        call(arguments)
+    except Exception as error:
+        return error
+    return None
+
+
+def fault_in(error, names):
+    """What is wrong with a refusal, if anything."""
+    if not isinstance(error, ERRORS):
+        return f"raised {error!r}"
+    leading = re.match(r"(\w+: )*", str(error)).group().split(": ")
+    if leading[0] not in names or INTERNAL_NAMES.intersection(leading):
+        return f"is not named in {str(error)!r}"
+    return None
+
+
+def spoiled(call):
+    """Each parameter and bad value, with the error if any, and whether an argument changed."""
+    valid = call.arguments()
+    for parameter, (label, bad) in itertools.product(call.parameters, BAD.items()):
+        if (parameter.name, label) not in LEFT_OUT:
+            arguments = valid | {parameter.name: copy.copy(bad)}
+            before = state_of([*arguments.values()])
+            error = outcome(call, arguments)
+            yield parameter.name, label, error, state_of([*arguments.values()]) != before
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch, set_threads):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.function.__qualname__)
+def test_spoiled_arguments_are_refused_by_name(call):
+    if call.name in EXTRAS:
+        pytest.importorskip(EXTRAS[call.name])
+    if call.name not in NEVER_SUCCEED:
+        call(call.arguments())
+    names = {DELEGATES.get(name, name.removesuffix("_")) for name in call.names}
+    faults = []
+    for parameter, label, error, has_changed in spoiled(call):
+        is_written = error is None and (parameter == "out" or call.name.endswith("_"))
+        if has_changed and not is_written:
+            faults.append(f"{parameter}={label} changed an argument")
+        if error is None and must_refuse(call, parameter, label):
+            faults.append(f"{parameter}={label} was accepted")
+        if error is not None and (fault := fault_in(error, names)):
+            faults.append(f"{parameter}={label} {fault}")
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("value", BAD.values(), ids=BAD)
+def test_operators_and_indexing_refuse_in_the_same_way(value):
+    uses = [operator.getitem, operator.contains, operator.matmul, operator.pow, operator.and_]
+    uses += [lambda x, v: v - x, lambda x, v: x.at[v].set(1), lambda x, v: x.at[0].add(v)]
+    uses += [lambda x, v: x.reshape(v, v), lambda x, v: x.transpose(v, v)]
+    uses += [lambda x, v: x.__setitem__(v, 1), lambda x, v: x.__setitem__(0, v), operator.iadd]
+    for x, use in itertools.product([sparse, dense], uses):
+        x = x()
+        try:
+            use(x, value)
+        except ERRORS:
+            np.testing.assert_array_equal(x.to_numpy(), CELLS)
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (
+            lambda: sk.sqrt(CELLS, np.empty((3, 3))),
+            r"sqrt: name must be .* shape \(3, 3\); .*keyword",
+        ),
+        (lambda: sk.add(sparse(), CELLS, dense()), "add: name must be a string"),
+        (lambda: sk.amax(sparse(), 0, "False"), "amax: keepdim must be True or False, not 'False'"),
+        (lambda: sk.amax(sparse(), 0, 2), "amax: keepdim must be True or False, not 2"),
+        (lambda: sk.tril(sparse(), 1.0), "tril: diagonal must be an integer, not 1.0"),
+        (lambda: sk.random(3, "0.5"), "random: density must be a real number, not '0.5'"),
+        (
+            lambda: sk.add(sparse(), "text"),
+            "add: y: expected a tensor, an array or a number, not str",
+        ),
+        (lambda: sk.exp(None), "exp: x: expected a tensor"),
+        (lambda: sk.zeros(3, "real"), "zeros: dtype 'real' is not supported; use bool"),
+        (lambda: sk.to_tensor([2**70]), "to_tensor: .* past 64 bits need a float dtype"),
+        (lambda: sk.nn.Conv2D(2, 2, 1.5), "Conv2D: kernel_size must be"),
+        (lambda: sk.nn.BatchNorm(2)(dense()), "BatchNorm: x must be sparse"),
+        (lambda: sk.nn.Sequential(sk.sin), "Sequential: item 0 must be a Layer"),
+    ],
+)
+def test_the_message_names_the_op_and_the_argument(use, message):
+    with pytest.raises(TypeError, match=f"^{message}"):
+        use()
+
+
+def test_settings_may_be_numpy_scalars_or_tensors_of_one_cell():
+    for one in (np.int8(1), np.array(1), sk.to_tensor(1)):
+        np.testing.assert_array_equal(sk.tril(sparse(), one).to_numpy(), np.tril(CELLS, 1))
+        assert sk.sum(sparse(), one, keepdim=one).shape == (3, 1)
+        assert sk.prune(sparse(), one).nnz() == 4
+    assert sk.sum(sparse(), 0, keepdim=np.True_, name=np.str_("total")).shape == (1, 3)
+    assert sk.random(8, Fraction(1, 4)).nnz() == 2
