@@ -8,9 +8,12 @@ import numpy as np
 from sparsekit.storage.arrays import Array, Shape, frozen
 from sparsekit.storage.lazy import Memo, lazy
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
-from sparsekit.storage.places import backend_of
+from sparsekit.storage.places import CPU, backend_of, place_of
+from sparsekit_kernels.assemble import assemble, plan_assembly
 from sparsekit_kernels.compress import expand_rows
 from sparsekit_kernels.sort import Groups, group
+
+MIN_PLANNED_ENTRIES = 1 << 14
 
 
 class Listing(Memo):
@@ -20,6 +23,7 @@ class Listing(Memo):
         """Trust and take over an array of shape (axes, entries)."""
         super().__init__()
         self.shape = shape
+        self.is_reused = False  # with new values, which suggests a loop that will repay a plan
         self.coords = frozen(np.asarray(coords, coordinate_dtype(shape), "C"))
 
     @lazy
@@ -41,6 +45,10 @@ class Listing(Memo):
 
     def summed(self, values: Array) -> Array:
         """Values for our entries, added up for each cell."""
+        suits_plan = values.ndim == 1 and values.dtype != np.float16 and place_of(values) == CPU
+        if self.is_reused and suits_plan and len(values) >= MIN_PLANNED_ENTRIES:
+            plan = self.derived("assembly", lambda: plan_assembly(self.cells, self.pattern.nnz))
+            return assemble(plan, np.ascontiguousarray(values))
         backend = backend_of(values)
         _, order, starts = self.groups
         runs = self.derived(("runs", backend), lambda: backend.Matrix(starts, order, len(order)))

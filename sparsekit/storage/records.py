@@ -225,6 +225,7 @@ class Triplets(Record):
         return COO(self.listing.pattern, values, self.fill, self.index_dtype)
 
     def with_values(self, values: Array, fill: Any, index_dtype: DType | None = None) -> Self:
+        self.listing.is_reused = True
         return type(self)(self.listing, values, fill, index_dtype or self.index_dtype)
 
 
