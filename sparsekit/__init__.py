@@ -66,6 +66,7 @@ from sparsekit.ops.norms import norm
 from sparsekit.ops.parts import abs, angle, ceil, conj, floor, imag, neg, real, round, sign, trunc
 from sparsekit.ops.powers import exp, expm1, log, log1p, pow, sqrt, square
 from sparsekit.ops.products import addmm, masked_matmul, matmul, mv
+from sparsekit.ops.ranking import matmul_topk, topk
 from sparsekit.ops.reductions import (
     all,
     amax,
@@ -203,6 +204,7 @@ __all__ = [
     "masked_fill",
     "masked_matmul",
     "matmul",
+    "matmul_topk",
     "max",
     "maximum",
     "mean",
@@ -253,6 +255,7 @@ __all__ = [
     "to_dask",
     "to_tensor",
     "to_torch",
+    "topk",
     "torch_function",
     "transpose",
     "tril",

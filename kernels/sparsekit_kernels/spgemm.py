@@ -56,7 +56,7 @@ def accumulator(
     return [
         (width, index_dtype(height + 1)),
         (width, dtype),
-        (width + 1, index),
+        (width + MAX_RANKED, index),
         ((width >> 6) + 1, np.dtype(np.int64)),
         ((width >> 12) + 16, np.dtype(np.int64)),  # padded to keep threads off each other's lines
     ]
@@ -111,10 +111,10 @@ def _count_rows(
 def _rank(found: Array, count: int, indices: Array, first: int) -> None:
     for at in range(count):
         column, rank = found[at], first
-        for other in range(count):
-            rank += found[other] < column
-            keep_rolled()
+        for other in range(MAX_RANKED):  # a fixed length, which unrolls and never mispredicts
+            rank += (found[other] < column) & (other < count)
         indices[rank] = column
+        keep_rolled()
 
 
 @inline
@@ -150,7 +150,10 @@ def _order_by_bitmap(
 def put_in_order(
     found: Array, count: int, indices: Array, first: int, bits: Array, summary: Array
 ) -> None:
-    """Sort ``count`` distinct columns into ``indices``, from position ``first`` on."""
+    """Sort ``count`` distinct columns into ``indices``, from position ``first`` on.
+
+    ``found`` is at least `MAX_RANKED` long.
+    """
     if count <= MAX_RANKED:
         _rank(found, count, indices, first)
     else:
@@ -160,6 +163,13 @@ def put_in_order(
 @inline
 def is_mostly_seen(terms: int, columns: int) -> bool:
     return terms > _SELDOM_NEW * columns
+
+
+@inline
+def _add_term(factor: Any, b: tuple[Array, Array, Array], position: int, sums: Array) -> Any:
+    column = b[1][position]
+    sums[column] = multiply_add(factor, b[2][position], sums[column])
+    return column
 
 
 @inline
@@ -176,20 +186,31 @@ def accumulate(
 
     The caller clears ``sums`` afterwards. ``mostly_seen`` is a hint, which changes no result.
     """
-    (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values), count = a, b, 0
+    (a_indptr, a_indices, a_values), b_indptr, mark, count = a, b[0], row + 1, 0
     for entry in range(a_indptr[row], a_indptr[row + 1]):
         middle, factor = a_indices[entry], a_values[entry]
         position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
-        while position < end:
-            column = b_indices[position]
-            sums[column] = multiply_add(factor, b_values[position], sums[column])
-            position += 1
-            is_new = marks[column] != row + 1
-            if not mostly_seen or is_new:  # a branch where it predicts well, else spare stores
+        if count == len(sums):  # every column has been seen
+            while position < end:
+                _add_term(factor, b, position, sums)
+                position += 1
+                keep_rolled()
+        elif mostly_seen:  # a branch where it predicts well
+            while position < end:
+                column = _add_term(factor, b, position, sums)
+                position += 1
+                if marks[column] != mark:
+                    marks[column], found[count] = mark, column
+                    count += 1
+                keep_rolled()
+        else:  # and spare stores where it would not
+            while position < end:
+                column = _add_term(factor, b, position, sums)
+                position += 1
                 found[count] = column
-                marks[column] = row + 1
-                count += is_new
-            keep_rolled()
+                count += marks[column] != mark
+                marks[column] = mark
+                keep_rolled()
     return count
 
 

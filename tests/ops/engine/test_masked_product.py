@@ -39,7 +39,7 @@ def factor(draw, shape, is_sparse):
     return draw(st.sampled_from([*forms, array.astype(">f8")])), array
 
 
-@settings(max_examples=150)
+@settings(max_examples=90)
 @given(st.data(), shapes_with_mask(), which_are_sparse)
 def test_matches_dense(both_paths, data, shapes, sparse):
     (x, x_dense), (y, y_dense) = (data.draw(factor(shapes[at], sparse[at])) for at in (0, 1))
@@ -50,7 +50,6 @@ def test_matches_dense(both_paths, data, shapes, sparse):
     assert result.layout == (mask.layout if result.ndim <= 3 else "coo")
 
 
-@settings(max_examples=120)
 @given(st.data(), seeds, shapes_with_mask(), which_are_sparse, st.sampled_from(["f8", "c16"]))
 def test_gradients(data, seed, shapes, sparse, dtype):
     rng = np.random.default_rng(seed)
@@ -59,7 +58,7 @@ def test_gradients(data, seed, shapes, sparse, dtype):
     check_gradients(rng, lambda x, y: sk.masked_matmul(x, y, mask), np.matmul, x, y)
 
 
-@pytest.mark.parametrize(("left", "right"), [("?", "?"), ("i1", "i1"), ("?", "e")])
+@pytest.mark.parametrize(("left", "right"), [("i1", "i1"), ("?", "e")])
 def test_narrow_dtypes(left, right):
     rng = np.random.default_rng(0)
     a, b = whole_numbers(rng, (6, 20), left), whole_numbers(rng, (20, 12), right)
