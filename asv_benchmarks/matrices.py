@@ -76,6 +76,13 @@ def triplets(matrix):
     return np.array(matrix.tocoo().coords).take(order, axis=1), matrix.data[order]
 
 
+def edges(matrix):
+    """The undirected graph of a pattern: its strictly lower triangle, holding int64 ones."""
+    square = abs(matrix)
+    square.resize(max(matrix.shape), max(matrix.shape))
+    return (scipy.sparse.tril(square + square.T, -1, "csr") != 0).astype(np.int64)
+
+
 def some_of(length):
     """A tenth of the positions along an axis, in order."""
     return np.sort(np.random.default_rng(1).choice(length, -(-length // 10), replace=False))

@@ -3,7 +3,7 @@
 import sparsekit as sk
 
 from .common import ENTRIES, Operations, grid
-from .matrices import dense
+from .matrices import dense, edges
 
 
 def mv_once(matrix):
@@ -58,6 +58,21 @@ def sparse_product(matrix):
     return lambda: a @ b
 
 
+def triangles(matrix):
+    lower = sk.from_scipy(edges(matrix).astype(matrix.dtype))
+    return lambda: sk.masked_matmul(lower, lower, lower)
+
+
+def matmul_topk(matrix):
+    a, b = (sk.from_scipy(one.real) for one in (matrix, matrix.T.tocsr()))  # complex has no order
+    return lambda: sk.matmul_topk(a, b, 10)
+
+
+def topk(matrix):
+    a = sk.from_scipy(matrix.real)
+    return lambda: sk.topk(a, 5)
+
+
 DENSE_FACTOR = {
     "mv": in_a_loop(mv_once),
     "mv_once": mv_once,
@@ -69,7 +84,12 @@ DENSE_FACTOR = {
     "addmm": addmm,
     "masked_matmul": masked_matmul,
 }
-SPARSE_FACTORS = {"matmul": sparse_product}
+SPARSE_FACTORS = {
+    "matmul": sparse_product,
+    "triangles": triangles,
+    "matmul_topk": matmul_topk,
+    "topk": topk,
+}
 
 
 class DenseFactor(Operations):

@@ -7,9 +7,21 @@ import numpy as np
 import scipy.sparse
 
 import sparsekit as sk
-from asv_benchmarks.matrices import dense, gram_work, shifted, some_of, triplets
+from asv_benchmarks.matrices import dense, edges, gram_work, shifted, some_of, triplets
 from benchmarks.measure import Case
-from benchmarks.peers import GRAPHBLAS, MKL, OURS, PYDATA, SCIPY, TORCH, graphblas, mkl, torch
+from benchmarks.peers import (
+    GRAPHBLAS,
+    MKL,
+    OURS,
+    PYDATA,
+    SCIPY,
+    TOPN,
+    TORCH,
+    graphblas,
+    mkl,
+    topn,
+    torch,
+)
 
 MAX_GRAM_WORK = 1.5e8  # beyond it, a @ a.T takes gigabytes
 
@@ -80,6 +92,57 @@ def sparse_product(a):
         GRAPHBLAS: lambda a, b: _finished(a.mxm(b)),
     }
     return Case((a, a.T.tocsr().asformat(a.format)), functions, fresh=True)
+
+
+def triangles(a):
+    """GraphBLAS gets the form that is its quickest on soc-Slashdot0902."""
+    lower = edges(a)
+    if np.diff(lower.indptr)[lower.indices].sum() > MAX_GRAM_WORK:
+        return None
+
+    def with_graphblas(a):
+        paths = a.mxm(a, graphblas.semiring.plus_pair).new(mask=a.S)
+        return np.int64(paths.reduce_scalar(allow_empty=False).new().value)
+
+    functions = {
+        OURS: lambda a: sk.masked_matmul(a, a, a).sum(),
+        SCIPY: lambda a: (a @ a * a).sum(),
+        GRAPHBLAS: with_graphblas,
+    }
+    return Case((lower,), functions, fresh=True)
+
+
+def matmul_topk(a, k=10):
+    """sparse_dot_topn is spared the sorting of its indices."""
+    if gram_work(a) > MAX_GRAM_WORK:
+        return None
+
+    def with_scipy(a, b):
+        whole = a @ b
+        rows = whole.tocoo().row
+        order = np.lexsort((whole.indices, -whole.data, rows))
+        kept = order[np.arange(whole.nnz) - whole.indptr[rows] < k]
+        entries = whole.data[kept], (rows[kept], whole.indices[kept])
+        return scipy.sparse.csr_array(entries, whole.shape)
+
+    functions = {
+        OURS: lambda a, b: sk.matmul_topk(a, b, k),
+        SCIPY: with_scipy,
+        TOPN: lambda a, b: topn.sp_matmul_topn(a, b, k, n_threads=sk.get_num_threads()),
+    }
+    return Case((a, a.T.tocsr()), functions, fresh=True)
+
+
+def assemble(a, is_shuffled):
+    """Each entry is an element with a 2 x 2 stiffness, as a spring between two nodes has."""
+    nodes, side = np.array(a.tocoo().coords).T, max(a.shape)
+    coords = np.array([nodes.repeat(2, axis=1).ravel(), np.tile(nodes, 2).ravel()])
+    if is_shuffled:
+        coords = np.random.default_rng(0).permutation(coords, axis=1)
+    values = dense(coords.shape[1])
+    ours = sk.sparse_coo_tensor(coords, values, (side, side))
+    theirs = scipy.sparse.coo_array((values, tuple(np.ascontiguousarray(coords))), (side, side))
+    return Case((), {OURS: lambda: ours.with_values(values).to_sparse_csr(), SCIPY: theirs.tocsr})
 
 
 def coalesce(a):
@@ -164,6 +227,10 @@ CASES = {
     "matmul_100": partial(matmul, width=100),
     "masked_matmul": masked_matmul,
     "sparse_product": sparse_product,
+    "triangles": triangles,
+    "matmul_topk": matmul_topk,
+    "assemble": partial(assemble, is_shuffled=False),
+    "assemble_shuffled": partial(assemble, is_shuffled=True),
     "coalesce": coalesce,
     "transpose": transpose,
     "add": partial(binary, function=operator.add, graphblas_method="ewise_add"),

@@ -11,11 +11,11 @@ import numpy as np
 import scipy.sparse
 
 from benchmarks import peers
-from benchmarks.peers import GRAPHBLAS, MKL, OURS, SCIPY, TORCH
+from benchmarks.peers import GRAPHBLAS, MKL, OURS, SCIPY, TOPN, TORCH
 
 MIN_SAMPLES = 3
 # OpenMP threads spin for 0.2 s after their work, and would slow the next library down.
-OPENMP_LIBRARIES = (TORCH, MKL, GRAPHBLAS)
+OPENMP_LIBRARIES = (TORCH, MKL, GRAPHBLAS, TOPN)
 SPIN_SECONDS = 0.21
 
 

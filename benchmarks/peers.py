@@ -14,6 +14,7 @@ import sparsekit as sk
 
 OURS, SCIPY, TORCH = "sparsekit", "SciPy", "PyTorch"
 MKL, GRAPHBLAS, PYDATA = "MKL", "GraphBLAS", "pydata/sparse"
+TOPN = "sparse_dot_topn"
 
 
 def _optional(module):
@@ -27,9 +28,11 @@ for _library in Path(sys.prefix, "lib").glob("libmkl_rt.so*"):
 graphblas = _optional("graphblas")
 mkl = _optional("sparse_dot_mkl")
 pydata = _optional("sparse")
+topn = _optional("sparse_dot_topn")
 torch = _optional("torch")
 
 _MODULES = {OURS: sk, SCIPY: scipy, TORCH: torch, MKL: mkl, GRAPHBLAS: graphblas, PYDATA: pydata}
+_MODULES[TOPN] = topn
 INSTALLED = [name for name, module in _MODULES.items() if module]
 
 
@@ -53,6 +56,8 @@ def native(library, operand):
         return torch.sparse_csr_tensor(*parts, operand.shape)
     if library == GRAPHBLAS:
         return graphblas.io.from_scipy_sparse(operand)
+    if library == TOPN:
+        return scipy.sparse.csr_matrix(operand)
     if library == PYDATA and operand.format == "csr":
         return pydata.GCXS.from_scipy_sparse(operand)
     if library == PYDATA:
