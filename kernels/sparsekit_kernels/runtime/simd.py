@@ -186,7 +186,9 @@ def item_or(_: Any, condition: Type, span: Type, position: Type, default: Type) 
     """
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
-        item = pointer_to(context, builder, args[1], args[2], builder.zext(args[0], I64))
+        # A position that is not read may lie anywhere, so the bounds check must not see it.
+        at = builder.select(args[0], args[2], I64(0)) if context.enable_boundscheck else args[2]
+        item = pointer_to(context, builder, args[1], at, builder.zext(args[0], I64))
         default = pointer_to(context, builder, args[3], I64(0), I64(1))
         chosen = builder.select(args[0], item, default)
         chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
