@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 import sparsekit as sk
+from asv_benchmarks.elementwise import five_ops
 from asv_benchmarks.matrices import dense, edges, gram_work, shifted, some_of, triplets
 from benchmarks.measure import Case
 from benchmarks.peers import (
@@ -179,6 +180,13 @@ def binary(a, function, graphblas_method, other=None):
     return Case((a, shifted(a) if other is None else other), functions, fresh=True)
 
 
+def fused(a, behaviour):
+    """Five operations on three patterns, which only the static case sees again."""
+    functions = {OURS: sk.fuse(five_ops, [(behaviour, 1)]), SCIPY: five_ops}
+    b = shifted(a)
+    return Case((a, b, shifted(b)), functions, fresh=behaviour == "dynamic")
+
+
 def unary(a, name, dtype):
     functions = dict.fromkeys([OURS, SCIPY, TORCH], operator.methodcaller(name))
     return Case((a.astype(dtype),), functions, fresh=True)
@@ -235,6 +243,8 @@ CASES = {
     "transpose": transpose,
     "add": partial(binary, function=operator.add, graphblas_method="ewise_add"),
     "multiply": partial(binary, function=operator.mul, graphblas_method="ewise_mult"),
+    "fuse_static": partial(fused, behaviour="static"),
+    "fuse_dynamic": partial(fused, behaviour="dynamic"),
     "tanh_64": partial(unary, name="tanh", dtype=np.float64),
     "sin_32": partial(unary, name="sin", dtype=np.float32),
     "log1p_32": partial(unary, name="log1p", dtype=np.float32),
