@@ -39,6 +39,7 @@ def assert_as_numpy(ufunc, *operands):
         (np.tanh, (0.5j,), 0),
     ],
 )
+@pytest.mark.real_thresholds
 def test_which_calls_run_a_kernel(ufunc, operands, runs, monkeypatch):
     launched = []
     monkeypatch.setattr(dispatch, "run", lambda *args: launched.append(args))
