@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 import sparsekit.autograd.rules  # noqa: F401  (importing registers them)
 from sparsekit.autograd import tape
 from sparsekit.autograd.operands import is_operand
@@ -29,10 +27,6 @@ class Tensor(Methods, tape.Tensor):
     __array_priority__ = 1.0  # above ndarray's, which Dask compares it with
     __dask_tokenize__ = dask_chunks.tokenize
     __reduce__ = pickling.reduce
-
-    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        """NumPy, whose functions call ours. Without it, xarray drops a sparse reduction."""
-        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes

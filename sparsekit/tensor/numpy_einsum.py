@@ -125,7 +125,7 @@ def _distinct(term: Term, lengths: dict[Label, int]) -> Term:
     for label, count in Counter(labels).items():
         for _ in range(count - 1):
             pair = [axis for axis, one in enumerate(labels) if one == label][:2]
-            x = structure.diagonal(x, 0, *pair)
+            x = structure.diagonal(x, 0, pair[0], pair[1])
             labels = [*(one for axis, one in enumerate(labels) if axis not in pair), label]
     kept = [label for label, n in zip(labels, x.shape, strict=True) if n == lengths[label]]
     dropped = [axis for axis, label in enumerate(labels) if label not in kept]

@@ -114,6 +114,10 @@ class SparseTensor(Tensor):
         tensor: DenseTensor = wrap(read_only(array))
         return tensor
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """NumPy, whose functions call ours. Without it, xarray drops a sparse reduction."""
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TypeError(
             "a sparse tensor is immutable; x.at[index].set(v) and x.at[index].add(v) return a "
