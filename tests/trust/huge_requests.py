@@ -59,6 +59,7 @@ def requests(n):
         "matmul/dense first": lambda: np.ones(2) @ tall.T,
         "matmul/sparse result": lambda: column @ row,
         "matmul/both dense": lambda: sk.matmul(vector[:, None], vector[None]),
+        "matmul_topk": lambda: sk.matmul_topk(column, row, n),
         "addmm": lambda: sk.addmm(square, column, vector[None]),
         "addr": lambda: sk.addr(square, full, full),
         "tensordot": lambda: sk.tensordot(full, full, 0),
