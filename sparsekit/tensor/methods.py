@@ -22,7 +22,6 @@ from sparsekit.ops import (
     parts,
     powers,
     products,
-    ranking,
     reductions,
     shapes,
     structure,
@@ -109,8 +108,6 @@ class Methods:
     masked_matmul = products.masked_matmul
     matmul = products.matmul
     mv = products.mv
-    matmul_topk = ranking.matmul_topk
-    topk = ranking.topk
     is_same_shape = axes.is_same_shape
     acos = trigonometry.acos
     acosh = trigonometry.acosh

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import wrap
-from sparsekit.ops import conversion, products
+from sparsekit.ops import conversion, products, ranking
 from sparsekit.storage.arrays import Array, read_only
 from sparsekit.storage.checked import restarting_pointers
 from sparsekit.storage.pattern import coordinate_dtype
@@ -37,7 +37,9 @@ class SparseTensor(Tensor):
         )
 
     coalesce = conversion.coalesce
+    matmul_topk = ranking.matmul_topk
     prune = conversion.prune
+    topk = ranking.topk
     values = conversion.values
     with_fill = conversion.with_fill
     with_values = conversion.with_values
