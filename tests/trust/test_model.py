@@ -1,0 +1,97 @@
+"""Chains of random ops, mirrored on dense NumPy.
+
+Results become operands, so ops meet shared patterns, kept transposes, plans and fills in states
+that no constructor gives. `make soak` sets SOAK_STEPS, for a long run over all ops and more dtypes.
+"""
+
+import collections
+import os
+
+import numpy as np
+from hypothesis import Phase, given, note, seed, settings
+from hypothesis import strategies as st
+
+from tests.strategies import seeds
+from tests.trust.mirror.operands import Source
+from tests.trust.mirror.step import assert_unchanged, run_step
+from tests.trust.mirror.table import FAMILIES, SAMPLE
+
+SOAK_STEPS = int(os.environ.get("SOAK_STEPS", "0"))
+SEED = int(os.environ.get("SOAK_SEED", "0"))
+STEPS_PER_PATH = -(-SOAK_STEPS // 2) or 500
+TABLE = FAMILIES if SOAK_STEPS else SAMPLE
+CHAIN_STEPS, CHAINS_PER_ROUND = 50, 10
+POOL_SIZE, MAX_CELLS, MAX_RANK = 6, 400, 5
+
+# The dtypes that meet in one chain. Each mix costs its own kernels.
+MIXES = [("float64",)]
+if SOAK_STEPS:
+    MIXES += [
+        ("float32", "int8"),
+        ("int64", "bool"),
+        ("complex128", "float64"),
+        ("float16", "uint8"),
+    ]
+
+
+class Pooled(Source):
+    """Prefers earlier results to fresh operands."""
+
+    lengths = (*Source.lengths, *Source.lengths, 9, 0)
+    densities = (*Source.densities, *Source.densities, 0)
+    fills = (0, 0, 0, 0, 0, 0, 1, np.nan)
+    specials = (0, 0, 0, 0, 0, np.inf, -np.inf, np.nan)
+    pool = ()
+
+    def sparse(self, shape, dtype=None, fill=None):
+        fitting = [one for one in self.pool if one.shape == shape]
+        if fitting and dtype is None and fill is None and self.chance(0.7):
+            return self.used(self.pick(*fitting))
+        return super().sparse(shape, dtype, fill)
+
+
+def can_continue(result, dtypes):
+    """Whether sums and products of it are still exact in any order, and quick."""
+    if result.dtype.name not in dtypes or result.dense.size > MAX_CELLS or result.ndim > MAX_RANK:
+        return False
+    cells = np.append(result.dense, result.fill).astype(complex)
+    if result.dtype.kind == "c" and not np.isfinite(cells).all():
+        return False
+    parts = cells[np.isfinite(cells)].view(float)
+    return bool(((abs(parts) <= 32) & (parts % 0.5 == 0)).all())
+
+
+def run_chain(start, steps, folder, counts):
+    dtypes, pool = MIXES[start % len(MIXES)], collections.deque(maxlen=POOL_SIZE)
+    for at, choice in enumerate(steps):
+        source = Pooled([start, at, choice], folder, dtypes=dtypes, pool=pool)
+        if not pool or source.chance(0.1):
+            pool.append(Source.sparse(source, source.shape()))
+        x = source.used(source.pick(pool[-1], source.pick(*pool)))
+        family = source.pick(*TABLE.values(), TABLE["element-wise"])
+        name = source.pick(*family)
+        try:
+            results = run_step(family[name], x, source)
+        except BaseException:
+            note(f"step {at}: {name} of {source.operands}")
+            raise
+        counts["steps"] += 1
+        counts["refused"] += results is None
+        pool.extend(one for one in results or () if can_continue(one, dtypes))
+    for one in pool:
+        assert_unchanged(one)
+
+
+def test_chains_of_ops_match_numpy(both_paths, tmp_path):
+    counts = collections.Counter()
+
+    @settings(max_examples=CHAINS_PER_ROUND, phases=[Phase.generate], derandomize=False)
+    @given(seeds, st.lists(seeds, min_size=CHAIN_STEPS, max_size=CHAIN_STEPS))
+    def chains(start, steps):
+        run_chain(start + SEED + counts["rounds"], steps, tmp_path, counts)
+
+    while counts["steps"] < STEPS_PER_PATH:
+        counts["rounds"] += 1
+        seed(f"{SEED}/{counts['rounds']}")(chains)()
+    print(f"\nseed {SEED}: ran {counts['steps']} steps; {counts['refused']} were rightly refused")
+    assert counts["refused"] < counts["steps"] / 4
