@@ -103,10 +103,14 @@ def _printed(matrix: Any) -> bytes:
         record.require_zero_fill()
         values = _widened(record.values)
         matrix = record_to_scipy(record.with_values(values, values.dtype.type(0)), copy=False)
-    elif matrix.size:
+        form, sizes = "coordinate", (*matrix.shape, matrix.nnz)
+    else:
         matrix = _widened(matrix)
-    else:  # SciPy before 1.17 never finishes writing an array without rows
-        return b"%%%%MatrixMarket matrix array real general\n%d %d\n" % matrix.shape
+        form, sizes = "array", matrix.shape
+    if 0 in sizes:  # SciPy would call any dtype real, and before 1.17 hang on an array without rows
+        field = {"i": "integer", "f": "real", "c": "complex"}[matrix.dtype.kind]
+        size_line = " ".join(map(str, sizes))
+        return f"%%MatrixMarket matrix {form} {field} general\n{size_line}\n".encode()
     text = io.BytesIO()
     # SciPy's search for symmetry would drop stored zeros above the diagonal.
     scipy.io.mmwrite(text, matrix, symmetry="general")

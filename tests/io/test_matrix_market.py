@@ -40,9 +40,10 @@ def test_values_round_trip_exactly(tmp_path, dtype, layout):
 
 @pytest.mark.parametrize("shape", [(0, 2), (2, 0), (0, 0), (2, 3)])
 @pytest.mark.parametrize("make", [sk.to_tensor, sk.from_dense])
-def test_empty_matrices_round_trip(tmp_path, make, shape):
-    sk.save(tmp_path / "a.mtx", make(np.zeros(shape)))
-    assert_array_equal(sk.load(tmp_path / "a.mtx").to_numpy(), np.zeros(shape), strict=True)
+@pytest.mark.parametrize(("saved", "loaded"), [("?", "q"), ("B", "q"), ("f", "d"), ("F", "D")])
+def test_empty_matrices_round_trip(tmp_path, make, shape, saved, loaded):
+    sk.save(tmp_path / "a.mtx", make(np.zeros(shape, saved)))
+    assert_array_equal(sk.load(tmp_path / "a.mtx").to_numpy(), np.zeros(shape, loaded), strict=True)
 
 
 @pytest.mark.parametrize(
