@@ -1,13 +1,14 @@
 # Each target sets up what it needs in .venv. To choose the interpreter: make test PYTHON=python3.12
 PYTHON ?= python3
 WORKERS ?= 2
+STEPS ?= 100000
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n $(WORKERS)
 GPU_TESTS := tests/kernels/cuda tests/gpu
 
 .PHONY: demo test lint bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
-	test-torch test-wheel clean check-bounds check-bounds-quick test-generic test-lowest extras
+	test-torch test-wheel clean check-bounds check-bounds-quick test-generic test-lowest extras soak
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/has-%
 
@@ -16,6 +17,10 @@ demo: $(VENV)/has-package
 
 test: $(VENV)/has-test
 	$(PYTEST) $(ARGS)
+
+# Chains of random ops against NumPy. To repeat a run: make soak STEPS=... SEED=...
+soak: $(VENV)/has-test
+	SOAK_STEPS=$(STEPS) SOAK_SEED=$(SEED) $(BIN)/python -m pytest -q -s tests/trust/test_model.py
 
 # Kernels check every access, and the tests lower every size threshold.
 check-bounds: $(VENV)/has-test

@@ -6,6 +6,7 @@ that no constructor gives. `make soak` sets SOAK_STEPS, for a long run over all 
 
 import collections
 import os
+import secrets
 
 import numpy as np
 from hypothesis import Phase, given, note, seed, settings
@@ -17,7 +18,7 @@ from tests.trust.mirror.step import assert_unchanged, run_step
 from tests.trust.mirror.table import FAMILIES, SAMPLE
 
 SOAK_STEPS = int(os.environ.get("SOAK_STEPS", "0"))
-SEED = int(os.environ.get("SOAK_SEED", "0"))
+SEED = int(os.environ.get("SOAK_SEED") or secrets.randbits(32)) if SOAK_STEPS else 0
 STEPS_PER_PATH = -(-SOAK_STEPS // 2) or 500
 TABLE = FAMILIES if SOAK_STEPS else SAMPLE
 CHAIN_STEPS, CHAINS_PER_ROUND = 50, 10
@@ -90,8 +91,9 @@ def test_chains_of_ops_match_numpy(both_paths, tmp_path):
     def chains(start, steps):
         run_chain(start + SEED + counts["rounds"], steps, tmp_path, counts)
 
+    print(f"\nSEED={SEED}", flush=True)
     while counts["steps"] < STEPS_PER_PATH:
         counts["rounds"] += 1
         seed(f"{SEED}/{counts['rounds']}")(chains)()
-    print(f"\nseed {SEED}: ran {counts['steps']} steps; {counts['refused']} were rightly refused")
+    print(f"ran {counts['steps']} steps; {counts['refused']} were rightly refused")
     assert counts["refused"] < counts["steps"] / 4

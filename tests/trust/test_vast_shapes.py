@@ -118,6 +118,7 @@ def last_row(x):
     return x[(-1,) * (x.ndim - 1)]
 
 
+@pytest.mark.real_thresholds
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_results_are_those_of_the_small_tensor_spread_out(case):
     length, rank, layout = case
@@ -144,6 +145,7 @@ def shifted(cells, *offsets):
     return {tuple(map(sum, zip(cell, offsets, strict=True))): v for cell, v in cells.items()}
 
 
+@pytest.mark.real_thresholds
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 class TestOpsThatDependOnTheLengths:
     def test_concatenate(self, case):

@@ -13,7 +13,7 @@ FAMILIES = {
 OPS = {name: op for family in FAMILIES.values() for name, op in family.items()}
 
 # Past the size thresholds, each element-wise function has kernels of its own from one template.
-_CELLWISE_SAMPLE = ("add", "multiply", "divide", "sqrt", "tanh", "where", "mask_as", "fuse")
+_CELLWISE_SAMPLE = ("add", "multiply", "divide", "sqrt", "tanh", "where", "mask_as")
 SAMPLE = FAMILIES | {"element-wise": {name: OPS[name] for name in _CELLWISE_SAMPLE}}
 
 # These take no sparse tensor, or need an extra and are left to tests/interop.
