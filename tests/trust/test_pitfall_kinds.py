@@ -151,7 +151,7 @@ ON_SITES = {
     "adaptive_max_pool3d": lambda x, _: F.adaptive_max_pool3d(x, 2),
     "dropout": lambda x, _: F.dropout(x),
     "alpha_dropout": lambda x, _: F.alpha_dropout(x),
-    "attention": lambda x, weight: F.attention(*[weight[:1, :2]] * 3, x[:, 0, :, :, 0]),
+    "attention": lambda x, weight: F.attention(*[weight[:1, :2, :, 0]] * 3, x[:, 0, :, :, 0]),
 }
 
 
