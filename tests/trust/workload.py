@@ -39,6 +39,14 @@ def with_gradients(function, *operands):
     return [result.detach(), *(leaf.grad for leaf in leaves)]
 
 
+def planned_mv(x):
+    """A diagonal with a few long rows: what a plan is made for, with and without bands."""
+    coords = x.indices().numpy()[:, :1000]
+    coords = np.hstack([coords, np.tile(np.arange(SIZE, dtype=np.int32), (2, 1))])
+    short = sk.sparse_coo_tensor(coords, numbers(coords.shape[1]), x.shape)
+    return [short @ VECTOR for _ in range(3)]
+
+
 def dropout(x):
     sk.seed(0)
     return [functional.dropout(x)]
@@ -52,6 +60,7 @@ CALLS = {
     "conversion": lambda x: [x.coalesce(), x.to_sparse_csr(), x.to_sparse_csr().T],
     "copy": lambda x: [x.with_values(numbers(ENTRIES))],
     "mv": lambda x: [side @ VECTOR for side in (x, x.T) for _ in range(10)],
+    "planned_mv": planned_mv,
     "matmul": lambda x: [x @ FACTOR],
     "masked_matmul": lambda x: [sk.masked_matmul(FACTOR, FACTOR.T, x)],
     "sparse_product": lambda x: with_gradients(sk.matmul, x, matrix(1)),
@@ -63,6 +72,11 @@ CALLS = {
     "reduction": lambda x: [x.sum(), x.sum(0), x.sum(1)],
     "indexing": lambda x: [x.to_sparse_csr()[key] for key in (PICKS, np.s_[:, PICKS[::-1]])],
     "joining": lambda x: [sk.concat([x.to_sparse_csr()] * 2, axis) for axis in (0, 1)],
+    "lookup": lambda x: [x.to_sparse_csr()[PICKS, PICKS[::-1]]],
+    "kron": lambda x: [sk.kron(x.to_sparse_csr(), sk.from_dense(np.tri(2), "csr"))],
+    "assembly": lambda x: [x.with_values(numbers(ENTRIES, seed=n)).coalesce() for n in range(3)],
+    "topk": lambda x: [sk.topk(x, 3), sk.matmul_topk(x, x.T, 3)],
+    "fusion": lambda x: [sk.fuse(lambda a, b: a * b + a)(x, matrix(1))],
     "softmax": lambda x: with_gradients(functional.softmax, x),
     "dropout": dropout,
     "convolution": lambda x: with_gradients(functional.subm_conv3d, sites(x), WEIGHT),

@@ -7,7 +7,8 @@ import pytest
 from numba import config
 
 from conftest import COSTLY_THRESHOLDS, THRESHOLDS
-from sparsekit_kernels.runtime import cache, floats, kernel, native, run, simd, team, tiles
+from sparsekit_kernels.runtime import cache, floats, kernel, lanes, native, run, simd, team, tiles
+from sparsekit_kernels.runtime.gathering import gathered
 from sparsekit_kernels.runtime.scatter import claim, scatter
 
 LENGTH = 16
@@ -47,7 +48,12 @@ def store_tile(span, at, spare):
 
 def gather(span, at, spare):
     spare[2] = at
-    simd.store(spare, 4, simd.add_gathered(simd.zeros(span, 4), spare, span, spare, 0))
+    simd.store(spare, 4, gathered(simd.zeros(span, 4), span, spare, 0))
+
+
+def take(span, at, spare):
+    spare[2] = at
+    simd.store(spare, 4, lanes.take(span, simd.load(spare, 0, 4)))
 
 
 def choose(span, at, spare):
@@ -79,7 +85,7 @@ def swap(span, at, spare):
 
 
 ITEMS_TOUCHED = {
-    **dict.fromkeys([read, write, gather, choose, place], 1),
+    **dict.fromkeys([read, write, gather, take, choose, place], 1),
     **dict.fromkeys([atomic_load, atomic_store, atomic_add, swap], 1),
     **dict.fromkeys([load_ragged, store_ragged], 3),
     **dict.fromkeys([load, store, count], 4),
