@@ -245,6 +245,8 @@ def _common_value(unstored: Array, pattern: Pattern, shape: Shape) -> Any:
     """The one value that ``unstored`` broadcasts to all cells outside ``pattern``, or None."""
     if unstored.ndim == 0:
         return unstored[()]
+    if unstored.shape == pattern.shape == shape and _first_cells_differ(unstored, pattern):
+        return None  # the usual case, found without copying a dense operand
     seen = visible(unstored, pattern, shape)
     if not seen.size:
         return unstored.dtype.type(0)
@@ -252,6 +254,15 @@ def _common_value(unstored: Array, pattern: Pattern, shape: Shape) -> Any:
     # Part by part, or inf+nanj and nan+infj would pass for one value.
     parts = (np.real, np.imag) if seen.dtype.kind == "c" else (np.real,)
     return None if any(differs(part(seen), part(value)).any() for part in parts) else value
+
+
+def _first_cells_differ(unstored: Array, pattern: Pattern) -> bool:
+    """Whether the first few cells in memory show two values outside ``pattern``."""
+    if not unstored.flags.c_contiguous:
+        return False
+    first, offsets = unstored.ravel()[:1024], pattern.offsets(pattern.shape)
+    seen = np.delete(first, offsets[offsets < len(first)])
+    return bool(seen.size and differs(seen, seen[0]).any())
 
 
 def visible(unstored: Array, pattern: Pattern, shape: Shape) -> Array:

@@ -384,3 +384,9 @@ def test_peak_memory_of_a_merge_that_broadcasts(layout, shape):
 
     x, y = make()
     assert_matches(assert_frugal(sk.add, make), x.to_numpy() + y.to_numpy())
+
+
+def test_a_dense_sum_takes_little_more_room_than_its_result():
+    x, dense = sk.eye(1000), np.arange(1e6).reshape(1000, 1000)
+    np.testing.assert_array_equal(x + dense, np.eye(1000) + dense)
+    assert peak_bytes(lambda: x + dense) < 1.1 * dense.nbytes
