@@ -7,13 +7,19 @@ import warnings
 from pathlib import Path
 
 from asv_benchmarks.matrices import uniform
-from benchmarks import job_cases, matrix_cases, report, tensor_cases
+from benchmarks import awkward_cases, job_cases, matrix_cases, report, tensor_cases
 from benchmarks.inputs import Inputs
 from benchmarks.measure import WrongResultError, measure
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 CALL_COST = "mv_10x10"
-OPERATIONS = [*matrix_cases.CASES, CALL_COST, *tensor_cases.CASES, *job_cases.CASES]
+OPERATIONS = [
+    *matrix_cases.CASES,
+    CALL_COST,
+    *awkward_cases.CASES,
+    *tensor_cases.CASES,
+    *job_cases.CASES,
+]
 
 
 def make_parser():
@@ -47,6 +53,8 @@ def cases_of(operation, inputs, entries):
     """Pairs of an input's name and its case or None, built one at a time."""
     if operation == CALL_COST:
         return [("uniform", matrix_cases.mv(uniform(100), calls=100))]
+    if operation in awkward_cases.CASES:
+        return awkward_cases.CASES[operation](entries)
     if operation in job_cases.CASES:
         return job_cases.CASES[operation](inputs.counts, entries)
     if operation in tensor_cases.CASES:

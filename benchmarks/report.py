@@ -38,7 +38,7 @@ def summary(results):
         rows.append(
             [f"`{operation}`", len(cases), *cells, worst and f"{ratios[worst]:.2f}, {worst}"]
         )
-    return _table(["Operation", "Inputs", *libraries, "Worst input"], rows)
+    return table(["Operation", "Inputs", *libraries, "Worst input"], rows)
 
 
 def write(results, page, command):
@@ -98,10 +98,10 @@ def _times(results):
         for operation, cases in results.items()
         for name, times in cases.items()
     ]
-    return _table(["Operation", "Input", *libraries], rows)
+    return table(["Operation", "Input", *libraries], rows)
 
 
-def _table(headings, rows):
+def table(headings, rows):
     lines = [headings, ["---"] * len(headings), *rows]
     return "\n".join(f"| {' | '.join(str(cell or '') for cell in line)} |" for line in lines)
 

@@ -1,13 +1,13 @@
 """Bands of rows that threads merge into one set of buffers, before any knows its result's size.
 
-Each band gets room for its largest possible result. Afterwards the bands are pushed together, and
-the rest of each buffer is given back.
+Each band gets room for its largest possible result. Afterwards the bands are pushed together.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from sparsekit_kernels.duplicate import copy
 from sparsekit_kernels.runtime import Array, inline, kernel, threads_for
 from sparsekit_kernels.runtime.cuts import cut
 
@@ -25,8 +25,11 @@ def cut_bands(indptrs: tuple[Array, ...], is_union: bool, work: int) -> tuple[Ar
 
 def push_together(
     bands: Array, starts: Array, ends: Array, indptr: Array, buffers: Sequence[Array]
-) -> None:
-    """Close the gaps after ``ends`` in the buffers and in ``indptr``, and shrink the buffers."""
+) -> list[Array]:
+    """Close the gaps after ``ends`` in the buffers and in ``indptr``, and return what is filled.
+
+    That is copied only if it is under half of its buffer.
+    """
     indptr[0], filled = 0, ends.item(0)
     for band in range(1, len(bands) - 1):
         start, end = starts.item(band), ends.item(band)
@@ -34,8 +37,9 @@ def push_together(
         for buffer in buffers:
             buffer[filled : filled + end - start] = buffer[start:end]
         filled += end - start
-    for buffer in buffers:
-        buffer.resize((filled, *buffer.shape[1:]), refcheck=False)
+    return [
+        one[:filled] if 2 * filled >= len(one) else copy(one[:filled], one.dtype) for one in buffers
+    ]
 
 
 @inline

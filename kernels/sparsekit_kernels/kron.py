@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.join import Part
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled
@@ -16,7 +17,7 @@ def kron_rows(a: Part, b: Part) -> tuple[Array, ...]:
         products = np.multiply.outer(a.values, b.values)
     count, rows = products.size, len(a.indptr) - 1
     indptr = np.zeros(rows * (len(b.indptr) - 1) + 1, index_dtype(count))
-    cols, values = np.empty(count, index_dtype(a.width * b.width)), np.empty(count, products.dtype)
+    cols, values = empty(count, index_dtype(a.width * b.width)), empty(count, products.dtype)
     factors = a.indptr, a.indices, b.indptr, b.indices, b.width, as_bits(products)
     work = 2 * count + len(indptr)
     run(_arrange, rows, work, *factors, indptr, cols, as_bits(values), offsets=a.indptr)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit_kernels.bands import cut_bands, push_together
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import item_or, keep_rolled, select
 
@@ -74,12 +75,12 @@ def _merge(
     dtype = index_dtype(entries)
     indptrs = np.asarray(a.indptr, dtype), np.asarray(b.indptr, dtype)
     bands, starts = cut_bands(indptrs, is_union, work)
-    indptr, ends = np.empty(height + 1, dtype), np.empty_like(bands)
-    buffers = [np.empty(starts[-1], one) for one in (a.indices.dtype, *dtypes)]
+    indptr, ends = empty(height + 1, dtype), np.empty_like(bands)
+    buffers = [empty(starts[-1], one) for one in (a.indices.dtype, *dtypes)]
     results = indptr, buffers[0], tuple(buffers[1:]), ends
     run(_merger(is_union, emit), len(bands) - 1, work, bands, starts, *a, *b, operands, *results)
-    push_together(bands, starts, ends, indptr, buffers)
-    return Rows(indptr, buffers[0]), buffers[1:]
+    indices, *others = push_together(bands, starts, ends, indptr, buffers)
+    return Rows(indptr, indices), others
 
 
 @functools.cache

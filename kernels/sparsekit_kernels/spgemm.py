@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.merge import Rows
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, lowest_bit, multiply_add, zero
@@ -20,7 +21,7 @@ _SELDOM_NEW = 8
 def survey(a: Rows, b: Rows) -> tuple[Array, Array]:
     """The running sum of multiplications by row, and a lower bound on each row's entries."""
     height = len(a.indptr) - 1
-    effort, longest = np.zeros(height + 1, np.int64), np.empty(height, np.int64)
+    effort, longest = np.zeros(height + 1, np.int64), empty(height, np.int64)
     work = height + len(a.indices)
     run(_survey_rows, height, work, *a, b.indptr, effort, longest, offsets=a.indptr)
     return np.cumsum(effort, out=effort), longest
@@ -41,7 +42,7 @@ def multiply(
 ) -> tuple[Array, Array]:
     """The sorted indices and the values of the product, for values of one dtype."""
     height, count = len(a.indptr) - 1, indptr.item(-1)
-    indices, values = np.empty(count, b.indices.dtype), np.empty(count, a_values.dtype)
+    indices, values = empty(count, b.indices.dtype), empty(count, a_values.dtype)
     scratch = accumulator(height, width, indices.dtype, values.dtype)
     args = *a, a_values, *b, b_values, effort, indptr, indices, values
     work = height + effort.item(-1) + 2 * count

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.fusion.formulas import formula
 from sparsekit_kernels.fusion.program import Program, Step, gate_lines, generated_kernel
 from sparsekit_kernels.runtime import Array, Kernel, run
@@ -50,7 +51,7 @@ def evaluate_located(program: Program, inputs: Inputs, table: Array) -> Array:
 
 
 def _evaluate(program: Program, inputs: Inputs, table: Array, count: int) -> Array:
-    out = np.empty(count, program.steps[-1].dtype)
+    out = empty(count, program.steps[-1].dtype)
     run(evaluator(program), count, count * work_per_cell(program), 0, table, *inputs, out)
     return out
 

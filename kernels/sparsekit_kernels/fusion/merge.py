@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit_kernels.bands import cut_bands, push_together
+from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.fusion.evaluate import LANES, Inputs, evaluator
 from sparsekit_kernels.fusion.program import Gate, Program, gate_lines, generated_kernel
 from sparsekit_kernels.merge import Rows
@@ -60,17 +61,16 @@ def merge_and_evaluate(
     program: Program, patterns: Sequence[Rows], inputs: Inputs
 ) -> tuple[Rows, Array]:
     """The cells that ``program`` stores, and its values there."""
-    out = np.empty(_entries(patterns), program.steps[-1].dtype)
-    return _merge(program, patterns, evaluator(program), inputs, out), out
+    out = empty(_entries(patterns), program.steps[-1].dtype)
+    return _merge(program, patterns, evaluator(program), inputs, out)
 
 
 def merge_and_locate(program: Program, patterns: Sequence[Rows]) -> tuple[Rows, Array]:
     """The cells that ``program`` stores, and the table of their positions in ``patterns``."""
     entries, width = _entries(patterns), len(patterns)
-    table = np.empty((entries, width), index_dtype(entries))
-    rows = _merge(program, patterns, _copy_rows, (width,), table)
-    table.resize((len(table) + LANES, width), refcheck=False)  # with zeros
-    return rows, table
+    table = empty((entries, width), index_dtype(entries))
+    rows, table = _merge(program, patterns, _copy_rows, (width,), table)
+    return rows, np.pad(table, [(0, LANES), (0, 0)])
 
 
 def _entries(patterns: Sequence[Rows]) -> int:
@@ -79,10 +79,10 @@ def _entries(patterns: Sequence[Rows]) -> int:
 
 def _merge(
     program: Program, patterns: Sequence[Rows], sink: Kernel, given: tuple[Any, ...], out: Array
-) -> Rows:
+) -> tuple[Rows, Array]:
     """Call ``sink(start, stop, origin, table, *given, out)`` on runs that cover the cells.
 
-    ``out`` has room for the entries of all the patterns, and is then shrunk to the result's.
+    ``out`` has room for the entries of all the patterns. The result's part of it is returned.
     """
     height, entries = len(patterns[0].indptr) - 1, _entries(patterns)
     dtype, column_dtype = index_dtype(entries), patterns[0].indices.dtype
@@ -92,7 +92,7 @@ def _merge(
     work = len(patterns) * (entries + height)
     bands, starts = cut_bands(indptrs, True, work)
     ends = np.empty_like(bands)
-    indptr, indices = np.empty(height + 1, dtype), np.empty(entries, column_dtype)
+    indptr, indices = empty(height + 1, dtype), empty(entries, column_dtype)
     arguments = *given, out
     address = sink.specialised((0, 0, 0, indptr, *arguments)).address  # indptr: a table's dtype
     run(
@@ -103,8 +103,8 @@ def _merge(
         *(indptr, indices, ends),
         scratch=[((TABLE_ROWS + LANES) * len(patterns), dtype)],
     )
-    push_together(bands, starts, ends, indptr, (indices, out))
-    return Rows(indptr, indices)
+    indices, out = push_together(bands, starts, ends, indptr, (indices, out))
+    return Rows(indptr, indices), out
 
 
 @kernel
