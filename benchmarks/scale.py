@@ -9,6 +9,7 @@ import operator
 import statistics
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
@@ -61,9 +62,8 @@ def operations(matrix):
     yield "add", operator.add, fresh(matrix, other), 2
     yield "multiply", operator.mul, fresh(matrix, other), 2
     del other
-    coords, values = triplets(matrix)
-    yield "coalesce", sk.coalesce, lambda: [sk.sparse_coo_tensor(coords, values, matrix.shape)], 2
-    del coords, values
+    listed = partial(sk.sparse_coo_tensor, *triplets(matrix), matrix.shape)
+    yield "coalesce", sk.coalesce, lambda: [listed()], 2
     sample = sk.from_scipy(matrix[: height // 100]) @ sk.from_scipy(matrix)
     if 100 * sample.nnz() < MAX_PRODUCT_ENTRIES:
         yield "sparse_product", operator.matmul, fresh(matrix, matrix), 0

@@ -61,7 +61,7 @@ def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
 
 def _block_to_hold(size: int) -> Array | None:
     for lease, entry in reversed(RECENT.copy().items()):
-        if entry.size == size and lease() is None and RECENT.pop(lease, None):
+        if entry.size == size and lease() is None and RECENT.pop(lease, None) is entry:
             return np.empty(size, np.uint8) if entry.held is None else entry.held
     return None
 

@@ -74,7 +74,7 @@ def _is_banded(indptr: Array, indices: Array) -> bool:
         return False
     entries = np.arange(bounds[0], bounds[-1])
     below = indices.take(entries + lengths.repeat(lengths), mode="clip")
-    return 4 * np.count_nonzero(below == indices[entries] + 1) > 3 * len(entries)
+    return 4 * int(np.count_nonzero(below == indices[entries] + 1)) > 3 * len(entries)
 
 
 @kernel
