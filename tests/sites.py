@@ -50,3 +50,10 @@ def windows(array, kernel, stride, margins, dilation, outside=0):
 def dense_conv(array, weight, stride, margins, dilation):
     view = windows(array, weight.shape[:-2], stride, margins, dilation)
     return np.tensordot(view, np.moveaxis(weight, -2, 0), weight.ndim - 1)
+
+
+def in_a_row(*values):
+    """One site of one channel for each value, along the last of three spatial axes."""
+    coords = np.zeros((4, len(values)), int)
+    coords[3] = np.arange(len(values))
+    return sk.sparse_coo_tensor(coords, np.reshape(values, (-1, 1)), (1, 1, 1, 4, 1))

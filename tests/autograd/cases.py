@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import sparsekit as sk
 from tests.autograd.numeric import generic, with_generic_values
-from tests.strategies import lengths, sparse_with_dense
+from tests.strategies import lengths, seeds, sparse_with_dense
 
 SPELLED_ALIKE = """sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh square sqrt exp
 expm1 log log1p abs sign conj real imag nan_to_num"""
@@ -45,3 +45,11 @@ def factor_shapes(draw, vectors=True):
     x, y = (*draw(stretched_from(batch)), m, k), (*draw(stretched_from(batch)), k, n)
     form = draw(st.integers(0, 5)) if vectors else 0
     return (k,) if form in (3, 5) else x, (k,) if form in (4, 5) else y
+
+
+rngs = seeds.map(np.random.default_rng)
+dtypes = st.sampled_from(["float64", "complex128"])
+
+
+def leaf(data):
+    return sk.to_tensor(data, stop_gradient=False)

@@ -1,11 +1,10 @@
-"""Choosing which cells are stored, and what the others hold."""
-
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparsekit as sk
+from tests.ops.cellwise import check, operands
 from tests.strategies import DTYPES, assert_matches, dense_arrays, sparse_with_dense, stored_cells
 
 FILLS = (0, 1, np.nan)
@@ -42,25 +41,20 @@ def test_mask_as_refuses_a_dense_or_smaller_mask():
         sk.mask_as(np.ones((3, 2)), sk.from_dense([1, 0]))
 
 
-@given(sparse_with_dense(fills=FILLS))
-def test_with_fill_changes_only_unstored_cells(pair):
-    x, array = pair
-    assert_matches(x.with_fill(1), np.where(stored_cells(x), array, array.dtype.type(1)))
-
-
-@given(sparse_with_dense(dtypes=DTYPES, fills=FILLS), st.sampled_from([0, 1, 2.5]))
-def test_prune_drops_the_blocks_that_are_near_the_fill(pair, tol):
-    x, array = pair
-    is_far = ~np.isclose(array.astype(complex), x.fill_value, 0, tol, equal_nan=True)
-    stays = is_far.any(axis=tuple(range(x.ndim - x.dense_dim(), x.ndim)), keepdims=True)
-    pruned = x.prune(tol)
-    assert_matches(pruned, np.where(stays, array, x.fill_value))
-    assert (pruned.layout, pruned.nnz()) == (x.layout, stays.sum())
-
-
 def test_nan_to_num_of_a_sparse_tensor_takes_only_numbers():
     cells = np.array([np.nan, 0, np.inf])
     with pytest.raises(ValueError, match=r"nan has shape \(2,\), .* use where"):
         sk.nan_to_num(sk.from_dense(cells), nan=np.ones(2))
     result = sk.nan_to_num(sk.from_dense(cells), np.float32(1), np.array(2.0))
     assert result.to_numpy().tolist() == [1, 0, 2]
+
+
+@settings(max_examples=150)
+@given(operands(3))
+def test_where(pairs):
+    check(sk.where, np.where, pairs)
+
+
+@given(operands(3).filter(lambda pairs: np.ndim(pairs[0][1])))
+def test_clip_between_operands(pairs):
+    check(sk.clip, np.clip, pairs)

@@ -17,6 +17,8 @@ from tests.strategies import (
     whole_numbers,
 )
 
+FILLS = (0, 1, np.nan)
+
 
 @given(sparse_with_dense(fills=(0, 1, np.nan)))
 def test_coalesce_keeps_every_cell_and_the_layout(both_paths, pair):
@@ -219,3 +221,19 @@ def test_errors_of_exports_name_them():
         sk.from_dense(np.ones((1, 1), "float16")).to_scipy()
     with pytest.raises(MemoryError, match=r"^to_numpy: "):
         sk.sparse_coo_tensor([[0], [0]], [1.0], (2**40, 2**40)).to_numpy()
+
+
+@given(sparse_with_dense(fills=FILLS))
+def test_with_fill_replaces_any_fill(pair):
+    x, array = pair
+    assert_matches(x.with_fill(1), np.where(stored_cells(x), array, array.dtype.type(1)))
+
+
+@given(sparse_with_dense(dtypes=DTYPES, fills=FILLS), st.sampled_from([0, 1, 2.5]))
+def test_prune_drops_the_blocks_that_are_near_the_fill(pair, tol):
+    x, array = pair
+    is_far = ~np.isclose(array.astype(complex), x.fill_value, 0, tol, equal_nan=True)
+    stays = is_far.any(axis=tuple(range(x.ndim - x.dense_dim(), x.ndim)), keepdims=True)
+    pruned = x.prune(tol)
+    assert_matches(pruned, np.where(stays, array, x.fill_value))
+    assert (pruned.layout, pruned.nnz()) == (x.layout, stays.sum())

@@ -1,7 +1,13 @@
+import operator
+
 import numpy as np
 import pytest
+import scipy.sparse
 
 import sparsekit as sk
+from tests.strategies import assert_matches
+
+CELLS = np.array([[0, 2, -1], [3, 0, 0]])
 
 
 def test_attributes():
@@ -66,3 +72,20 @@ def test_repr_stays_short():
     hybrid = sk.sparse_coo_tensor([[2**50]], [np.arange(100)])
     assert repr(hybrid).splitlines()[1:] == [f"  ({2**50},)  [ 0 1 2 ... 97 98 99]"]
     assert repr(sk.from_dense([0])) == "COOTensor(shape=(1,), dtype=int64, nnz=0)"
+
+
+def test_assignment_to_a_sparse_tensor_names_at():
+    with pytest.raises(TypeError, match=r"x\.at\[index\]\.set\(v\)"):
+        sk.from_dense(CELLS)[0, 0] = 1
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+def test_numpy_and_scipy_cannot_densify(layout):
+    x = sk.from_dense(CELLS, layout)
+    assert not hasattr(x, "__array__")
+    assert not hasattr(x, "__len__")
+    assert np.asarray(x).shape == ()
+    for op, left in ((operator.matmul, CELLS.T), (operator.mul, CELLS), (operator.add, CELLS)):
+        result = op(scipy.sparse.csr_array(left), x)
+        assert isinstance(result, sk.SparseTensor)
+        assert_matches(result, op(left, CELLS))

@@ -5,25 +5,18 @@ import operator
 
 import numpy as np
 import pytest
-import scipy.sparse
 from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import sparsekit as sk
 from tests.memory import assert_frugal, peak_bytes, scattered
+from tests.ops.cellwise import check, operands
 from tests.strategies import (
-    DTYPES,
     assert_canonical,
     assert_matches,
-    dense_arrays,
-    shapes,
-    sparse_with_dense,
-    stored_cells,
 )
 
 nan, inf = np.nan, np.inf
 
-FILLS = (0, 0, 0, 1, nan, inf)
 BINARY = {
     "add": np.add,
     "subtract": np.subtract,
@@ -42,92 +35,6 @@ BINARY = {
     "logical_or": np.logical_or,
     "logical_xor": np.logical_xor,
 }
-SCALARS = [2, 0, -1, True, 0.5, inf, nan, 1j, np.float32(2), np.int8(3), np.array(2.0)]
-
-
-def is_sparse(value):
-    return isinstance(value, sk.SparseTensor)
-
-
-@st.composite
-def operands(draw, count, dtypes=DTYPES):
-    """Pairs of an operand and its array. They broadcast together, and at least one is sparse."""
-    full = draw(shapes(max_rank=4))
-    forms = ["sparse"] * 4 + ["array", "tensor", "list", "scipy", "scalar"]
-    pairs = []
-    for form in draw(
-        st.permutations(["sparse", *(draw(st.sampled_from(forms)) for _ in range(count - 1))])
-    ):
-        shape = full
-        if draw(st.booleans()):
-            kept = full[draw(st.integers(0, len(full) - 1)) :]
-            shape = tuple(draw(st.sampled_from([length, 1])) for length in kept)
-        if form == "scalar":
-            pairs.append((draw(st.sampled_from(SCALARS)),) * 2)
-        elif form == "sparse":
-            pairs.append(draw(sparse_with_dense(shape, dtypes, FILLS)))
-        elif form == "scipy" and len(shape) == 2:
-            array = draw(dense_arrays(shape, [dtype for dtype in dtypes if dtype != np.float16]))
-            kind = draw(st.sampled_from(["coo_array", "csr_matrix", "csc_array"]))
-            pairs.append((getattr(scipy.sparse, kind)(array), array))
-        else:
-            array = draw(dense_arrays(shape, dtypes))
-            if form == "list" and array.size:
-                pairs.append((array.tolist(), np.array(array.tolist())))
-            elif form == "tensor":
-                pairs.append((sk.to_tensor(array), array))
-            else:
-                swapped = array.astype(array.dtype.newbyteorder())
-                pairs.append((draw(st.sampled_from([array, array.T.copy().T, swapped])), array))
-    return pairs
-
-
-def check(op, function, pairs):
-    """Compare ``op`` with NumPy's ``function`` under the rules of docs/semantics.md."""
-    given, arrays = zip(*pairs, strict=True)
-    try:
-        with np.errstate(all="ignore"):
-            expected = np.array(function(*arrays))
-    except (TypeError, ValueError, OverflowError) as error:
-        if np.broadcast(*arrays).size:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            with pytest.raises(kind):
-                op(*given)
-        return
-    shape = expected.shape
-    tensors = [sk.from_scipy(one) if scipy.sparse.issparse(one) else one for one in given]
-    sparse = [one for one in tensors if is_sparse(one)]
-
-    keepers = sparse if function is np.multiply else []
-    if function is np.divide and not (is_sparse(tensors[1]) and tensors[1].shape == shape):
-        keepers = [one for one in tensors[:1] if is_sparse(one)]
-    keepers = [one for one in keepers if one.fill_value == 0]
-    masks = [np.broadcast_to(stored_cells(one), shape) for one in keepers or sparse]
-    stored = np.all(masks, axis=0) if keepers else np.any(masks, axis=0)
-    if keepers:
-        expected[~stored] = 0
-
-    rest = expected[~stored]
-    is_uniform = all(len(np.unique(part.astype(float))) <= 1 for part in (rest.real, rest.imag))
-    dense = [one for one in tensors if not is_sparse(one) and np.ndim(one)]
-    has_full_operand = any(np.shape(one) == shape for one in dense)
-    if not (is_uniform or has_full_operand or function in (np.add, np.subtract)):
-        with pytest.raises(ValueError, match=r"to_dense\(\)"):
-            op(*given)
-        return
-
-    result = op(*given)
-    # NumPy's own vector and scalar loops for powers differ in the last bit.
-    is_inexact = function is np.power and expected.dtype.kind in "fc"
-    assert_matches(result, expected, rtol=2 * np.finfo(expected.dtype).eps if is_inexact else 0)
-    if is_uniform:
-        assert result.layout == (sparse[0].layout if len(shape) in (2, 3) else "coo")
-        np.testing.assert_array_equal(stored_cells(result), stored)
-    else:
-        has_tensor = any(isinstance(one, sk.DenseTensor) for one in dense)
-        assert type(result) is (sk.DenseTensor if has_tensor else np.ndarray)
-    cells = np.asarray(result.values() if is_uniform else result)
-    assert not any(np.may_share_memory(cells, np.asarray(one)) for one in dense)
 
 
 @pytest.mark.parametrize("name", BINARY)
@@ -141,43 +48,6 @@ def test_binary_functions_on_every_dtype(name, pairs):
 @given(operands(2, [np.dtype(float)]))
 def test_binary_functions_on_both_paths(both_paths, name, pairs):
     check(getattr(sk, name), BINARY[name], pairs)
-
-
-@settings(max_examples=150)
-@given(operands(3))
-def test_where(pairs):
-    check(sk.where, np.where, pairs)
-
-
-@given(operands(3).filter(lambda pairs: np.ndim(pairs[0][1])))
-def test_clip_between_operands(pairs):
-    check(sk.clip, np.clip, pairs)
-
-
-@given(operands(2), st.sampled_from([0, 1.5, 10]), st.booleans())
-def test_allclose(pairs, atol, equal_nan):
-    (x, x_array), (y, y_array) = pairs
-    with np.errstate(all="ignore"):
-        expected = np.allclose(x_array, y_array, atol=atol, equal_nan=equal_nan)
-    assert sk.allclose(x, y, atol=atol, equal_nan=equal_nan) is expected
-
-
-def test_allclose_broadcasts_an_array_of_tolerances():
-    x = sk.from_dense([[0, 5.0], [1, 0]])
-    assert sk.allclose(x, 0, atol=[1, 5])
-    assert not sk.allclose(x, 0, atol=[5, 1])
-    assert sk.allclose(x, x * 2, rtol=np.array([[0, 0.5], [0.5, 0]]))
-    assert not sk.allclose(x + 1, x, atol=np.array([[1, 1], [1, 0]]))
-
-
-def test_a_negative_fill_that_no_cell_holds_is_no_negative_power():
-    base, powers = np.array([[2, 0], [0, 3]]), np.array([2, 3])
-    exponent = sk.from_dense(powers).with_fill(-1)
-    assert_matches(2**exponent, 2**powers)
-    assert_matches(base**exponent, base**powers)
-    assert_matches(sk.from_dense(base) ** exponent, base**powers)
-    with pytest.raises(ValueError, match="negative"):
-        2 ** sk.from_dense([2, 0]).with_fill(-1)
 
 
 @pytest.mark.parametrize(
@@ -240,40 +110,10 @@ def test_large_operands_promote_and_wrap(name, left, right):
         check(getattr(sk, name), BINARY[name], [(sk.from_dense(a, "csr"), a), other])
 
 
-@pytest.mark.parametrize("layout", ["coo", "csr"])
-def test_unstored_zeros_stay_zero(both_paths, layout):
-    x, y = sk.from_dense([[2.0, 0]], layout), np.array([[3, inf]])
-    for other in (y, sk.from_dense(y), sk.from_dense([[3.0, 0]]).with_fill(inf)):
-        assert_matches(x * other, [[6.0, 0]])
-        assert_matches(other * x, [[6.0, 0]])
-        assert_matches(sk.sparse_coo_tensor([[0, 0], [0, 1]], [2.0, 0]) * other, [[6, nan]])
-    assert_matches(x * inf, [[inf, 0]])
-    assert_matches(-x * nan, [[nan, 0]])
-    assert_matches(x / 0, [[inf, 0]])
-    assert_matches(x / np.zeros((1, 1)), [[inf, 0]])
-
-
-def test_division_by_unstored_cells(both_paths):
-    quotient = sk.from_dense([[6.0, 1, 0]]) / sk.from_dense([[3.0, 0, 0]])
-    assert_matches(quotient, [[2, inf, nan]])
-    assert quotient.nnz() == 2
-
-
-def test_complex_nans_with_different_parts_are_not_one_fill():
-    result = np.array([1, 1j, -1, 2]) / sk.from_dense([0, 0, 0, 1j])
-    assert_matches(result.real, [inf, nan, -inf, 0])
-    assert_matches(result.imag, [nan, inf, nan, -2])
-
-
 def test_duplicates_are_summed_first():
     x = sk.sparse_coo_tensor([[0, 0], [1, 1]], [9.0, 16.0], (1, 2))
     assert_matches(sk.sqrt(x), [[0, 5.0]])
     assert_matches(x * x, [[0, 625.0]])
-
-
-def test_adding_the_transpose():
-    x = sk.from_dense([[1, 2], [3, 0]])
-    assert_matches(x + x.T, [[2, 5], [5, 0]])
 
 
 def test_operands_on_one_pattern_share_it_with_the_result():

@@ -1,76 +1,16 @@
-"""Reductions, moves and contractions, against central differences."""
-
-import tracemalloc
+"""Ops that move values, and contractions, against central differences."""
 
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparsekit as sk
-from sparsekit.autograd.primitive import PRIMITIVES
-from sparsekit.autograd.recording import COMPOSITES, RULES
-from tests.autograd.cases import factor_shapes, operands
-from tests.autograd.numeric import check_gradients, generic
-from tests.strategies import assert_matches, seeds, shapes
+from tests.autograd.cases import dtypes, leaf, operands, rngs
+from tests.autograd.numeric import check_gradients
 
-rngs = seeds.map(np.random.default_rng)
-dtypes = st.sampled_from(["float64", "complex128"])
 MASK = np.array([True, False, True, False])
-
-
-def leaf(data):
-    return sk.to_tensor(data, stop_gradient=False)
-
-
-def test_every_operand_of_every_op_has_a_rule_or_a_declaration():
-    undecided = [
-        f"{op.__name__}({name})"
-        for op, names in PRIMITIVES.items()
-        for name in names
-        if op not in COMPOSITES and name not in RULES.get(op, {})
-    ]
-    assert not undecided
-
-
-@pytest.mark.parametrize("name", ["sum", "mean", "var", "std", "amax", "amin"])
-@settings(max_examples=25)
-@given(st.data(), rngs, shapes(), dtypes, st.booleans(), st.booleans())
-def test_reductions(name, data, rng, shape, dtype, is_sparse, keepdims):
-    if name != "sum":
-        shape = tuple(length or 2 for length in shape)
-    dtype = "float64" if name in ("amax", "amin") else dtype
-    x = data.draw(operands(rng, shape, dtype, is_sparse, (0, 2), low=-1))
-    axes = tuple(data.draw(st.sets(st.sampled_from(range(len(shape))))))
-    options = {"axis": axes, "keepdims": keepdims}
-    ours, reference = getattr(sk, name), getattr(np, name)
-    check_gradients(rng, lambda x: ours(x, **options), lambda x: reference(x, **options), x)
-
-
-@pytest.mark.parametrize("order", [None, 1, -1, 2, -2, np.inf, -np.inf, 0, 3, "fro", "nuc"])
-@settings(max_examples=12)
-@given(st.data(), rngs, dtypes, st.booleans(), st.sampled_from([1, (0, 2), (2, 1)]))
-def test_norms(order, data, rng, dtype, is_sparse, axis):
-    axis = (2, 0) if isinstance(order, str) else 1 if order in (0, 3) else axis
-    is_sparse &= axis == 1 or order not in (2, -2, "nuc")
-    x = data.draw(operands(rng, (2, 3, 4), dtype, is_sparse, (0.5,) if order in (-1, -2) else (0,)))
-    check_gradients(
-        rng, lambda x: sk.norm(x, order, axis), lambda x: np.linalg.norm(x, order, axis), x
-    )
-
-
-def test_ties_share_evenly_with_unstored_cells_too():
-    x = leaf(sk.sparse_coo_tensor([[0, 0, 1, 1], [0, 1, 0, 1]], [2.0, 2.0, 0.0, -1.0], (2, 5)))
-    low, high = sk.aminmax(x, 1)
-    (high + 10 * low).backward()
-    assert_matches(x.grad.values(), [0.5, 0.5, 0.25, 10.0])
-
-
-def test_the_mean_of_more_cells_than_float16_can_count():
-    x = leaf(np.ones(2**17, np.float16))
-    x.mean().backward(np.float16(1024))
-    assert_matches(x.grad, np.full(2**17, 2**-7, np.float16))
 
 
 def assigned(x, index, value):
@@ -169,42 +109,6 @@ def test_moves_and_contractions(name, data, rng, dtype):
     check_gradients(rng, ours, reference, *args)
 
 
-def test_division_and_dense_ops():
-    rng = np.random.default_rng(0)
-    x, y, z = (generic(rng, (2, 3), float) for _ in range(3))
-    check_gradients(rng, sk.addcdiv, lambda c, x, y: c + x / y, sk.from_dense(x), sk.eye(2, 3), z)
-    check_gradients(rng, lambda x, y: x % y + x // y, lambda x, y: x % y + x // y, 5 * x, y)
-    windows = [[1, 2, 3], [2, 3, 4]]
-    check_gradients(rng, lambda x: x.as_strided((2, 3), (1, 1), 1), lambda x: x.take(windows), x)
-    check_gradients(rng, sk.arange, np.arange, 0.1, 2.0, 0.7)
-
-
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.data(), rngs, factor_shapes(), dtypes)
-def test_sparse_by_sparse(both_paths, data, rng, factors, dtype):
-    x, y = (data.draw(operands(rng, shape, dtype, True)) for shape in factors)
-    check_gradients(rng, sk.matmul, np.matmul, x, y)
-
-
-def test_backward_through_vast_shapes():
-    n = 2**40
-    x = leaf(sk.sparse_coo_tensor([[0, 5], [5, n - 1]], [2.0, 3.0], (n, n)))
-    ((x @ x).sum() + x[5:].amax() + sk.norm(x, 1) + sk.stack([x, x]).sum()).backward()
-    assert_matches(x.grad.values(), [5.0, 6.0])
-
-
-def test_sparse_by_sparse_never_builds_the_full_product():
-    n = 4000  # the gradient times the transposed factor would have n * n cells
-    x, y = leaf(sk.eye(n)), leaf(sk.from_dense(np.ones((n, 1))))
-    (x @ y).backward()
-    tracemalloc.start()
-    (x @ y).backward()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 500 * n
-    assert_matches(x.grad.values(), np.full(n, 2.0))
-
-
 @pytest.mark.parametrize(
     "call",
     [
@@ -239,13 +143,3 @@ def test_moves_with_a_fill(name, data, rng):
     ours, reference, operand_shapes = CASES[name]
     args = [data.draw(operands(rng, shape, "float64", True, (2,))) for shape in operand_shapes]
     check_gradients(rng, ours, reference, *args)
-
-
-@pytest.mark.parametrize("make", [np.asarray, sk.from_dense])
-def test_float16_gets_the_rounded_gradient(make):
-    grads = []
-    for dtype in ("float16", "float64"):
-        x = leaf(make(np.array([[3, 0], [0, 4]], dtype)))
-        ((x @ x).sum() + x.amax() + x.var() + sk.norm(x, 1) + x[[0, 0]].mean()).backward()
-        grads.append(x.grad.to_numpy())
-    assert_matches(grads[0], grads[1].astype("float16"))  # every term is exact in float16

@@ -1,53 +1,15 @@
-import pickle
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sparsekit as sk
-from sparsekit.nn.convolution import Conv2D, Conv3D, SubmConv2D, SubmConv3D
+from sparsekit.nn.convolution import Conv3D
 from sparsekit.nn.layer import Layer
 from sparsekit.nn.normalization import BatchNorm, SyncBatchNorm
-from sparsekit.nn.pooling import MaxPool3D
-from sparsekit.ops import convolution as ops
 from tests.autograd.numeric import check_gradients, generic, with_generic_values
-from tests.sites import occupied, random_sites, rngs
+from tests.sites import in_a_row, occupied, random_sites, rngs
 from tests.strategies import assert_matches
-
-
-def in_a_row(*values):
-    """One site of one channel for each value, along the last of three spatial axes."""
-    coords = np.zeros((4, len(values)), int)
-    coords[3] = np.arange(len(values))
-    return sk.sparse_coo_tensor(coords, np.reshape(values, (-1, 1)), (1, 1, 1, 4, 1))
-
-
-@pytest.mark.parametrize(
-    ("kind", "op", "rank"),
-    [
-        (Conv2D, ops.conv2d, 2),
-        (Conv3D, ops.conv3d, 3),
-        (SubmConv2D, ops.subm_conv2d, 2),
-        (SubmConv3D, ops.subm_conv3d, 3),
-    ],
-)
-def test_convolution_layers(kind, op, rank):
-    layer = kind(40, 50, 3, stride=2, padding=1, dilation=2)
-    assert list(layer.state_dict()) == ["weight", "bias"]
-    assert list(kind(1, 1, 1, bias_attr=False).state_dict()) == ["weight"]
-    assert_matches(layer.bias, np.zeros(50, np.float32))
-    assert layer.weight.to_numpy().var() == pytest.approx(2 / (40 * 3**rank), rel=0.1)
-    layer.set_state_dict({"weight": layer.weight, "bias": np.arange(50)})
-    x = sk.to_tensor(np.ones((1, *[5] * rank, 40), np.float32)).to_sparse_coo(rank + 1)
-    expected = op(x, layer.weight, layer.bias, 2, 1, 2).to_numpy()
-    assert_matches(pickle.loads(pickle.dumps(layer))(x), expected)
-
-
-def test_max_pool_layer_finds_its_maxima():
-    result, mask = MaxPool3D((1, 1, 3), return_mask=True, ceil_mode=True)(in_a_row(-3.0, -1.0))
-    assert_matches(result.to_numpy().ravel(), [-1.0, 0.0])
-    assert_matches(mask.to_numpy().ravel(), [1, -1])
 
 
 @given(rngs, st.sampled_from([BatchNorm, SyncBatchNorm]), st.booleans())
@@ -111,15 +73,7 @@ def test_conversion_keeps_the_state():
 @pytest.mark.parametrize(
     ("call", "error", "cause"),
     [
-        (lambda: Conv3D(0, 1, 3), ValueError, "in_channels"),
-        (lambda: Conv3D(1, 1, (3, 3)), ValueError, "kernel_size"),
-        (lambda: Conv3D(2, 2, 3, groups=2), ValueError, "groups"),
-        (lambda: Conv3D(1, 1, 3, padding_mode="reflect"), ValueError, "padding_mode"),
-        (lambda: Conv3D(1, 1, 3, weight_attr=False), ValueError, "weight_attr"),
-        (lambda: Conv3D(1, 1, 3, bias_attr=0.5), TypeError, "bias_attr"),
-        (lambda: SubmConv2D(1, 1, 3, backend="cudnn"), ValueError, "backend"),
         (lambda: BatchNorm(1, data_format="NCHW"), ValueError, "data_format"),
-        (lambda: sk.nn.MaxPool3D(0), ValueError, "kernel_size"),
         (lambda: BatchNorm(1, momentum=None), TypeError, "momentum"),
         (lambda: BatchNorm(1)(np.ones((2, 1))), TypeError, "^BatchNorm: .*must be sparse"),
         (lambda: BatchNorm(1, momentum=2), ValueError, "momentum"),

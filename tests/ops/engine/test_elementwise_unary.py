@@ -66,23 +66,3 @@ def test_out_may_be_the_operand(name):
     assert type(expected) is np.ndarray
     assert getattr(sk, name)(array, out=array) is array
     assert_matches(array, expected)
-
-
-def test_truth_needs_exactly_one_cell():
-    assert sk.from_dense([[2]])
-    assert not sk.from_dense([0])
-    assert sk.from_dense([0]) + 1
-    assert not sk.sparse_coo_tensor([[0, 0]], [1, -1])
-    for shape in [(2,), (0,), (2**40, 2**40)]:
-        empty = sk.sparse_coo_tensor(np.empty((len(shape), 0), int), [], shape)
-        with pytest.raises(ValueError, match="ambiguous"):
-            bool(empty)
-
-
-@pytest.mark.parametrize("factor", [-1, np.int8(-2), np.array([1, -1, 2])])
-def test_a_negative_power_of_integers_is_refused_only_if_there_is_a_cell(factor):
-    none, zeros = np.zeros((0, 3), np.int16), np.zeros((1, 3), np.int16)
-    assert_matches(sk.from_dense(none) ** factor, none**factor)
-    assert_matches(sk.from_dense(none) ** sk.from_dense(zeros - 1), none)
-    with pytest.raises(ValueError, match="negative integer powers"):
-        sk.from_dense(zeros) ** factor
