@@ -7,6 +7,7 @@ import sparsekit as sk
 from sparsekit.autograd.primitive import PRIMITIVES
 from sparsekit.ops import aliases
 from sparsekit.tensor.numpy_table import TABLE
+from tests import public_names
 
 FUNCTIONS = [name for name in sk.__all__ if inspect.isfunction(getattr(sk, name))]
 
@@ -52,3 +53,35 @@ def test_an_alias_is_the_op_that_numpy_means():
             assert getattr(sk, name) is op
             if isinstance(getattr(np, name), np.ufunc):
                 assert TABLE[getattr(np, name)] is op
+
+
+def test_no_name_or_parameter_is_withdrawn():
+    assert not public_names.broken()
+
+
+def test_no_name_or_parameter_is_exported_by_accident():
+    assert public_names.current() == public_names.pinned(), "run python -m tests.public_names"
+
+
+@pytest.mark.parametrize(
+    ("new", "is_break"),
+    [
+        ("x axis= * out=", False),
+        ("x= axis= dtype= * name= out=", False),
+        ("x axis= out=", False),
+        ("a axis= * out=", True),
+        ("x axis * out=", True),
+        ("x dtype= axis= * out=", True),
+        ("x * axis= out=", True),
+        ("x axis=", True),
+        ("x axis= * mode out=", True),
+    ],
+)
+def test_what_counts_as_a_break(new, is_break):
+    assert public_names.breaks(["x", "axis=", "*", "out="], new.split()) == is_break
+
+
+def test_every_function_method_and_property_has_a_docstring():
+    members = public_names.exported().items()
+    described = [(name, one) for name, one in members if callable(one) or isinstance(one, property)]
+    assert not [name for name, one in described if not inspect.getdoc(one)]

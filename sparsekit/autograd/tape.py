@@ -192,13 +192,13 @@ class Tensor:
         if isinstance(record, Record):
             seed = values_at(seed, record.coalesced)
         elif isinstance(seed, Record):
-            seed = seed.coalesced.to_array()
+            seed = seed.to_array()
         seed = converted(seed, record.dtype)
         return record.listing.spread(seed) if isinstance(record, Triplets) else seed
 
 
-def wrap(record: Any, node: Node | None = None) -> Any:
+def wrap(record: Any) -> Any:
     """The tensor of a record. Whatever no sparse class has claimed is a dense array."""
     tensor = object.__new__(Tensor._classes.get(type(record)) or Tensor._classes[np.ndarray])
-    tensor._record, tensor._node, tensor._place = record, node, place_of(record)
+    tensor._record, tensor._node, tensor._place = record, None, place_of(record)
     return tensor

@@ -65,11 +65,13 @@ class Tensor(Methods, tape.Tensor):
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         lengths: Shape = self._record.shape
         return lengths
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
@@ -79,10 +81,12 @@ class Tensor(Methods, tape.Tensor):
 
     @property
     def nbytes(self) -> int:
+        """The size of the tensor's arrays."""
         raise NotImplementedError
 
     @property
     def dtype(self) -> DType:
+        """The NumPy dtype of the cells."""
         dtype: DType = self._record.dtype
         return dtype
 
@@ -161,15 +165,19 @@ class Tensor(Methods, tape.Tensor):
         raise NotImplementedError
 
     def is_dense(self) -> bool:
+        """Whether `layout` is "dense"."""
         return self.layout == "dense"
 
     def is_sparse(self) -> bool:
+        """Whether `layout` is "coo" or "csr"."""
         return self.layout != "dense"
 
     def is_sparse_coo(self) -> bool:
+        """Whether `layout` is "coo"."""
         return self.layout == "coo"
 
     def is_sparse_csr(self) -> bool:
+        """Whether `layout` is "csr"."""
         return self.layout == "csr"
 
     def sparse_dim(self) -> int:

@@ -93,6 +93,7 @@ class DenseTensor(InPlaceMethods, Tensor, wraps=[np.ndarray]):
 
     @property
     def nbytes(self) -> int:
+        """The size of the cells."""
         return int(self._record.nbytes)
 
     def sparse_dim(self) -> int:

@@ -1,6 +1,7 @@
 """Small operands that ask for huge results. As a script, it makes each request under a cap."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -103,6 +104,11 @@ def ending(request):
     return "no error", ""
 
 
+def peak_resident_bytes():
+    """Not ``ru_maxrss``, which starts at the peak of the process that launched this one."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def main():
     import resource
 
@@ -111,9 +117,9 @@ def main():
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     for n in map(int, sys.argv[1:]):
         for name, request in requests(n).items():
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            peak = peak_resident_bytes()
             kind, message = ending(request)
-            growth = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak)
+            growth = peak_resident_bytes() - peak
             print(json.dumps([name, kind, message, growth]), flush=True)
 
 
