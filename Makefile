@@ -5,9 +5,9 @@ STEPS ?= 100000
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n $(WORKERS)
-GPU_TESTS := tests/kernels/cuda tests/gpu
+GPU_TESTS := tests/kernels/cuda tests/gpu docs/gpu.md
 
-.PHONY: demo test lint bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
+.PHONY: demo test lint docs bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
 	test-torch test-wheel clean check-bounds check-bounds-quick test-generic test-lowest extras soak
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/has-%
@@ -45,6 +45,9 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(FILES) $(ARGS)
@@ -87,7 +90,7 @@ test-wheel: $(VENV)/has-test
 	rm -rf build
 
 clean:
-	rm -rf $(VENV) .asv build dist
+	rm -rf $(VENV) .asv build dist site
 
 $(BIN)/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or \

@@ -72,6 +72,8 @@ def _lower(thresholds, monkeypatch):
 def _doctest_names(doctest_namespace, request):
     if isinstance(request.node, pytest.DoctestItem) and "torch" in request.node.name:
         pytest.importorskip("torch")
+    if request.node.name == "gpu.md":
+        request.getfixturevalue("gpu")
     doctest_namespace.update(np=np, sk=sk)
 
 
@@ -105,6 +107,19 @@ def _lower_thresholds_under_bounds_checks(request):
     is_exempt = parameters.get("both_paths") == "small" or "real_thresholds" in request.keywords
     if numba.config.BOUNDSCHECK and not is_exempt:
         request.getfixturevalue("lowest_thresholds")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The CUDA package, on the simulator or a device."""
+    pytest.importorskip("numba_cuda")
+    from sparsekit_kernels import cuda
+
+    try:
+        cuda.synchronize()
+    except ValueError:
+        pytest.skip("needs a GPU, or NUMBA_ENABLE_CUDASIM=1")
+    return cuda
 
 
 @pytest.fixture(scope="session")

@@ -28,9 +28,7 @@ plugins:
           paths: [., kernels]
           options:
             docstring_style: numpy
-            docstring_section_style: list
-            docstring_options:
-              warn_missing_types: false
+            extensions: [tools/render_docstrings.py]
             force_inspection: true # methods are assigned from ops, which only an import shows
             filters: ["!^_"]
             heading_level: 3

@@ -1,4 +1,6 @@
-"""Our own format: a ZIP archive of ``.npy`` arrays and a JSON manifest. See docs/files.md.
+"""Our own format: a ZIP archive of ``.npy`` arrays and a JSON manifest.
+
+It is specified in docs/reference/npz.md.
 
 The manifest lists objects, each of which refers only to earlier ones. So what is shared is stored
 once, no cycle can be expressed, and reading needs no recursion.
