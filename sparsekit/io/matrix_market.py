@@ -21,8 +21,11 @@ from sparsekit.storage.records import Record
 from sparsekit.storage.scipy_exchange import record_from_scipy, record_to_scipy
 
 _INDEX = rb"[0-9]++"
-_INTEGER = rb"-?+[0-9]++(?:\.0*+)?+"
-_REAL = rb"-?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+|(?i:inf(?:inity)?+|nan))"
+_INTEGER = rb"[-+]?+[0-9]++(?:\.0*+)?+"
+_DECIMAL = rb"(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+"
+_REAL = rb"[-+]?+(?:%b|(?i:inf(?:inity)?+|nan))" % _DECIMAL
+_LEADING_PLUS = re.compile(rb"\+(?<=\s\+)")  # which SciPy refuses
+_BANNER = re.compile(r"\A(\s*\n)?([ \t]*%+)matrixmarket(.*\n)", re.I)
 _BEFORE_BLANK_LINE = re.compile(rb"\n(?=[ \t]*+\n)")
 _BYTE_FOR_BYTE = "latin-1"  # decoding serves only to make every line end a newline
 _SHORT_TEXT = 1 << 20
@@ -92,6 +95,7 @@ def _head(lines: IO[str]) -> tuple[str, Header]:
     while found[-1].lstrip(" \t").startswith(("%", "\n")):
         found.append(lines.readline())
     head = "".join(found).removesuffix("\n") + "\n"
+    head = _BANNER.sub(r"\2MatrixMarket\3\1", head)  # SciPy wants it first, and spelled so
     return head, Header(*scipy.io.mminfo(io.BytesIO(head.encode(_BYTE_FOR_BYTE))))
 
 
@@ -125,7 +129,7 @@ def _parsed(text: bytes, body: int, header: Header) -> Any:
     _check_entries(text, body, header)
     if header.format == "array" and not header.listed:  # SciPy would divide by zero rows
         return np.zeros((header.rows, header.cols), _FIELDS[header.field].dtype)
-    matrix = scipy.io.mmread(io.BytesIO(text), spmatrix=False)
+    matrix = scipy.io.mmread(io.BytesIO(_LEADING_PLUS.sub(b"", text)), spmatrix=False)
     if header.format == "array":
         return matrix
     if header.symmetry != "general":

@@ -90,6 +90,26 @@ def test_loose_text(load_text, ending):
     assert_array_equal(loaded.to_numpy(), [[4, -15], [-15, 0]])
 
 
+@pytest.mark.parametrize("word", ["%%matrixmarket", "%%MATRIXMARKET", "\r\n \n %%MatrixMarket"])
+def test_a_loose_banner(load_text, word):
+    assert load_text("array real general\n1 1\n2", f"{word} matrix ").tolist() == [[2]]
+    line = word.count("\n") + 3
+    with pytest.raises(ValueError, match=f"line {line} is 'x'"):
+        load_text("array real general\n1 1\nx", f"{word} matrix ")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("array real general\n1 3\n+1.5e+01\n\t+.5\n+inf", [[15, 0.5, np.inf]]),
+        ("coordinate integer general\n1 1 1\n1 1 +7", [[7]]),
+        ("coordinate complex general\n1 1 1\n1 1 +1 +2", [[1 + 2j]]),
+    ],
+)
+def test_a_value_may_have_a_plus_sign(load_text, text, expected):
+    assert load_text(text).to_numpy().tolist() == expected
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
