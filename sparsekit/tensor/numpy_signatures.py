@@ -37,7 +37,7 @@ from sparsekit.storage.records import Record
 
 Function = Callable[..., Any]
 
-MAX_SPELLED_OUT_CELLS = 2**22  # of a slice that np.concatenate stores in full for its fill's sake
+MAX_SPELLED_OUT_CELLS = 2**24  # in all the slices that np.concatenate stores for their fills' sake
 
 
 def total(op: Function) -> Function:
@@ -152,7 +152,13 @@ def take(
 
 
 def concatenate(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
-    return copy_into(joining.concatenate(_with_one_fill(list(arrays), axis), axis), out=out)
+    pieces = list(arrays)
+    sparse: list[Any] = [one for one in pieces if isinstance(getattr(one, "_record", None), Record)]
+    odd = set(map(id, _odd_fills(sparse, axis)))
+    joined = joining.concatenate([x.to_dense() if id(x) in odd else x for x in pieces], axis)
+    if odd and axis is not None:  # the piece that sets the layout may have been made dense
+        joined = conversion.relayout(joined, sparse[0].layout)
+    return copy_into(joined, out=out)
 
 
 def stack(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
@@ -245,26 +251,30 @@ def result_type(*operands: Any) -> Any:
     )
 
 
-def _with_one_fill(pieces: list[Any], axis: Any) -> list[Any]:
-    """The pieces, dense where a fill value is at odds with the rest and is cheap to spell out.
+def _odd_fills(pieces: list[Any], axis: Any) -> list[Any]:
+    """The pieces whose fill is not the prevailing one, if storing all their cells is cheap.
 
     Dask joins the partial reductions of its chunks, whose fills depend on the chunks' lengths.
     """
-    sparse: list[Any] = [one for one in pieces if isinstance(getattr(one, "_record", None), Record)]
-    if len({one.fill_value for one in sparse}) < 2:
-        return pieces
-    fixed = [one for one in sparse if not _is_cheap_to_store(one, axis)]
-    fill = (fixed or sparse)[0].fill_value
-    odd = {id(one) for one in sparse if creation.differs(one.fill_value, fill)}
-    odd -= set(map(id, fixed))
-    return [one.to_dense() if id(one) in odd else one for one in pieces]
+    pieces = [one for one in pieces if one.size]
+    fills, kinds = np.unique([one.fill_value for one in pieces], return_inverse=True)
+    if len(fills) < 2:
+        return []
+    costly: list[list[Any]] = [[] for _ in fills]
+    for one, kind in zip(pieces, kinds, strict=True):
+        if one.coalesce().density < 0.5:
+            costly[kind].append(one)
+    cells = [sum(one.size for one in group) for group in costly]
+    kept = max(kinds, key=cells.__getitem__)  # in a tie, the earliest piece's
+    del costly[kept], cells[kept]
+    are_slices = all(_is_slice(one, axis) for group in costly for one in group)
+    if not are_slices or sum(cells) > MAX_SPELLED_OUT_CELLS:
+        return []
+    return [one for one, kind in zip(pieces, kinds, strict=True) if kind != kept]
 
 
-def _is_cheap_to_store(x: Any, axis: Any) -> bool:
-    if not x.size or x.coalesce().density >= 0.5:
-        return True
-    is_thin = axis in range(-x.ndim, x.ndim) and x.shape[axis] == 1
-    return bool(is_thin and x.size <= max(MAX_SPELLED_OUT_CELLS, *x.shape))
+def _is_slice(x: Any, axis: Any) -> bool:
+    return bool(axis in range(-x.ndim, x.ndim) and x.shape[axis] == 1)
 
 
 def _rank(operand: Any) -> int:

@@ -152,6 +152,23 @@ def test_diag_of_a_vector(k):
         np.diag(x + 1)
 
 
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+@pytest.mark.parametrize("fill", [1, np.nan])
+def test_concatenate_keeps_the_prevailing_fill_and_the_first_layout(layout, fill):
+    first = sk.zeros((1, 5), layout=layout).with_fill(fill)
+    rest = [sk.zeros((1, 5), layout="csr" if layout == "coo" else "coo")] * 3
+    joined = np.concatenate([first, *rest])
+    assert (joined.layout, joined.fill_value, joined.nnz()) == (layout, 0, 5)
+    assert_matches(joined, np.concatenate([np.full((1, 5), fill), np.zeros((3, 5))]))
+
+
+@pytest.mark.parametrize(("count", "length"), [(1, 2**40), (100, 2**20)])
+def test_concatenate_limits_the_cells_of_all_odd_slices_together(count, length):
+    row = sk.zeros((1, length))
+    with pytest.raises(ValueError, match="different fill values"):
+        np.concatenate([row, row + 1] * count)
+
+
 def test_concatenate_spells_out_an_odd_fill_only_where_that_is_cheap():
     x = sk.from_dense(CELLS)
     for pieces in (lambda z: [z[:1] + 1, z, z[2:3] - 1], lambda z: [z, z[[0, 0, 3]] + 1]):
