@@ -77,7 +77,7 @@ def to_dask(x: Any, chunks: int | None = None) -> Any:
 
 @checked
 def load_dask(paths: Iterable[str | os.PathLike[str]]) -> Any:
-    """Stack files of sparse tensors along the first axis, lazily, as one chunk for each file.
+    """Stack files of sparse tensors along the first axis, lazily, one chunk for each with rows.
 
     Dask's workers read the header of each file now, and its entries when a task needs them. A
     FROSTT or Binsparse file is read in full both times.
@@ -113,9 +113,10 @@ def load_dask(paths: Iterable[str | os.PathLike[str]]) -> Any:
     dtype = np.result_type(*{shard.dtype for shard in shards})
     _check_stackable(shards, dtype)
     first = shards[0]
+    shards = [one for one in shards if one.shape[0]] or [first]  # Dask's max fails on no rows
     tasks = [(functools.partial(_loaded, shard, dtype, first.layout),) for shard in shards]
     empty = zeros((0, *first.shape[1:]), dtype, layout=first.layout).with_fill(first.fill)
-    name = f"load_dask-{dask.base.tokenize(shards)}"
+    name = f"load_dask-{dask.base.tokenize(shards, empty)}"
     return _stacked(dask, name, tasks, [shard.shape for shard in shards], empty)
 
 

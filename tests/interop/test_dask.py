@@ -214,11 +214,14 @@ def test_load_dask_stacks_files_in_a_common_dtype(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lazy = sk.load_dask(path.name for path in paths)
     monkeypatch.chdir(tmp_path.parent)
-    assert lazy.chunks == ((2, 0, 1), (2,))
+    assert lazy.chunks == ((2, 1), (2,))
     assert_matches(lazy.blocks[0].compute(), cells[0].astype(float))
     assert_matches(lazy.compute(), np.concatenate(cells))
     assert_matches(lazy.sum(0).compute(), np.array([1, 2.5]))
+    assert_matches(lazy.max(0).compute(), np.array([1.0, 2.0]))
+    assert_matches(lazy.argmax(0).compute(), np.array([0, 1]))
     assert lazy.name == sk.load_dask(paths).name
+    assert_matches(sk.load_dask(paths[1:2] * 2).compute(), cells[1])
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".mtx.gz", ".tns", ".h5"])
