@@ -12,7 +12,7 @@ from sparsekit.storage.checked import restarting_pointers
 from sparsekit.storage.pattern import coordinate_dtype
 from sparsekit.storage.places import CPU, resident
 from sparsekit.storage.records import COO, CSR, Sparse, Triplets
-from sparsekit.storage.scipy_exchange import record_to_scipy
+from sparsekit.storage.scipy_exchange import is_scipy, record_to_scipy
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.dense import DenseTensor
 from sparsekit.tensor.notebook import sparse_html
@@ -99,6 +99,8 @@ class SparseTensor(Tensor):
 
     def matvec(self, x: Any) -> Array:
         """``self @ x`` as an ndarray. With `rmatvec`, this is what SciPy's solvers call."""
+        if isinstance(x, SparseTensor) or is_scipy(x):
+            raise TypeError(f"matvec: x must be dense, not a {type(x).__name__}; use @ instead")
         return np.asarray(products.matmul(self.detach(), x))
 
     def rmatvec(self, x: Any) -> Array:
@@ -118,7 +120,12 @@ class SparseTensor(Tensor):
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         """NumPy, whose functions call ours. Without it, xarray drops a sparse reduction."""
-        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        if api_version is not None:
+            raise ValueError(
+                f"sparse tensors do not follow the array API standard {api_version}; "
+                "call to_numpy() first"
+            )
+        return np
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TypeError(

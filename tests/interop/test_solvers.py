@@ -86,3 +86,14 @@ def test_a_matrix_that_needs_a_gradient_gives_plain_arrays():
 def test_bad_input(make, error, message):
     with pytest.raises(error, match=f"^as_linear_operator: .*{message}"):
         sk.as_linear_operator(make())
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_a_sparse_factor_is_refused_rather_than_wrapped_in_an_object_array(dtype):
+    x = sk.eye(2).astype(dtype)
+    for product in (x.matvec, x.rmatvec, x.matmat, x.rmatmat):
+        for factor in (x, x.to_scipy()):
+            with pytest.raises(TypeError, match=r"must be dense.*use @"):
+                product(factor)
+    with pytest.raises(TypeError, match="sparse matrix"):
+        sk.as_linear_operator(x) @ x.to_scipy()

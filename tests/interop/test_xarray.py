@@ -75,3 +75,9 @@ def test_cells_are_given_only_on_request():
     assert "nnz=1000000" in repr(array)
     assert (array + array.T).mean("i")[0] == 2e-6
     assert_matches(array[:2, :2].to_numpy(), np.eye(2))
+
+
+def test_the_namespace_that_xarray_needs_claims_no_standard():
+    assert sk.eye(2).__array_namespace__() is np
+    with pytest.raises(ValueError, match=r"2023\.12.*to_numpy"):
+        sk.eye(2).__array_namespace__(api_version="2023.12")
