@@ -134,6 +134,8 @@ def _format_of(path: Path) -> Format:
 def _draft_of(path: Path) -> Iterator[Path]:
     """Where to write the file that replaces ``path`` if the block succeeds."""
     target = path.parent.resolve(strict=True).joinpath(path.name).resolve()
+    if target.exists():  # a rename would ignore the file's write protection
+        target.open("r+b").close()
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         draft = Path(folder, target.name)
         yield draft

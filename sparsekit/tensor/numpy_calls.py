@@ -14,9 +14,7 @@ import numpy as np
 from sparsekit.autograd.operands import is_operand, to_record
 from sparsekit.autograd.recording import note_write
 from sparsekit.autograd.tape import MODE, Tensor
-from sparsekit.ops import (
-    conversion,
-)
+from sparsekit.ops import conversion
 from sparsekit.storage.records import Record
 from sparsekit.tensor import dask_chunks
 from sparsekit.tensor.numpy_table import TABLE, Function

@@ -1,4 +1,5 @@
 import errno
+import os
 import sys
 
 import numpy as np
@@ -103,6 +104,24 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     sk.save(link, [[7]])
     assert sk.load(target).tolist() == [[7]]
     assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_write_protected_file_is_kept(tmp_path):
+    path = tmp_path / "a.npz"
+    sk.save(path, "old")
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):
+        pytest.skip("this user may write to any file")
+    with pytest.raises(PermissionError, match=r"a\.npz"):
+        sk.save(path, "new")
+    assert sk.load(path) == "old"
+
+
+def test_a_folder_is_refused_before_anything_is_written(path):
+    path.mkdir()
+    with pytest.raises(IsADirectoryError) as raised:
+        sk.save(path, sk.eye(2))
+    assert raised.value.filename == str(path.resolve())
 
 
 def test_a_missing_h5py_is_named(tmp_path, monkeypatch):
