@@ -47,16 +47,16 @@ RECENT: dict[weakref.ref[_Lease], _Entry] = {}  # oldest first
 def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """As NumPy's. A large one starts on a cache line."""
     lengths, dtype = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
-    nbytes = math.prod(lengths) * dtype.itemsize
+    nbytes = math.prod(map(int, lengths)) * dtype.itemsize  # NumPy's integers would wrap around
     if not MIN_RECYCLED_BYTES <= nbytes <= MAX_HELD_BYTES:
         return np.empty(shape, dtype)
-    padded = int(nbytes) + CACHE_LINE
+    padded = nbytes + CACHE_LINE
     size = padded + -padded % (1 << padded.bit_length() - _SIZE_BITS)
     held = _block_to_hold(size)
     lease = _Lease(np.empty(padded, np.uint8) if held is None else held, lengths, dtype)
     RECENT[weakref.ref(lease)] = _Entry(size, held)
     _forget_oldest()
-    return np.asarray(lease)
+    return np.asarray(lease).view()  # only a view could be made writeable again once read-only
 
 
 def _block_to_hold(size: int) -> Array | None:

@@ -31,6 +31,19 @@ def test_it_makes_what_numpy_does(shape, dtype):
     assert array.all()
 
 
+def test_a_length_of_a_narrow_type_does_not_wrap_around():
+    array = empty((np.int16(2**13), np.int16(32)), np.float64)
+    assert buffers.RECENT.popitem()[1].size >= array.nbytes
+
+
+def test_a_result_can_be_locked_and_unlocked():
+    result = sk.eye(LARGE // 8) @ np.ones(LARGE // 8)
+    result.flags.writeable = False
+    result.flags.writeable = True
+    result[0] = 2
+    assert result.sum() == LARGE // 8 + 1
+
+
 def test_only_sizes_that_recur_are_held():
     both = empty(LARGE, bool), empty(LARGE, bool)
     del both
