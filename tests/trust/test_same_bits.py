@@ -5,8 +5,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from sparsekit_kernels import buffers
 from sparsekit_kernels.runtime import Kernel, cache, team
 from tests.trust.workload import CALLS, bits, matrix
 
@@ -28,6 +30,23 @@ def test_bits_are_the_same_on_1_2_and_7_threads(set_threads, name):
     for threads in (2, 7):
         set_threads(threads)
         assert bits(CALLS[name](matrix())) == alone
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_no_result_depends_on_memory_that_was_never_written(monkeypatch, name):
+    """Fresh memory is mostly zero, and a recycled block often holds the right answer already."""
+
+    def soiled(*args, **kwargs):
+        array = empty(*args, **kwargs)
+        if not array.dtype.hasobject:
+            array.ravel("K").view(np.uint8)[:] = byte
+        return array
+
+    expected, empty = bits(CALLS[name](matrix())), np.empty
+    monkeypatch.setattr(np, "empty", soiled)
+    monkeypatch.setattr(buffers, "MAX_HELD_BYTES", 0)
+    for byte in (0x01, 0xFF):
+        assert bits(CALLS[name](matrix())) == expected, byte
 
 
 @pytest.mark.parametrize("name", [name for name in CALLS if name != "dropout"])  # it seeds
