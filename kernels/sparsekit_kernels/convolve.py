@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsekit_kernels.buffers import empty
+from sparsekit_kernels.rows import first_at_least, starts_of
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, run
 from sparsekit_kernels.runtime.simd import (
     REGISTER_BYTES,
@@ -48,17 +49,8 @@ def convolve(pairs: Pairs, x: Array, weight: Array, bias: Array, count: int) -> 
     weight, bias = _in_whole_tiles(weight), _in_whole_tiles(bias)
     out = empty((count, len(bias)), x.dtype)
     work = (count + len(pairs.sources) * depth) * len(bias) // _PRODUCTS_PER_WORK
-    run(
-        _convolve_kernel(_TILE_BYTES // x.itemsize),
-        count,
-        work,
-        *pairs,
-        x,
-        weight,
-        bias,
-        out,
-        depth,
-    )
+    rows_kernel = _convolve_kernel(_TILE_BYTES // x.itemsize)
+    run(rows_kernel, count, work, *pairs, x, weight, bias, out, depth)
     return np.ascontiguousarray(out[:, :width])
 
 
@@ -67,7 +59,7 @@ def correlate(pairs: Pairs, x: Array, y: Array) -> Array:
     taps, depth, width = len(pairs.starts) - 1, x.shape[1], y.shape[1]
     y, bands = _in_whole_tiles(y), -(-depth // _BAND)
     out = np.zeros((taps, depth, y.shape[1]), x.dtype)
-    shares = np.append(0, np.diff(pairs.starts).repeat(bands).cumsum())
+    shares = starts_of(np.diff(pairs.starts).repeat(bands))
     work = len(pairs.sources) * depth * y.shape[1] // _PRODUCTS_PER_WORK
     bands_kernel = _correlate_kernel(_TILE_BYTES // x.itemsize)
     run(bands_kernel, taps * bands, work, *pairs, x, y, out, depth, y.shape[1], offsets=shares)
@@ -79,17 +71,6 @@ def _in_whole_tiles(array: Array) -> Array:
     if missing:
         array = np.concatenate([array, np.zeros((*array.shape[:-1], missing), array.dtype)], -1)
     return np.ascontiguousarray(array)
-
-
-@inline
-def _first_at_least(items: Array, low: int, high: int, bound: int) -> int:
-    while low < high:
-        middle = (low + high) >> 1
-        if items[middle] < bound:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @inline
@@ -126,8 +107,8 @@ def _convolve_kernel(tile: int) -> Kernel:
                 for column in range(0, width, tile):
                     store(out, row * width + column, load(bias, column, tile))
             for tap in range(len(starts) - 1):
-                first = _first_at_least(targets, starts[tap], starts[tap + 1], top)
-                end = _first_at_least(targets, first, starts[tap + 1], bottom)
+                first = first_at_least(targets, starts[tap], starts[tap + 1], top)
+                end = first_at_least(targets, first, starts[tap + 1], bottom)
                 for pair in range(first, end, 4):
                     x0, x1, x2, x3 = _row_starts(sources, pair, end, depth)
                     y0, y1, y2, y3 = _row_starts(targets, pair, end, width)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsekit_kernels.rows import starts_of
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run
 
 LONG_ROW = 32
@@ -43,7 +44,7 @@ def interleave(indptr: Array, indices: Array, values: Array) -> Interleaved | No
     counts = np.bincount(keys, minlength=windows * (LONG_ROW + 1)).reshape(windows, LONG_ROW + 1)
     groups = -(-counts[:, :-1] // GROUP)
     sizes = groups.sum(axis=1), groups @ np.arange(LONG_ROW) * GROUP, counts[:, -1]
-    firsts = [np.append(0, one.cumsum()) for one in sizes]
+    firsts = [starts_of(one) for one in sizes]
     group_count, entries, long_count = (one.item(-1) for one in firsts)
     if 4 * long_count > 3 * height or entries > 2 * len(indices) + GROUP * LONG_ROW:
         return None

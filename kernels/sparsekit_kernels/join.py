@@ -1,22 +1,16 @@
-"""Put CSR matrices below or beside each other, in O(rows + entries) for each of them."""
+"""Put CSR matrices below or beside each other, in O(rows + entries) for each of them.
+
+All parts of a join have values of one dtype.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from sparsekit_kernels.buffers import empty
+from sparsekit_kernels.rows import Part
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run, run_rows
 from sparsekit_kernels.select import copy_run
-
-
-class Part(NamedTuple):
-    """One matrix. All parts of a join have values of one dtype."""
-
-    indptr: Array
-    indices: Array
-    values: Array
-    width: int
 
 
 def join_below(parts: Sequence[Part]) -> Part:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsekit_kernels.buffers import empty
-from sparsekit_kernels.join import Part
+from sparsekit_kernels.rows import Part
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from sparsekit_kernels.buffers import empty
-from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.rows import Rows, starts_of
 from sparsekit_kernels.runtime import Array, by_type, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, select, zero
-from sparsekit_kernels.spgemm import accumulate, accumulator, is_mostly_seen, put_in_order
+from sparsekit_kernels.spgemm import Factor, accumulate, accumulator, is_mostly_seen, put_in_order
 
 MIN_BLOCK_SLOTS = 1 << 20
 
@@ -26,7 +26,7 @@ def largest_of_rows(indptr: Array, values: Array, k: int) -> tuple[Array, Array]
     """The new row pointers, and the positions of the entries that stay, for ``k`` above zero."""
     height, lengths = len(indptr) - 1, np.diff(indptr)
     k = min(k, int(lengths.max(initial=0)))
-    starts = _running_sum(np.minimum(lengths, k))
+    starts = starts_of(np.minimum(lengths, k))
     kept = np.empty(starts[-1], indptr.dtype)
     work, args = height + 4 * len(values), (indptr, values, k, starts, kept)
     run(_largest_of_rows, height, work, *args, offsets=indptr, scratch=_heap(k))
@@ -52,7 +52,7 @@ def largest_of_product(
     Each row gets slots for all that it might keep. Blocks stop these from adding up, where ``k`` is
     large but the threshold is high or the terms fall on few columns.
     """
-    slots = _running_sum(np.minimum(np.diff(effort), k))
+    slots = starts_of(np.minimum(np.diff(effort), k))
     first, room = 0, max(MIN_BLOCK_SLOTS, _ROWS_PER_BLOCK * width)
     while first < len(slots) - 1:
         end = int(slots.searchsorted(slots[first] + room, "right"))
@@ -70,12 +70,6 @@ def largest_of_product(
             indices, values = indices[:count].copy(), values[:count].copy()
         yield lengths, indices, values
         first += height
-
-
-def _running_sum(lengths: Array) -> Array:
-    sums = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=sums[1:])
-    return sums
 
 
 def _heap(k: int) -> list[tuple[int, np.dtype[Any]]]:
@@ -208,8 +202,8 @@ def _choose(
 def _largest_of_product(
     start: int,
     stop: int,
-    a: tuple[Array, Array, Array],
-    b: tuple[Array, Array, Array],
+    a: Factor,
+    b: Factor,
     effort: Array,
     k: int,
     threshold: Array,

@@ -8,9 +8,10 @@ in the order of the whole product, so all three give the same bits.
 
 import numpy as np
 
-from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.rows import Rows, starts_of
 from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, multiply_add, select, zero
+from sparsekit_kernels.spgemm import Factor
 
 STEPS_PER_SEARCH = 32  # a binary search takes as long as walking this many entries
 
@@ -26,46 +27,33 @@ def count_steps(marked: Rows, naming: Rows, walked: Rows) -> Array:
     return np.cumsum(steps, out=steps)
 
 
-def sum_rows(
-    a: Rows, a_values: Array, b: Rows, b_values: Array, mask: Rows, width: int, steps: Array
-) -> Array:
+def sum_rows(a: Factor, b: Factor, mask: Rows, width: int, steps: Array) -> Array:
     """``a @ b`` for each entry of ``mask``, in ``count_steps(mask, a, b)``."""
-    return _launch(_sum_rows, a, a_values, b, b_values, mask, width, steps)
+    return _launch(_sum_rows, a, b, mask, width, steps)
 
 
-def dot_rows(
-    a: Rows, a_values: Array, b: Rows, b_values: Array, mask: Rows, width: int, steps: Array
-) -> Array:
+def dot_rows(a: Factor, b: Factor, mask: Rows, width: int, steps: Array) -> Array:
     """``a @ b.T`` for each entry of ``mask``, in ``count_steps(a, mask, b)``."""
-    return _launch(_dot_rows, a, a_values, b, b_values, mask, width, steps)
+    return _launch(_dot_rows, a, b, mask, width, steps)
 
 
 def dot_dense(
     a: Rows, a_values: Array, rows: Array, dense: Array, firsts: Array, stride: int
 ) -> Array:
     """``out[p] = dot(a[rows[p]], dense.flat[firsts[p]::stride])``, for values of one dtype."""
-    out, steps = np.empty(len(rows), dense.dtype), np.zeros(len(rows) + 1, np.int64)
-    np.cumsum(np.diff(a.indptr)[rows] + np.int64(_STEPS_PER_VISIT), out=steps[1:])
+    out = np.empty(len(rows), dense.dtype)
+    steps = starts_of(np.diff(a.indptr)[rows] + np.int64(_STEPS_PER_VISIT))
     args = *a, a_values, rows, dense, firsts, stride, out
     run(_dot_dense, len(out), steps.item(-1), *args, offsets=steps)
     return out
 
 
-def _launch(
-    method: Kernel,
-    a: Rows,
-    a_values: Array,
-    b: Rows,
-    b_values: Array,
-    mask: Rows,
-    width: int,
-    steps: Array,
-) -> Array:
+def _launch(method: Kernel, a: Factor, b: Factor, mask: Rows, width: int, steps: Array) -> Array:
     """The values are of one dtype, and ``b`` has ``width`` columns."""
-    out = np.zeros(len(mask.indices), a_values.dtype)
-    position = index_dtype(max(len(one.indices) for one in (a, b, mask)) + 1)
+    out = np.zeros(len(mask.indices), a[2].dtype)
+    position = index_dtype(max(len(one[1]) for one in (a, b, mask)) + 1)
     scratch = [(width + 16, position)] * 2  # padded to keep threads off each other's lines
-    args = *a, a_values, *b, b_values, *mask, STEPS_PER_SEARCH, out
+    args = a, b, *mask, STEPS_PER_SEARCH, out
     run(method, len(steps) - 1, steps.item(-1), *args, offsets=steps, scratch=scratch)
     return out
 
@@ -135,12 +123,8 @@ def _find_marked(
 def _sum_rows(
     start: int,
     stop: int,
-    a_indptr: Array,
-    a_indices: Array,
-    a_values: Array,
-    b_indptr: Array,
-    b_indices: Array,
-    b_values: Array,
+    a: Factor,
+    b: Factor,
     mask_indptr: Array,
     mask_indices: Array,
     per_search: int,
@@ -148,6 +132,7 @@ def _sum_rows(
     places: Array,
     hits: Array,
 ) -> None:
+    (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
     for row in range(start, stop):
         first, end = mask_indptr[row], mask_indptr[row + 1]
         _mark(mask_indices, first, end, places, True)
@@ -167,12 +152,8 @@ def _sum_rows(
 def _dot_rows(
     start: int,
     stop: int,
-    a_indptr: Array,
-    a_indices: Array,
-    a_values: Array,
-    b_indptr: Array,
-    b_indices: Array,
-    b_values: Array,
+    a: Factor,
+    b: Factor,
     mask_indptr: Array,
     mask_indices: Array,
     per_search: int,
@@ -180,6 +161,7 @@ def _dot_rows(
     places: Array,
     hits: Array,
 ) -> None:
+    (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
     for row in range(start, stop):
         first, end = a_indptr[row], a_indptr[row + 1]
         _mark(a_indices, first, end, places, True)

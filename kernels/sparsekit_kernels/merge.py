@@ -6,19 +6,15 @@ possible size.
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sparsekit_kernels.bands import cut_bands, push_together
 from sparsekit_kernels.buffers import empty
+from sparsekit_kernels.rows import Rows
 from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import item_or, keep_rolled, select
-
-
-class Rows(NamedTuple):
-    indptr: Array
-    indices: Array
 
 
 def merge_values(

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsekit_kernels.convolve import Pairs
+from sparsekit_kernels.rows import starts_of
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run
 
 _WORK_PER_SEARCH = 10
@@ -31,7 +32,7 @@ def neighbours(coords: Array, shifts: Sequence[range]) -> Pairs:
         np.concatenate([row[:length] for row, length in zip(side, found, strict=True)])
         for side in (sources, targets)
     )
-    return Pairs(np.append(0, found.cumsum()), sources, targets)
+    return Pairs(starts_of(found), sources, targets)
 
 
 @inline

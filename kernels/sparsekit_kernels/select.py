@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparsekit_kernels.buffers import empty
+from sparsekit_kernels.rows import first_at_least
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, prefetch
 
@@ -176,7 +177,7 @@ def _copy_kept(
     ranks: Array,
 ) -> None:
     """Write every entry, but move on only past those kept; ``ranks`` counts them in a block."""
-    row = _first_row_from(indptr, start * size)
+    row = first_at_least(indptr, 0, len(indptr), start * size)
     for block in range(start, stop):
         base, filled, end = block * size, firsts[block], firsts[block + 1]
         entry, before = base, filled
@@ -193,15 +194,3 @@ def _copy_kept(
         while row < len(indptr) and indptr[row] < base + size:
             new_indptr[row] = end
             row += 1
-
-
-@inline
-def _first_row_from(indptr: Array, entry: int) -> int:
-    low, high = 0, len(indptr)
-    while low < high:
-        middle = (low + high) >> 1
-        if indptr[middle] < entry:
-            low = middle + 1
-        else:
-            high = middle
-    return low

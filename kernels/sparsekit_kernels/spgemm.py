@@ -4,14 +4,16 @@ One pass counts each row's columns, so that the result is allocated exactly. The
 row in a dense accumulator, and reads its columns in order from a two-level bitmap, with no sort.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sparsekit_kernels.buffers import empty
-from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.rows import Rows
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, lowest_bit, multiply_add, zero
+
+Factor: TypeAlias = tuple[Array, Array, Array]  # row pointers, indices and values
 
 MAX_RANKED = 8  # so few columns are put in order directly
 
@@ -44,7 +46,7 @@ def multiply(
     height, count = len(a.indptr) - 1, indptr.item(-1)
     indices, values = empty(count, b.indices.dtype), empty(count, a_values.dtype)
     scratch = accumulator(height, width, indices.dtype, values.dtype)
-    args = *a, a_values, *b, b_values, effort, indptr, indices, values
+    args = (*a, a_values), (*b, b_values), effort, indptr, indices, values
     work = height + effort.item(-1) + 2 * count
     run(_multiply_rows, height, work, *args, offsets=effort, scratch=scratch)
     return indices, values
@@ -167,7 +169,7 @@ def is_mostly_seen(terms: int, columns: int) -> bool:
 
 
 @inline
-def _add_term(factor: Any, b: tuple[Array, Array, Array], position: int, sums: Array) -> Any:
+def _add_term(factor: Any, b: Factor, position: int, sums: Array) -> Any:
     column = b[1][position]
     sums[column] = multiply_add(factor, b[2][position], sums[column])
     return column
@@ -176,8 +178,8 @@ def _add_term(factor: Any, b: tuple[Array, Array, Array], position: int, sums: A
 @inline
 def accumulate(
     row: int,
-    a: tuple[Array, Array, Array],
-    b: tuple[Array, Array, Array],
+    a: Factor,
+    b: Factor,
     mostly_seen: bool,
     marks: Array,
     sums: Array,
@@ -219,12 +221,8 @@ def accumulate(
 def _multiply_rows(
     start: int,
     stop: int,
-    a_indptr: Array,
-    a_indices: Array,
-    a_values: Array,
-    b_indptr: Array,
-    b_indices: Array,
-    b_values: Array,
+    a: Factor,
+    b: Factor,
     effort: Array,
     indptr: Array,
     indices: Array,
@@ -235,7 +233,6 @@ def _multiply_rows(
     bits: Array,
     summary: Array,
 ) -> None:
-    a, b = (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values)
     for row in range(start, stop):
         first = indptr[row]
         mostly_seen = is_mostly_seen(effort[row + 1] - effort[row], indptr[row + 1] - first)

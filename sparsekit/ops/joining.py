@@ -18,8 +18,9 @@ from sparsekit.storage.arrays import DType, Shape, as_shape, padded
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
-from sparsekit_kernels.join import Part, join_below, join_beside
+from sparsekit_kernels.join import join_below, join_beside
 from sparsekit_kernels.kron import kron_rows
+from sparsekit_kernels.rows import Part
 
 _ROWS_PER_ENTRY = 32  # up to here, a pointer for each row of a product beats sorting its entries
 

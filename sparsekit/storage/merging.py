@@ -11,7 +11,8 @@ from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, require_memory
 from sparsekit.storage.listing import numbered
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.rearrange import Rearrangement
-from sparsekit_kernels.merge import Rows, merge_positions, merge_values
+from sparsekit_kernels.merge import merge_positions, merge_values
+from sparsekit_kernels.rows import Rows
 
 _KEYS_PER_ROW = 1024
 

@@ -52,12 +52,9 @@ def evaluate_located(program: Program, inputs: Inputs, table: Array) -> Array:
 
 def _evaluate(program: Program, inputs: Inputs, table: Array, count: int) -> Array:
     out = empty(count, program.steps[-1].dtype)
-    run(evaluator(program), count, count * work_per_cell(program), 0, table, *inputs, out)
+    work = count * (1 + len(program.steps) // 8)
+    run(evaluator(program), count, work, 0, table, *inputs, out)
     return out
-
-
-def work_per_cell(program: Program) -> int:
-    return 1 + len(program.steps) // 8
 
 
 @functools.cache

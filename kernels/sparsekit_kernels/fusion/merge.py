@@ -16,7 +16,7 @@ from sparsekit_kernels.bands import cut_bands, push_together
 from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.fusion.evaluate import LANES, Inputs, evaluator
 from sparsekit_kernels.fusion.program import Gate, Program, gate_lines, generated_kernel
-from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.rows import Rows
 from sparsekit_kernels.runtime import Array, Kernel, index_dtype, kernel, run
 from sparsekit_kernels.runtime.native import call_kernel
 from sparsekit_kernels.runtime.simd import item_or, select

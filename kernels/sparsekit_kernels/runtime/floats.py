@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -20,7 +19,7 @@ from sparsekit_kernels.runtime.ir import (
 )
 from sparsekit_kernels.runtime.simd import lanewise
 from sparsekit_kernels.runtime.span import Span, pointer_to
-from sparsekit_kernels.runtime.vector import Vector, multiply_add, spread, suffix
+from sparsekit_kernels.runtime.vector import Vector, multiply_add, read, spread, suffix, write
 
 
 def _lanewise_intrinsic(name: str) -> Callable[..., Any]:
@@ -104,7 +103,7 @@ def libm_where(_: Any, condition: Type, name: Type, x: Type, otherwise: Type) ->
 
         result = cgutils.alloca_once_value(builder, args[3])
         with builder.if_then(_any_lane(builder, args[0]), likely=False):
-            flags = builder.zext(args[0], _stored_type(context, condition))
+            flags = builder.zext(args[0], condition.stored_type)
             arrays = [on_stack(vector) for vector in (flags, args[2], args[3])]
             with cgutils.for_range(builder, I64(x.lanes)) as loop:
                 flag, source, target = (builder.gep(array, [loop.index]) for array in arrays)
@@ -118,10 +117,6 @@ def libm_where(_: Any, condition: Type, name: Type, x: Type, otherwise: Type) ->
     return x(condition, name, x, x), generate
 
 
-def _stored_type(context: Context, vector: Vector) -> Any:
-    return ir.VectorType(context.get_data_type(vector.dtype), vector.lanes)
-
-
 @intrinsic
 def load_before(_: Any, source: Type, position: Type, stop: Type, lanes: Type) -> Definition:
     """`simd.load`, with zeros for the lanes from ``stop`` on. A number fills every lane."""
@@ -132,7 +127,7 @@ def load_before(_: Any, source: Type, position: Type, stop: Type, lanes: Type) -
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
         if not isinstance(source, Span):
             return spread(context, builder, args[0], source, vector)
-        stored = _stored_type(context, vector)
+        stored = vector.stored_type
         count = builder.sub(args[2], args[1])
         first = pointer_to(context, builder, args[0], args[1], count)
         entry, padded = builder.block, cgutils.alloca_once(builder, stored)
@@ -145,9 +140,7 @@ def load_before(_: Any, source: Type, position: Type, stop: Type, lanes: Type) -
         address = builder.phi(first.type)
         address.add_incoming(first, entry)
         address.add_incoming(copy, ragged)
-        value = builder.load(builder.bitcast(address, padded.type), align=1)
-        is_bool = isinstance(vector.dtype, types.Boolean)
-        return builder.icmp_unsigned("!=", value, stored(None)) if is_bool else value
+        return read(builder, vector, address)
 
     return vector(source, types.intp, types.intp, lanes), generate
 
@@ -159,7 +152,7 @@ def store_before(_: Any, span: Type, position: Type, stop: Type, vector: Type) -
         return None
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
-        stored = _stored_type(context, vector)
+        stored = vector.stored_type
         value, count = builder.zext(args[3], stored), builder.sub(args[2], args[1])
         first = pointer_to(context, builder, args[0], args[1], count)
         is_ragged = builder.icmp_signed("<", count, I64(vector.lanes))
@@ -169,6 +162,6 @@ def store_before(_: Any, span: Type, position: Type, stop: Type, vector: Type) -
                 size = context.get_abi_sizeof(stored.element)
                 cgutils.raw_memcpy(builder, first, padded, count, size)
             with whole:
-                builder.store(value, builder.bitcast(first, stored.as_pointer()), align=1)
+                write(builder, vector, first, value)
 
     return types.none(span, types.intp, types.intp, vector), generate

@@ -14,9 +14,10 @@ from sparsekit_kernels.runtime.span import pointer_to
 from sparsekit_kernels.runtime.vector import Vector, spread
 
 
-def _items(
+def emit_items(
     context: Context, builder: Builder, vector: Vector, dtype: Type, span: Value, at: list[Value]
 ) -> Value:
+    """The items of a span of ``dtype`` at a position for each lane."""
     pointers = (pointer_to(context, builder, span, one, I64(1)) for one in at)
     numbers = (context.unpack_value(builder, dtype, pointer, 1) for pointer in pointers)
     return vectors.of(
@@ -32,7 +33,7 @@ def load_as(_: Any, like: Type, span: Type, position: Type) -> Definition:
         if span.dtype == like.dtype:
             return emit_load(context, builder, like, *args[1:])
         at = [builder.add(args[2], I64(lane)) for lane in range(like.lanes)]
-        return _items(context, builder, like, span.dtype, args[1], at)
+        return emit_items(context, builder, like, span.dtype, args[1], at)
 
     return like(like, span, types.intp), generate
 
@@ -56,7 +57,7 @@ def gathered(_: Any, like: Type, x: Type, indices: Type, position: Type) -> Defi
         words = [builder.load(builder.gep(first, [I64(at)]), align=1) for at in range(count)]
         shifted = (builder.lshr(word, I64(shift)) for word in words for shift in shifts)
         at = [builder.zext(builder.trunc(one, ir.IntType(bits)), I64) for one in shifted]
-        return _items(context, builder, like, x.dtype, args[1], at)
+        return emit_items(context, builder, like, x.dtype, args[1], at)
 
     return like(like, x, indices, types.intp), generate
 

@@ -6,6 +6,7 @@ from typing import Any
 from numba import types
 
 from sparsekit_kernels.runtime import vector as vectors
+from sparsekit_kernels.runtime.gathering import emit_items
 from sparsekit_kernels.runtime.ir import (
     I64,
     Builder,
@@ -17,7 +18,6 @@ from sparsekit_kernels.runtime.ir import (
     intrinsic,
 )
 from sparsekit_kernels.runtime.simd import emit_load, lanewise
-from sparsekit_kernels.runtime.span import pointer_to
 from sparsekit_kernels.runtime.vector import Vector
 
 
@@ -44,12 +44,9 @@ def take(_: Any, span: Type, positions: Type) -> Definition:
     result = Vector(span.dtype, positions.lanes)
 
     def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
-        items = []
-        for lane in range(positions.lanes):
-            at = builder.zext(builder.extract_element(args[1], I64(lane)), I64)
-            pointer = pointer_to(context, builder, args[0], at, I64(1))
-            items.append(context.unpack_value(builder, span.dtype, pointer, 1))
-        return vectors.of(builder, result, items)
+        lanes = (builder.extract_element(args[1], I64(lane)) for lane in range(positions.lanes))
+        at = [builder.zext(one, I64) for one in lanes]
+        return emit_items(context, builder, result, span.dtype, args[0], at)
 
     return result(span, positions), generate
 

@@ -14,7 +14,6 @@ from sparsekit_kernels.runtime import vector as vectors
 from sparsekit_kernels.runtime.ir import (
     ADDRESS,
     I1,
-    I8,
     I32,
     I64,
     VOID,
@@ -33,25 +32,14 @@ CACHE_LINE = 64
 REGISTER_BYTES = 32  # fixed, so that a sum has one order on every machine
 
 
-def _in_memory(vector: Vector) -> Any:
-    is_bool = isinstance(vector.dtype, types.Boolean)
-    return ir.VectorType(I8, vector.lanes) if is_bool else vector.llvm_type
-
-
 def emit_load(context: Context, builder: Builder, vector: Vector, span: Value, at: Value) -> Value:
-    source = pointer_to(context, builder, span, at, I64(vector.lanes))
-    value = builder.load(builder.bitcast(source, _in_memory(vector).as_pointer()), align=1)
-    if isinstance(vector.dtype, types.Boolean):
-        return builder.icmp_unsigned("!=", value, value.type(None))
-    return value
+    return vectors.read(builder, vector, pointer_to(context, builder, span, at, I64(vector.lanes)))
 
 
 def emit_store(
     context: Context, builder: Builder, vector: Vector, span: Value, at: Value, value: Value
 ) -> None:
-    target = pointer_to(context, builder, span, at, I64(vector.lanes))
-    value = builder.zext(value, _in_memory(vector))
-    builder.store(value, builder.bitcast(target, value.type.as_pointer()), align=1)
+    vectors.write(builder, vector, pointer_to(context, builder, span, at, I64(vector.lanes)), value)
 
 
 @intrinsic

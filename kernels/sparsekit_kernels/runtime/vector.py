@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from sparsekit_kernels.runtime.ir import I1, I32, I64, Builder, Context, Type, Value, call
+from sparsekit_kernels.runtime.ir import I1, I8, I32, I64, Builder, Context, Type, Value, call
 
 Operation = Callable[..., Value]  # (builder, dtype, *vectors)
 
@@ -33,6 +33,11 @@ class Vector(types.Type):  # type: ignore[misc]
         else:
             item = I1 if isinstance(self.dtype, types.Boolean) else ir.IntType(self.dtype.bitwidth)
         return ir.VectorType(item, self.lanes)
+
+    @property
+    def stored_type(self) -> Any:
+        """In memory, a bool takes a byte."""
+        return ir.VectorType(I8, self.lanes) if self.dtype == types.boolean else self.llvm_type
 
 
 class _VectorModel(extending.models.PrimitiveModel):  # type: ignore[misc]
@@ -76,6 +81,18 @@ def lane(builder: Builder, dtype: Type, vector: Value, index: Value) -> Value:
         parts = [builder.extract_element(vector, at) for at in (real, builder.add(real, I64(1)))]
         return cgutils.make_anonymous_struct(builder, parts)
     return builder.extract_element(vector, index)
+
+
+def read(builder: Builder, vector: Vector, address: Value) -> Value:
+    value = builder.load(builder.bitcast(address, vector.stored_type.as_pointer()), align=1)
+    if vector.dtype == types.boolean:
+        return builder.icmp_unsigned("!=", value, value.type(None))
+    return value
+
+
+def write(builder: Builder, vector: Vector, address: Value, value: Value) -> None:
+    value = builder.zext(value, vector.stored_type)
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
 
 def is_inexact(dtype: Type) -> bool:

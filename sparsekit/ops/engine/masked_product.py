@@ -11,7 +11,7 @@ from sparsekit.storage.listing import numbered
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import Record, Sparse, Triplets, listed
 from sparsekit_kernels.masked_spgemm import count_steps, dot_dense, dot_rows, sum_rows
-from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.rows import Rows
 
 STEPS_TO_TRANSPOSE = 8  # for each entry
 
@@ -103,8 +103,8 @@ def _of_matrices(a: Sparse, b: Sparse, mask: Sparse) -> Array:
         by_columns = count_steps(left, cells, _rows(b.mT))
         if by_columns[-1] < steps[-1]:
             method, steps, b = dot_rows, by_columns, b.mT
-    a_values, b_values = converted(a.values, dtype), converted(b.values, dtype)
-    return method(left, a_values, _rows(b), b_values, cells, b.shape[1], steps)
+    first, second = ((*_rows(one), converted(one.values, dtype)) for one in (a, b))
+    return method(first, second, cells, b.shape[1], steps)
 
 
 def _rows(x: Sparse) -> Rows:

@@ -17,6 +17,7 @@ from sparsekit.storage.records import COO, INT64, Sparse
 from sparsekit_kernels.gather import sum_runs
 from sparsekit_kernels.matrix import Matrix
 from sparsekit_kernels.pool import first_maxima
+from sparsekit_kernels.rows import starts_of
 from sparsekit_kernels.sort import group
 
 NO_CELL = np.int64(-1)
@@ -35,7 +36,7 @@ class Windows(NamedTuple):
 
     def collected(self, by_member: Array, sites: int) -> Array:
         """For each site, the sum of its rows in all windows."""
-        starts = np.append(0, np.bincount(self.members, minlength=sites).cumsum())
+        starts = starts_of(np.bincount(self.members, minlength=sites))
         order = group(self.members[None], (sites,)).order
         return sum_runs(Matrix(starts, order, len(order)), by_member)
 

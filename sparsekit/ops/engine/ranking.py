@@ -19,6 +19,7 @@ from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels import largest, spgemm
 from sparsekit_kernels.gather import gather
+from sparsekit_kernels.rows import starts_of
 
 MAX_REPEATED_ENTRIES = 1 << 18  # of a factor that a batch shares, at one time
 
@@ -67,7 +68,7 @@ def _of_matrices(a: Sparse, b: Sparse, k: int, threshold: float | None) -> Spars
     lengths, cols, values = (
         np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*blocks, strict=True)
     )
-    return factors.result(np.append(0, lengths.cumsum()), cols, values)
+    return factors.result(starts_of(lengths), cols, values)
 
 
 def _comparable(threshold: Any, dtype: DType) -> Array:

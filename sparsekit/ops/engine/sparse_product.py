@@ -18,7 +18,7 @@ from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels import spgemm
 from sparsekit_kernels.compress import compress_rows
-from sparsekit_kernels.merge import Rows
+from sparsekit_kernels.rows import Rows
 from sparsekit_kernels.runtime import index_dtype
 
 MAX_DIRECT_WIDTH = 1 << 16  # an accumulator may be this wide, or as wide as there are entries
