@@ -16,9 +16,8 @@ from sparsekit.autograd.primitive import checked
 from sparsekit.autograd.tape import is_tracked, wrap
 from sparsekit.extras import require
 from sparsekit.io.files import load, peek
-from sparsekit.ops.creation import differs
 from sparsekit.ops.generators import zeros
-from sparsekit.storage.arrays import Array, DType, Shape
+from sparsekit.storage.arrays import Array, DType, Shape, differs
 from sparsekit.storage.pattern import Pattern
 
 

@@ -12,9 +12,9 @@ from sparsekit.ops import seeding
 from sparsekit.ops.activations import leaky_relu, relu, relu6, softmax
 from sparsekit.ops.arithmetic import add
 from sparsekit.ops.dropout import checked_rate, dropout
+from sparsekit.ops.engine.arguments import as_integers
 from sparsekit.ops.engine.sites import per_axis
 from sparsekit.ops.products import matmul
-from sparsekit.ops.shapes import as_integers
 
 
 class ReLU(Layer):

@@ -1,6 +1,5 @@
 """Activation functions of real tensors, dense or sparse."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -8,30 +7,11 @@ import numpy as np
 from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import portable_primitive, primitive
 from sparsekit.autograd.tape import stored
+from sparsekit.ops.engine.arguments import as_axis, as_floats, require_real
 from sparsekit.ops.engine.elementwise import elementwise
 from sparsekit.ops.engine.lines import along
-from sparsekit.ops.engine.reduction import as_axis
-from sparsekit.storage.arrays import Array
-from sparsekit.storage.places import converted
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels.softmax import softmax_runs
-
-
-def require_real(x: Any, label: str = "x") -> None:
-    if x.dtype.kind == "c":
-        raise TypeError(f"{label} must be real, but is {x.dtype}; take real() or abs() of it")
-
-
-def as_floats(array: Array, label: str = "x") -> Array:
-    """A real array as a contiguous one of floats: its own, or else float64."""
-    require_real(array, label)
-    return converted(array, np.result_type(array.dtype, 1.0))
-
-
-def as_number(value: Any, label: str) -> float:
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{label} must be a real number, not {value!r}")
-    return float(value)
 
 
 @portable_primitive
@@ -70,7 +50,7 @@ def leaky_relu(x: Operand, negative_slope: float = 0.01, name: str | None = None
     array([-0.5,  0. ,  3. ])
     """
     require_real(x)
-    slope = as_number(negative_slope, "negative_slope")
+    slope = float(negative_slope)
     return elementwise(lambda cells: np.where(cells >= 0, cells, cells * slope), x)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from sparsekit.autograd.operands import Kind, accepted, to_record
 from sparsekit.autograd.primitive import checked, errors_named
 from sparsekit.autograd.tape import wrap
-from sparsekit.ops.activations import require_real, softmax
+from sparsekit.ops.activations import softmax
 from sparsekit.ops.arithmetic import multiply
 from sparsekit.ops.axes import transpose
+from sparsekit.ops.engine.arguments import require_real
 from sparsekit.ops.products import masked_matmul, matmul
 from sparsekit.storage.align import values_on
 from sparsekit.storage.arrays import Array, Shape
@@ -69,7 +70,7 @@ def attention(
     return matmul(softmax(scores), value)
 
 
-def _checked(label: str, kind: Kind, given: Any, shape: Shape | None) -> Any:
+def _operand(label: str, kind: Kind, given: Any, shape: Shape | None) -> Any:
     with errors_named(label):
         record = to_record(given)
     record = accepted(label, kind, record)
@@ -81,7 +82,7 @@ def _checked(label: str, kind: Kind, given: Any, shape: Shape | None) -> Any:
 
 
 def _dense(label: str, given: Any, shape: Shape | None = None) -> Array:
-    array = _checked(label, Kind(sparse=False), given, shape)
+    array = _operand(label, Kind(sparse=False), given, shape)
     require_real(array, label)
     return array
 
@@ -89,7 +90,7 @@ def _dense(label: str, given: Any, shape: Shape | None = None) -> Array:
 def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any) -> Sparse:
     """The pairs that all masks allow, as a tensor of ``shape``: (B, H, L, S)."""
     batch, heads, queries, keys = shape
-    mask = _checked("sparse_mask", Kind(dense=False), sparse_mask, (batch * heads, queries, keys))
+    mask = _operand("sparse_mask", Kind(dense=False), sparse_mask, (batch * heads, queries, keys))
     with errors_named("sparse_mask"):
         mask.require_zero_fill()
     rows = mask.flat.pattern

@@ -5,7 +5,7 @@ from typing import Any
 
 from sparsekit.autograd.operands import Operand, to_record
 from sparsekit.autograd.primitive import errors_named, portable_primitive
-from sparsekit.ops.engine.reduction import as_axes
+from sparsekit.ops.engine.arguments import as_axes
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.records import Sparse
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from sparsekit.autograd.operands import Operand, Out
 from sparsekit.autograd.primitive import portable_primitive, primitive
+from sparsekit.ops.engine.arguments import as_axes, as_integers
 from sparsekit.ops.engine.contraction import Contraction
-from sparsekit.ops.engine.reduction import as_axes
 from sparsekit.ops.engine.scaled_product import scaled_product
-from sparsekit.ops.shapes import as_integers
 from sparsekit.storage.arrays import Shape
+
+BATCH_AND_INNER = (0, 2), (0, 1)  # the axes of x and of y that `addbmm` sums over
 
 
 @primitive
@@ -106,5 +107,5 @@ def addbmm(
     """
     if x.ndim != 3 or y.ndim != 3 or x.shape[::2] != y.shape[:2]:
         raise ValueError(f"expected shapes (b, m, k) and (b, k, n), not {x.shape} and {y.shape}")
-    factors = Contraction(x, y, (0, 2), (0, 1))
+    factors = Contraction(x, y, *BATCH_AND_INNER)
     return scaled_product(input, factors.left, factors.right, beta, alpha, out)

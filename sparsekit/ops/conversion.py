@@ -13,11 +13,11 @@ from sparsekit.autograd.operands import (
     SparseOperand,
 )
 from sparsekit.autograd.primitive import conversion, portable_primitive, primitive
-from sparsekit.ops.creation import differs, owned, sparsified
-from sparsekit.storage.arrays import Array, as_dtype, as_fill, read_only
+from sparsekit.ops.creation import owned
+from sparsekit.storage.arrays import Array, as_dtype, as_fill, differs, read_only
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import as_place, converted, moved
-from sparsekit.storage.records import COO, CSR, Record
+from sparsekit.storage.records import Record, layout_named, sparsified
 from sparsekit.storage.symbol import Symbol
 
 
@@ -79,13 +79,13 @@ def to_place(x: OperandAsGiven, place: str) -> Any:
 @primitive
 def to_dense(x: Operand) -> Any:
     """The dense tensor with the same cells."""
-    return x.coalesced.to_array() if isinstance(x, Record) else x
+    return x.to_array() if isinstance(x, Record) else x
 
 
 @portable_primitive
 def relayout(x: SparseAsGiven, layout: str) -> Any:
     """A sparse tensor as "coo" or "csr", sharing its pattern and values."""
-    return x if x.layout == layout else x.coalesced.as_layout(CSR if layout == "csr" else COO)
+    return x if x.layout == layout else x.coalesced.as_layout(layout_named(layout))
 
 
 @primitive

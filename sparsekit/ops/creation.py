@@ -4,13 +4,19 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from sparsekit.autograd.operands import DenseOperand, Kind, to_record
+from sparsekit.autograd.operands import DenseOperand, Kind
 from sparsekit.autograd.primitive import conversion, primitive
-from sparsekit.storage.arrays import MAX_RANK, Array, as_array, as_array_for, as_dtype, as_fill
+from sparsekit.ops.engine.arguments import on_host
+from sparsekit.storage.arrays import (
+    Array,
+    as_array,
+    as_array_for,
+    as_dtype,
+    as_fill,
+)
 from sparsekit.storage.checked import coo_record, csr_record
-from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import CPU, as_place, converted, moved, place_of
-from sparsekit.storage.records import COO, CSR, INT64, Record, Sparse
+from sparsekit.storage.places import as_place, converted, moved, place_of
+from sparsekit.storage.records import CSR, Record, layout_named, sparsified
 from sparsekit.storage.scipy_exchange import is_scipy, record_from_scipy
 
 Values: TypeAlias = Annotated[Any, Kind(sparse=False, keeps_literals=True)]
@@ -125,9 +131,8 @@ def from_dense(a: DenseOperand, layout: str = "coo", *, fill_value: Any = 0) -> 
     >>> sk.from_dense([[0, 5], [0, 0]], layout="csr").nnz()
     1
     """
-    if layout not in ("coo", "csr"):
-        raise ValueError(f"layout must be 'coo' or 'csr', not {layout!r}")
-    return sparsified(a, a.ndim, fill_value).as_layout(CSR if layout == "csr" else COO)
+    kind = layout_named(layout)
+    return sparsified(a, a.ndim, fill_value).as_layout(kind)
 
 
 @primitive
@@ -149,27 +154,6 @@ def from_scipy(m: Any, copy: bool = True) -> Any:
     return record_from_scipy(m, copy)
 
 
-def sparsified(array: Array, sparse_dim: int, fill_value: Any = 0) -> Sparse:
-    """Store each block of the last ``ndim - sparse_dim`` axes that is not all fill."""
-    if not 1 <= sparse_dim <= array.ndim:
-        raise ValueError(
-            f"a sparse tensor needs from 1 to all of its axes sparse, "
-            f"not {sparse_dim} of shape {array.shape}"
-        )
-    dtype = as_dtype(array.dtype)
-    fill = as_fill(fill_value, dtype)
-    is_stored = differs(array, fill).any(axis=tuple(range(sparse_dim, array.ndim)))
-    coords = np.nonzero(is_stored)
-    values = array[coords if sparse_dim < MAX_RANK else is_stored]  # NumPy takes 63 index arrays
-    pattern = Pattern.from_coords(array.shape[:sparse_dim], coords)
-    return COO(pattern, converted(values, dtype), fill, INT64)
-
-
-def differs(array: Array, fill: Any) -> Array:
-    """Where ``array`` is not ``fill``. NaN equals NaN, and -0.0 equals 0.0."""
-    return array != fill if fill == fill else array == array
-
-
 def owned(values: Array, dtype: Any, place: str | None, copy: bool) -> Array:
     """``values`` in the form that a record takes over."""
     if not hasattr(values, "dtype"):
@@ -185,10 +169,3 @@ def _from_literal(literal: Any, dtype: Any) -> Array:
         return as_array(literal)
     array = as_array_for(literal, as_dtype(dtype))
     return np.array(literal, dtype) if as_dtype(dtype).kind in "iu" else array
-
-
-def on_host(indices: Any) -> Array:
-    array = to_record(indices)
-    if isinstance(array, Record):
-        raise TypeError("indices must be dense, but are sparse; convert them with to_dense()")
-    return moved(array, CPU)

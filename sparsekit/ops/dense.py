@@ -9,9 +9,8 @@ from numpy.lib import stride_tricks
 
 from sparsekit.autograd.operands import DenseOperand, Operand, OperandOrNumber, Out
 from sparsekit.autograd.primitive import portable_primitive, primitive
-from sparsekit.ops.engine.reduction import as_axis
+from sparsekit.ops.engine.arguments import as_axis, as_integers
 from sparsekit.ops.indexing import Assigned, write
-from sparsekit.ops.shapes import as_integers
 from sparsekit.storage.arrays import as_dtype, as_shape, require_memory
 from sparsekit.storage.places import GPU, place_of
 

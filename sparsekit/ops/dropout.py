@@ -9,9 +9,8 @@ from sparsekit.autograd.operands import Operand, to_record
 from sparsekit.autograd.primitive import checked, primitive
 from sparsekit.autograd.tape import Tensor, stored
 from sparsekit.ops import seeding
-from sparsekit.ops.activations import as_floats
 from sparsekit.ops.arithmetic import multiply
-from sparsekit.ops.engine.reduction import as_axes
+from sparsekit.ops.engine.arguments import as_axes, as_floats
 from sparsekit.storage.arrays import Array, allocate, computed_in
 from sparsekit.storage.places import converted
 from sparsekit.storage.records import Sparse

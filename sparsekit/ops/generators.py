@@ -11,17 +11,24 @@ from sparsekit.autograd.operands import Kind
 from sparsekit.autograd.primitive import checked, primitive
 from sparsekit.autograd.tape import Tensor
 from sparsekit.ops import seeding
-from sparsekit.ops.engine.factors import require_entries
-from sparsekit.ops.engine.reshape import unraveled
-from sparsekit.ops.engine.update import as_assigned
+from sparsekit.ops.engine.arguments import as_integers
+from sparsekit.ops.engine.assignment import as_assigned
 from sparsekit.ops.indexing import select
-from sparsekit.ops.shapes import as_integers
 from sparsekit.ops.structure import diagonal_length
-from sparsekit.storage.arrays import Array, DType, Shape, as_array, as_dtype, as_shape
+from sparsekit.storage.arrays import (
+    Array,
+    DType,
+    Shape,
+    as_array,
+    as_dtype,
+    as_shape,
+    require_entries,
+)
 from sparsekit.storage.listing import Listing
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.positions import unraveled
 from sparsekit.storage.rearrange import Rearrangement
-from sparsekit.storage.records import COO, CSR, INT64, Sparse
+from sparsekit.storage.records import COO, INT64, Sparse, layout_named
 
 Diagonals: TypeAlias = Annotated[Any, Kind(is_sequence=True, keeps_literals=True)]
 
@@ -37,8 +44,7 @@ def zeros(shape: Any, dtype: Any = None, name: str | None = None, *, layout: str
     >>> sk.zeros((10**9, 10**9)).nnz()
     0
     """
-    shape = _sparse_shape(shape)
-    pattern = Pattern.from_coords(shape, np.empty((len(shape), 0), np.int32))
+    pattern = Pattern.without_entries(_sparse_shape(shape))
     return _record(pattern, np.empty(0, as_dtype(dtype)), layout)
 
 
@@ -182,10 +188,7 @@ def _sparse_shape(shape: Any) -> Shape:
 
 
 def _record(pattern: Pattern, values: Array, layout: str) -> Sparse:
-    if layout not in ("coo", "csr"):
-        raise ValueError(f"layout must be 'coo' or 'csr', not {layout!r}")
-    record = COO(pattern, values, values.dtype.type(0), INT64)
-    return record.as_layout(CSR if layout == "csr" else COO)
+    return COO(pattern, values, values.dtype.type(0), INT64).as_layout(layout_named(layout))
 
 
 def _banded(vectors: list[Array], offsets: tuple[int, ...], shape: Shape, layout: str) -> Sparse:

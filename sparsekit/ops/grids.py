@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsekit.autograd.operands import DenseOperand
 from sparsekit.autograd.primitive import primitive
-from sparsekit.ops.activations import as_floats
+from sparsekit.ops.engine.arguments import as_floats
 from sparsekit.storage.arrays import Array, Shape, allocate, as_shape
 from sparsekit.storage.places import converted
 

@@ -12,18 +12,17 @@ import numpy as np
 
 from sparsekit.autograd.operands import Kind, Operand, OperandOrNumber
 from sparsekit.autograd.primitive import primitive
-from sparsekit.ops.engine.reduction import as_axes, as_axis
-from sparsekit.ops.engine.selection import selection_of, unwrapped
-from sparsekit.ops.engine.take import listed_rows, taken, under_mask
-from sparsekit.ops.engine.update import (
+from sparsekit.ops.engine.arguments import as_axes, as_axis, as_integers
+from sparsekit.ops.engine.assignment import (
     accumulated,
     as_addend,
     as_assigned,
     assigned,
     masked,
-    require_real,
+    refuse_complex_into,
 )
-from sparsekit.ops.shapes import as_integers
+from sparsekit.ops.engine.selection import selection_of, unwrapped
+from sparsekit.ops.engine.take import listed_rows, taken, under_mask
 from sparsekit.storage.arrays import Array, as_array, broadcast_shapes
 from sparsekit.storage.places import moved, place_of
 from sparsekit.storage.records import Sparse
@@ -166,7 +165,7 @@ def write(x: Array, index: Any, value: Any) -> Array:
     """``x[index] = value`` on a dense array, which is returned."""
     if isinstance(value, list | tuple):
         value = moved(as_assigned(value, x.dtype), place_of(x))
-    require_real(value, x.dtype)
+    refuse_complex_into(value, x.dtype)
     with np.errstate(all="ignore"):
         _by_numpy(operator.setitem, x, index, _dense(value))
     return x

@@ -9,15 +9,13 @@ import numpy as np
 
 from sparsekit.autograd.operands import Operand, Operands
 from sparsekit.autograd.primitive import primitive
-from sparsekit.ops.creation import differs, sparsified
+from sparsekit.ops.engine.arguments import as_axis
 from sparsekit.ops.engine.elementwise import elementwise
-from sparsekit.ops.engine.factors import require_entries
-from sparsekit.ops.engine.reduction import as_axis
 from sparsekit.ops.engine.reshape import reshaped
-from sparsekit.storage.arrays import DType, Shape, as_shape, padded
+from sparsekit.storage.arrays import DType, Shape, as_shape, differs, padded, require_entries
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
-from sparsekit.storage.records import Sparse
+from sparsekit.storage.records import Sparse, sparsified
 from sparsekit_kernels.join import join_below, join_beside
 from sparsekit_kernels.kron import kron_rows
 from sparsekit_kernels.rows import Part
@@ -92,9 +90,7 @@ def block_diag(inputs: Operands, name: str | None = None) -> Any:
     blocks = [reshaped(one, padded(one.shape, 2)) for one in inputs]
     first = _first_sparse(inputs)
     whole = _placed([block.flat for block in _as_sparse(blocks)], (0, 1))
-    return (
-        whole.to_array() if first is None else first.like(whole.pattern, whole.values, whole.fill)
-    )
+    return whole.to_array() if first is None else whole.in_layout_of(first)
 
 
 @primitive
@@ -125,7 +121,7 @@ def kron(x: Operand, y: Operand, name: str | None = None) -> Any:
     product = reshaped(elementwise(np.multiply, x, y), shape)
     if first is None or not isinstance(product, Sparse):
         return product
-    return first.like(product.pattern, product.values, product.fill)
+    return product.in_layout_of(first)
 
 
 def _suits_kron_rows(x: Any, y: Any) -> bool:
@@ -159,7 +155,7 @@ def _joined(given: Sequence[Any], operands: Sequence[Any], axis: int) -> Any:
     has_rows = sparse_dim == rank > 1 and all(part.pattern.has_cheap_rows for part in parts)
     if not has_rows or 0 < axis < rank - 1:
         whole = _placed(parts, (axis,))
-        return first.like(whole.pattern, whole.values, whole.fill)
+        return whole.in_layout_of(first)
     shape = _summed_shape(parts, (axis,))
     rows = [_rows_of(part) for part in parts]
     indptr, cols, values, _ = join_beside(rows) if axis else join_below(rows)

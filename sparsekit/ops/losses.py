@@ -7,8 +7,7 @@ import numpy as np
 
 from sparsekit.autograd.operands import DenseOperand
 from sparsekit.autograd.primitive import primitive
-from sparsekit.ops.activations import as_floats, as_number
-from sparsekit.ops.engine.reduction import as_axis
+from sparsekit.ops.engine.arguments import as_axis, as_floats
 from sparsekit.storage.arrays import Array, Shape, computed_in
 from sparsekit.storage.places import converted
 
@@ -81,7 +80,7 @@ class CrossEntropy:
     ) -> None:
         if reduction not in ("mean", "sum", "none"):
             raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-        smoothing = as_number(label_smoothing, "label_smoothing")
+        smoothing = float(label_smoothing)
         if not 0 <= smoothing <= 1:
             raise ValueError(f"label_smoothing must be from 0 to 1, not {smoothing}")
         self.axis = axis = as_axis("cross_entropy", axis, input.shape)

@@ -7,11 +7,9 @@ import numpy as np
 
 from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import primitive
-from sparsekit.autograd.tape import Tensor
-from sparsekit.ops.creation import on_host
-from sparsekit.ops.engine.reduction import as_axes
+from sparsekit.ops.engine.arguments import as_axes, as_integers
 from sparsekit.ops.engine.reshape import reshaped
-from sparsekit.storage.arrays import Shape, as_integer, as_shape, broadcast_shapes
+from sparsekit.storage.arrays import Shape, as_shape, broadcast_shapes
 from sparsekit.storage.records import Sparse
 
 
@@ -87,16 +85,6 @@ def broadcast_to(x: Operand, shape: Any, name: str | None = None) -> Any:
     if broadcast_shapes(x.shape, shape) != shape:
         raise ValueError(f"shape {x.shape} does not broadcast to {shape}")
     return x.broadcast_to(shape) if isinstance(x, Sparse) else np.broadcast_to(x, shape)
-
-
-def as_integers(given: Any, name: str) -> tuple[int, ...]:
-    """One integer or a sequence of them, in which tensors may stand for either."""
-    plain = on_host(given) if isinstance(given, Tensor) else given
-    items = plain if np.iterable(plain) else [plain]
-    try:
-        return tuple(as_integer(on_host(i) if isinstance(i, Tensor) else i) for i in items)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer or a sequence of them, not {given!r}") from None
 
 
 def _resolved(given: tuple[int, ...], old: Shape) -> Shape:

@@ -7,9 +7,9 @@ import numpy as np
 
 from sparsekit.autograd.operands import Operand
 from sparsekit.autograd.primitive import primitive
-from sparsekit.ops.engine.reduction import as_axis
+from sparsekit.ops.engine.arguments import as_axis
+from sparsekit.ops.engine.assignment import without_entries
 from sparsekit.ops.engine.selection import nonzero_cells
-from sparsekit.ops.engine.update import without_entries
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 

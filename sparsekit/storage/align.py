@@ -10,8 +10,8 @@ from sparsekit.storage.listing import Listing
 from sparsekit.storage.merging import merged, shared_keys
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import backend_of, converted
+from sparsekit.storage.positions import pointers
 from sparsekit.storage.records import Sparse
-from sparsekit_kernels.compress import compress_rows
 from sparsekit_kernels.runtime import index_dtype
 
 
@@ -113,7 +113,6 @@ def _sum_by(targets: Array, count: int, values: Array) -> Array:
     """``count`` sums, the i-th of the values whose target is i. A target of -1 is none."""
     entries = np.flatnonzero(targets >= 0).astype(index_dtype(len(targets)))
     order = entries[Listing((count,), targets[entries][None]).groups.order]
-    starts = np.zeros(count + 1, order.dtype)
-    compress_rows(targets[order], starts)
+    starts = pointers(targets[order], count).astype(order.dtype, copy=False)
     backend = backend_of(values)
     return backend.sum_runs(backend.Matrix(starts, order, len(values)), values)

@@ -157,3 +157,12 @@ def allocate(shape: Shape, fill: Any) -> Array:
     """A host array that holds the NumPy scalar ``fill`` throughout."""
     require_memory(math.prod(shape) * fill.itemsize, f"an array of shape {shape}")
     return np.full(shape, fill) if any(fill.tobytes()) else np.zeros(shape, fill.dtype)
+
+
+def differs(array: Array, fill: Any) -> Array:
+    """Where ``array`` is not ``fill``. NaN equals NaN, and -0.0 equals 0.0."""
+    return array != fill if fill == fill else array == array
+
+
+def require_entries(count: int) -> None:
+    require_memory(count * 24, f"a result with {count:,} entries")

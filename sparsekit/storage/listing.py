@@ -9,11 +9,13 @@ from sparsekit.storage.arrays import Array, Shape, frozen
 from sparsekit.storage.lazy import Memo, lazy
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import CPU, backend_of, place_of
+from sparsekit.storage.positions import raveled
 from sparsekit_kernels.assemble import assemble, plan_assembly
 from sparsekit_kernels.compress import expand_rows
 from sparsekit_kernels.sort import Groups, group
 
 MIN_PLANNED_ENTRIES = 1 << 14
+_KEYS_PER_ENTRY = 8  # up to here, a counter for each possible key beats sorting
 
 
 class Listing(Memo):
@@ -80,10 +82,18 @@ def labelled(shape: Shape, *parts: Array) -> tuple[Array, list[Array]]:
     return listing.groups.coords, np.split(listing.cells, ends[:-1])
 
 
-def numbered(*sides: tuple[Pattern, Sequence[int]]) -> tuple[int, list[Array]]:
-    """A count that is O(entries), and for each pattern's entries keys below it.
+def keyed(shape: Shape, *parts: Array) -> tuple[int, list[Array]]:
+    """A count that is O(entries), and keys below it that compare as the given coordinates do."""
+    if math.prod(shape) <= _KEYS_PER_ENTRY * sum(part.shape[1] for part in parts):
+        return math.prod(shape), [raveled(part, shape) for part in parts]
+    cells, keys = labelled(shape, *parts)
+    return cells.shape[1], keys
 
-    Each pattern comes with rising axes of the same lengths. Keys compare as the coordinates there.
+
+def numbered(*sides: tuple[Pattern, Sequence[int]]) -> tuple[int, list[Array]]:
+    """`keyed` for kernels: the count is at most the entries, and a pattern's arrays are reused.
+
+    Each pattern comes with rising axes of the same lengths, whose coordinates the keys stand for.
     """
     shape = tuple(sides[0][0].shape[axis] for axis in sides[0][1])
     if math.prod(shape) > sum(pattern.nnz for pattern, _ in sides):

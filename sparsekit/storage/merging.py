@@ -10,6 +10,7 @@ import numpy as np
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, require_memory
 from sparsekit.storage.listing import numbered
 from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.positions import runs
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit_kernels.merge import merge_positions, merge_values
 from sparsekit_kernels.rows import Rows
@@ -87,8 +88,7 @@ def intersection(a: Pattern, b: Pattern) -> Pattern:
     total = int(repeats.sum())
     require_memory(total * 8 * (len(shape) + 2), f"a result with {total:,} entries")
     # Each entry of `a` pairs with the run of entries of `b` that has its key.
-    run_starts = (matches.cumsum() - matches)[a_keys] - (repeats.cumsum() - repeats)
-    partners = b_keys.argsort(kind="stable")[np.repeat(run_starts, repeats) + np.arange(total)]
+    partners = b_keys.argsort(kind="stable")[runs((matches.cumsum() - matches)[a_keys], repeats)]
     coords = np.maximum(np.repeat(a.coords, repeats, axis=1), b.coords[:, partners])
     return Rearrangement.sorting(shape, coords).pattern
 

@@ -45,6 +45,10 @@ class Pattern(Memo):
         vars(pattern)["indptr"] = frozen(np.asarray(indptr, index_dtype(len(cols)), "C"))
         return pattern
 
+    @classmethod
+    def without_entries(cls, shape: Shape) -> Self:
+        return cls.from_coords(shape, np.empty((len(shape), 0), np.int32))
+
     @property
     def height(self) -> int:
         return math.prod(self.shape[:-1])

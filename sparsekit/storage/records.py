@@ -5,7 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sparsekit.storage.arrays import Array, DType, Shape, allocate, computed_in
+from sparsekit.storage.arrays import (
+    MAX_RANK,
+    Array,
+    DType,
+    Shape,
+    allocate,
+    as_dtype,
+    as_fill,
+    computed_in,
+    differs,
+)
 from sparsekit.storage.lazy import lazy
 from sparsekit.storage.listing import Listing
 from sparsekit.storage.pattern import Pattern
@@ -93,6 +103,10 @@ class Sparse(Record):
         fits_csr = len(pattern.shape) in (2, 3) and values.ndim == 1
         kind = type(self) if fits_csr else COO
         return kind(pattern, values, self.fill if fill is None else fill, self.index_dtype)
+
+    def in_layout_of(self, model: "Sparse") -> "Sparse":
+        """The same tensor as a result of ``model``; see `like`."""
+        return model.like(self.pattern, self.values, self.fill)
 
     def as_layout(self, kind: "type[Sparse]") -> "Sparse":
         """The same pattern and values, shared, as COO or CSR."""
@@ -229,6 +243,12 @@ class Triplets(Record):
         return type(self)(self.listing, values, fill, index_dtype or self.index_dtype)
 
 
+def layout_named(layout: str) -> type[Sparse]:
+    if layout not in ("coo", "csr"):
+        raise ValueError(f"layout must be 'coo' or 'csr', not {layout!r}")
+    return CSR if layout == "csr" else COO
+
+
 def listed(shape: Shape, coords: Array, values: Array, fill: Any, index_dtype: DType) -> Record:
     """The record of trusted entries in any order. ``shape`` is that of the sparse axes."""
     if is_sorted(coords):
@@ -238,3 +258,19 @@ def listed(shape: Shape, coords: Array, values: Array, fill: Any, index_dtype: D
 
 def swap_of_last_two(rank: int) -> Shape:
     return (*range(rank - 2), rank - 1, rank - 2)
+
+
+def sparsified(array: Array, sparse_dim: int, fill_value: Any = 0) -> Sparse:
+    """Store each block of the last ``ndim - sparse_dim`` axes that is not all fill."""
+    if not 1 <= sparse_dim <= array.ndim:
+        raise ValueError(
+            f"a sparse tensor needs from 1 to all of its axes sparse, "
+            f"not {sparse_dim} of shape {array.shape}"
+        )
+    dtype = as_dtype(array.dtype)
+    fill = as_fill(fill_value, dtype)
+    is_stored = differs(array, fill).any(axis=tuple(range(sparse_dim, array.ndim)))
+    coords = np.nonzero(is_stored)
+    values = array[coords if sparse_dim < MAX_RANK else is_stored]  # NumPy takes 63 index arrays
+    pattern = Pattern.from_coords(array.shape[:sparse_dim], coords)
+    return COO(pattern, converted(values, dtype), fill, INT64)

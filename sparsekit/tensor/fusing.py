@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 from sparsekit.autograd.operands import to_record
 from sparsekit.autograd.primitive import checked, errors_named
 from sparsekit.autograd.tape import MODE, is_tracked, no_grad, wrap
+from sparsekit.ops.engine.fusion_strategy import Strategy, checked_pairs
 from sparsekit.ops.engine.lowering import lowered
-from sparsekit.ops.engine.strategy import Strategy, checked_pairs
 from sparsekit.storage.scipy_exchange import is_scipy
 from sparsekit.storage.symbol import Symbol, UnfusableError, require_fusable
 from sparsekit.tensor.sparse import SparseTensor

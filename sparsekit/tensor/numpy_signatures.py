@@ -32,7 +32,7 @@ from sparsekit.ops import (
     trigonometry,
 )
 from sparsekit.ops.dense import copy_into
-from sparsekit.ops.engine.reduction import as_axes
+from sparsekit.ops.engine.arguments import as_axes, as_integers
 from sparsekit.storage.records import Record
 
 Function = Callable[..., Any]
@@ -136,7 +136,7 @@ def argwhere(a: Any) -> Any:
 def reshape(a: Any, shape: Any, order: str = "C") -> Any:
     if order != "C":
         return NotImplemented
-    lengths = shapes.as_integers(shape, "reshape: shape")
+    lengths = as_integers(shape, "reshape: shape")
     if 0 in lengths and (a.size or -1 in lengths):  # which Paddle's convention would accept
         raise ValueError(f"reshape: shape {a.shape} cannot become shape {lengths}")
     return shapes.reshape(a, lengths)
@@ -175,7 +175,7 @@ def vstack(tup: Sequence[Any]) -> Any:
 
 
 def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
-    lengths = a.shape if shape is None else shapes.as_integers(shape, "zeros_like: shape")
+    lengths = a.shape if shape is None else as_integers(shape, "zeros_like: shape")
     dtype = a.dtype if dtype is None else dtype
     if a.is_dense() or not lengths:
         return creation.to_tensor(np.zeros(lengths, dtype), place=a.place)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import sparsekit as sk
 from sparsekit.ops.engine import lowering
-from sparsekit.ops.engine.strategy import Strategy
+from sparsekit.ops.engine.fusion_strategy import Strategy
 from sparsekit.tensor.fusing import _stand_in
 from sparsekit_kernels import fusion
 from sparsekit_kernels.fusion.evaluate import evaluator

@@ -30,7 +30,7 @@ def conj(value: Any) -> Any:
     return value.conjugate()
 
 
-def flat(grad: Array) -> Array:
+def zero_slope(grad: Array) -> Array:
     """The local rule of a step."""
     return np.where(False, grad, 0)
 

@@ -11,8 +11,6 @@ from sparsekit.ops.engine.product import product
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.records import Sparse
 
-_BATCH_AND_INNER = (0, 2), (0, 1)
-
 for _op in (ops.addmv, ops.addbmm):
     gradient(_op, "input")(products.addend)
 gradient(ops.addmv, "x", ("x_form", "vec", "alpha", "result_form"))(
@@ -32,10 +30,6 @@ def _restored(grad: Array, operand: Any, order: Shape) -> Array:
     return permuted.permuted(inverse).values.reshape(operand.values.shape)
 
 
-def _free(operand: Any, axes: Shape) -> Shape:
-    return tuple(axis for axis in range(operand.ndim) if axis not in axes)
-
-
 def _as_matrix(grad: Array, factors: Contraction, result: Any) -> tuple[Array, Any]:
     """The gradient of the matrix product inside `tensordot`, and the form of that product."""
     shape = factors.left.shape[0], factors.right.shape[1]
@@ -46,31 +40,29 @@ def _as_matrix(grad: Array, factors: Contraction, result: Any) -> tuple[Array, A
 
 @gradient(ops.tensordot, "x")
 def _left(grad: Array, x_form: Any, y: Any, axes: Any, result_form: Any) -> Array:
-    x_axes, y_axes = ops.paired_axes(axes, x_form.shape, y.shape)
-    factors = Contraction(x_form, y, x_axes, y_axes)
+    factors = Contraction(x_form, y, *ops.paired_axes(axes, x_form.shape, y.shape))
     grad, form = _as_matrix(grad, factors, result_form)
     grad = products.left(grad, factors.left, factors.right, form)
-    return _restored(grad, x_form, _free(x_form, x_axes) + x_axes)
+    return _restored(grad, x_form, factors.x_order)
 
 
 @gradient(ops.tensordot, "y")
 def _right(grad: Array, x: Any, y_form: Any, axes: Any, result_form: Any) -> Array:
-    x_axes, y_axes = ops.paired_axes(axes, x.shape, y_form.shape)
-    factors = Contraction(x, y_form, x_axes, y_axes)
+    factors = Contraction(x, y_form, *ops.paired_axes(axes, x.shape, y_form.shape))
     grad, form = _as_matrix(grad, factors, result_form)
     grad = products.right(grad, factors.left, factors.right, form)
-    return _restored(grad, y_form, y_axes + _free(y_form, y_axes))
+    return _restored(grad, y_form, factors.y_order)
 
 
 @gradient(ops.addbmm, "x")
 def _batch_left(grad: Array, x_form: Any, y: Any, alpha: Any, result_form: Any) -> Array:
-    factors = Contraction(x_form, y, *_BATCH_AND_INNER)
+    factors = Contraction(x_form, y, *ops.BATCH_AND_INNER)
     grad = products.scaled_left(grad, factors.left, factors.right, alpha, result_form)
-    return _restored(grad, x_form, (1, 0, 2))
+    return _restored(grad, x_form, factors.x_order)
 
 
 @gradient(ops.addbmm, "y")
 def _batch_right(grad: Array, x: Any, y_form: Any, alpha: Any, result_form: Any) -> Array:
-    factors = Contraction(x, y_form, *_BATCH_AND_INNER)
+    factors = Contraction(x, y_form, *ops.BATCH_AND_INNER)
     grad = products.scaled_right(grad, factors.left, factors.right, alpha, result_form)
-    return _restored(grad, y_form, (0, 1, 2))
+    return _restored(grad, y_form, factors.y_order)

@@ -5,6 +5,7 @@ from typing import Any
 from sparsekit.autograd.recording import gradient, unchanged
 from sparsekit.autograd.rules.cellwise import as_record
 from sparsekit.ops import conversion, creation
+from sparsekit.ops.engine.arguments import on_host
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.checked import csr_record
 from sparsekit.storage.records import Sparse, Triplets
@@ -17,7 +18,7 @@ unchanged(creation.to_tensor, "data")
 def _csr_values(
     grad: Array, crows: Any, cols: Any, values_form: Array, result_form: Sparse
 ) -> Array:
-    indices = creation.on_host(crows), creation.on_host(cols)
+    indices = on_host(crows), on_host(cols)
     given = csr_record(*indices, values_form, result_form.shape, 0)
     return given.listing.spread(grad) if isinstance(given, Triplets) else grad
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from sparsekit.autograd.recording import gradient, non_differentiable, refused, unchanged
-from sparsekit.autograd.rules.cellwise import flat
+from sparsekit.autograd.rules.cellwise import zero_slope
 from sparsekit.autograd.rules.moves import moves_values
 from sparsekit.ops import dense as ops
 from sparsekit.storage.arrays import Array
 
 moves_values(ops.as_strided, "x")
 non_differentiable(ops.argsort, "x")
-gradient(ops.arange, "end")(flat)
+gradient(ops.arange, "end")(zero_slope)
 unchanged(ops.copy_into, "x")
 refused(ops.setitem, "value")
 

@@ -15,9 +15,8 @@ from sparsekit.autograd.primitive import PRIMITIVES
 from sparsekit.autograd.recording import gradient
 from sparsekit.autograd.rules.cellwise import as_record, fill_depends_on
 from sparsekit.autograd.tape import stored
-from sparsekit.ops.creation import differs
 from sparsekit.storage.align import values_at
-from sparsekit.storage.arrays import Array
+from sparsekit.storage.arrays import Array, differs
 from sparsekit.storage.records import Sparse
 
 Op = Callable[..., Any]

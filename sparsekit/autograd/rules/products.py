@@ -5,12 +5,11 @@ from typing import Any
 from sparsekit.autograd.recording import gradient, non_differentiable, summed_to
 from sparsekit.autograd.rules.cellwise import as_record, conj, onto
 from sparsekit.ops import products as ops
-from sparsekit.ops.creation import sparsified
 from sparsekit.ops.engine.masked_product import masked_product
 from sparsekit.ops.engine.product import product, product_shape
 from sparsekit.storage.align import summed_onto
 from sparsekit.storage.arrays import Array
-from sparsekit.storage.records import Sparse
+from sparsekit.storage.records import Sparse, sparsified
 
 
 def _with_axis(operand: Any, axis: int) -> Any:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from sparsekit.ops.engine.product import product
-from sparsekit.ops.engine.reshape import raveled, reshaped, unraveled
+from sparsekit.ops.engine.reshape import reshaped
 from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, as_shape, require_memory
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.positions import raveled, unraveled
 from sparsekit.storage.records import Sparse
 
 
@@ -38,7 +39,8 @@ class Contraction:
     def __init__(self, x: Any, y: Any, x_axes: Shape, y_axes: Shape) -> None:
         x_free = tuple(axis for axis in range(x.ndim) if axis not in x_axes)
         y_free = tuple(axis for axis in range(y.ndim) if axis not in y_axes)
-        x, y = _permuted(x, x_free + x_axes), _permuted(y, y_axes + y_free)
+        self.x_order, self.y_order = x_free + x_axes, y_axes + y_free
+        x, y = _permuted(x, self.x_order), _permuted(y, self.y_order)
         before, after = len(x_free), len(y_axes)
         self.shape = as_shape(x.shape[:before] + y.shape[after:])
         if isinstance(x, Sparse) and isinstance(y, Sparse):

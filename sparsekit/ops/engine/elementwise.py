@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.ops.creation import differs
 from sparsekit.storage import merging
 from sparsekit.storage.align import is_scalar, picked, values_on
 from sparsekit.storage.arrays import (
@@ -20,6 +19,7 @@ from sparsekit.storage.arrays import (
     Shape,
     allocate,
     broadcast_shapes,
+    differs,
     padded,
 )
 from sparsekit.storage.pattern import Pattern
@@ -137,8 +137,8 @@ def stored_and_unstored(function: Function, operands: Sequence[Any]) -> tuple[Sp
         unstored = evaluate(function, *map(_fill_or_self, operands))
         aligned = [_stretched(one, shape[:sparse_dim]) for one in aligned]  # a union holds it all
 
-    fused = _fused(function, aligned, shape, keepers, unstored.dtype)
-    pattern, values = fused or _gathered(function, aligned, shape, keepers, sparse_dim)
+    found = _in_one_pass(function, aligned, shape, keepers, unstored.dtype)
+    pattern, values = found or _gathered(function, aligned, shape, keepers, sparse_dim)
     fill = _common_value(unstored, pattern, shape)
     result = sparse[0].like(pattern, values, values.dtype.type(0) if fill is None else fill)
     return result, unstored if fill is None else None
@@ -201,7 +201,7 @@ def _gathered(
     return pattern, converted(values)
 
 
-def _fused(
+def _in_one_pass(
     function: Function, operands: Sequence[Any], shape: Shape, keepers: list[Pattern], dtype: DType
 ) -> tuple[Pattern, Array] | None:
     """`_gathered` in one pass, where a kernel can: two operands, and no sparse one broadcast."""
@@ -247,7 +247,7 @@ def _common_value(unstored: Array, pattern: Pattern, shape: Shape) -> Any:
         return unstored[()]
     if unstored.shape == pattern.shape == shape and _first_cells_differ(unstored, pattern):
         return None  # the usual case, found without copying a dense operand
-    seen = visible(unstored, pattern, shape)
+    seen = _visible(unstored, pattern, shape)
     if not seen.size:
         return unstored.dtype.type(0)
     value = seen[(0,) * seen.ndim]
@@ -265,7 +265,7 @@ def _first_cells_differ(unstored: Array, pattern: Pattern) -> bool:
     return bool(seen.size and differs(seen, seen[0]).any())
 
 
-def visible(unstored: Array, pattern: Pattern, shape: Shape) -> Array:
+def _visible(unstored: Array, pattern: Pattern, shape: Shape) -> Array:
     """The items of ``unstored`` that, broadcast to ``shape``, reach a cell outside ``pattern``."""
     own = padded(unstored.shape, len(shape))
     leading = own[: len(pattern.shape)]

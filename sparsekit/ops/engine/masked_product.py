@@ -9,6 +9,7 @@ from sparsekit.ops.engine.dense_product import sampled_product
 from sparsekit.storage.arrays import Array, Shape, computed_in, padded
 from sparsekit.storage.listing import numbered
 from sparsekit.storage.places import converted
+from sparsekit.storage.positions import pointers
 from sparsekit.storage.records import Record, Sparse, Triplets, listed
 from sparsekit_kernels.masked_spgemm import count_steps, dot_dense, dot_rows, sum_rows
 from sparsekit_kernels.rows import Rows
@@ -42,7 +43,7 @@ def _with_dense(sparse: Sparse, dense: Array, mask: Sparse, own: int, other: int
     dtype = computed_in(np.promote_types(sparse.dtype, dense.dtype))
     batch = _batch_axes(sparse, mask)
     count, (rows, picked) = numbered((sparse.pattern, [*batch, -2]), (mask.pattern, [*batch, own]))
-    left = Rows(sparse_product.pointers(rows, count), sparse.pattern.cols)
+    left = Rows(pointers(rows, count), sparse.pattern.cols)
 
     dense = dense.reshape(padded(dense.shape, mask.ndim))
     if dense.flags.c_contiguous:

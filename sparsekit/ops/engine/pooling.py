@@ -13,6 +13,7 @@ from sparsekit.ops.engine.sites import check_axes, check_sites, per_axis, slides
 from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, computed_in, require_memory
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import converted
+from sparsekit.storage.positions import raveled
 from sparsekit.storage.records import COO, INT64, Sparse
 from sparsekit_kernels.gather import sum_runs
 from sparsekit_kernels.matrix import Matrix
@@ -151,10 +152,7 @@ def cell_numbers(x: Sparse, coords: Array) -> Array:
     lengths = x.shape[1:-1]
     if math.prod(lengths) > MAX_LENGTH:
         raise ValueError(f"the cells of a grid of {lengths} are too many to number in int64")
-    numbers = np.zeros(coords.shape[1], np.int64)
-    for length, positions in zip(lengths, coords, strict=True):
-        numbers = numbers * length + positions
-    return numbers
+    return raveled(coords, lengths)
 
 
 def adaptive_maxima(x: Sparse, windows: Windows) -> tuple[Array, Array, Array]:

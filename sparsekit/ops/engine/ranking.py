@@ -5,18 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.ops.engine.sparse_product import (
-    Factors,
-    is_cheap_to_repeat,
-    pattern_of_rows,
-    rows_in_use,
-)
+from sparsekit.ops.engine.sparse_product import Factors, is_cheap_to_repeat
 from sparsekit.storage.arrays import Array, DType, Shape, broadcast_shapes, computed_in
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import converted
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
+from sparsekit.storage.rows import pattern_of_rows, rows_in_use
 from sparsekit_kernels import largest, spgemm
 from sparsekit_kernels.gather import gather
 from sparsekit_kernels.rows import starts_of
@@ -38,7 +34,7 @@ def largest_of_product(a: Sparse, b: Sparse, k: int, threshold: float | None) ->
     if a.ndim == 1:
         product = largest_of_product(a.with_axis(0), b, k, threshold)
         product = product.without_axis(product.ndim - 2)
-        return a.like(product.pattern, product.values, product.fill)
+        return product.in_layout_of(a)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     if not (k and a.pattern.nnz and b.pattern.nnz and math.prod(batch)):
         return _empty(a, (*batch, a.shape[-2], b.shape[-1]), np.promote_types(a.dtype, b.dtype))
@@ -48,8 +44,7 @@ def largest_of_product(a: Sparse, b: Sparse, k: int, threshold: float | None) ->
 
 
 def _empty(like: Sparse, shape: Shape, dtype: DType) -> Sparse:
-    pattern = Pattern.from_coords(shape, np.empty((len(shape), 0), np.int32))
-    return like.like(pattern, np.empty(0, dtype), dtype.type(0))
+    return like.like(Pattern.without_entries(shape), np.empty(0, dtype), dtype.type(0))
 
 
 def _of_matrices(a: Sparse, b: Sparse, k: int, threshold: float | None) -> Sparse:

@@ -7,12 +7,12 @@ Callers silence floating-point warnings.
 
 import copy
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from sparsekit.ops.engine.arguments import as_axes
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, allocate, computed_in
 from sparsekit.storage.grouping import Runs, grouped, in_runs
 from sparsekit.storage.pattern import Pattern
@@ -38,29 +38,6 @@ def magnitude_dtype(dtype: DType) -> DType:
 
 def is_nonzero(values: Array) -> Array:
     return values.astype(bool, copy=False)
-
-
-def as_axes(op: str, axis: Any, shape: Shape, added: int = 0) -> Shape:
-    """Distinct axes counted from 0, in the order given, with NumPy's exceptions.
-
-    They are those of a result that has ``added`` more axes than ``shape``.
-    """
-    axes, rank = [], len(shape) + added
-    items = axis if isinstance(axis, tuple | list | range) else np.asarray(axis).ravel().tolist()
-    for given in items:
-        if isinstance(given, bool) or not hasattr(given, "__index__"):
-            raise TypeError(f"an axis is an integer, not {given!r}")
-        if not -rank <= given < rank:
-            raise np.exceptions.AxisError(given, rank, f"{op}: shape {shape}")
-        axes.append(operator.index(given) % rank)
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"axes {axis} name an axis of shape {shape} twice")
-    return tuple(axes)
-
-
-def as_axis(op: str, axis: Any, shape: Shape, added: int = 0) -> int:
-    """`as_axes` of one axis."""
-    return as_axes(op, (axis,), shape, added)[0]
 
 
 def reduced_axes(op: str, axis: Any, shape: Shape) -> Shape:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape
+from sparsekit.storage.arrays import Shape
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.positions import raveled, unraveled
 from sparsekit.storage.records import Sparse
 
 
@@ -20,34 +21,12 @@ def reshaped(x: Any, shape: Shape) -> Any:
     if not shape:
         return x.to_array().reshape(())
     if 0 in shape:
-        nothing = np.empty((len(shape), 0), np.int32)
-        return x.like(Pattern.from_coords(shape, nothing), np.empty(0, x.dtype))
+        return x.like(Pattern.without_entries(shape), np.empty(0, x.dtype))
     sparse_dim = _sparse_dim_under(x, shape)
     if sparse_dim is None:
         x, sparse_dim = x.flat, len(shape)
     values = x.values.reshape(x.pattern.nnz, *shape[sparse_dim:])
     return x.like(_reshaped_pattern(x.pattern, shape[:sparse_dim]), values)
-
-
-def raveled(coords: Array, shape: Shape) -> Array:
-    """The row-major position of each column of ``coords``; Python integers, past 2**63 cells."""
-    dtype = np.int64 if math.prod(shape) <= MAX_LENGTH else object
-    positions = np.zeros(coords.shape[1], dtype)
-    for axis, length in zip(coords, shape, strict=True):
-        positions *= length
-        positions += axis.astype(dtype, copy=False)
-    return positions
-
-
-def unraveled(positions: Array, shape: Shape) -> Array:
-    """The inverse of `raveled`."""
-    coords = np.empty((len(shape), len(positions)), np.int64)
-    for axis in range(len(shape) - 1, 0, -1):
-        leading = positions // shape[axis]
-        coords[axis] = positions - leading * shape[axis]
-        positions = leading
-    coords[:1] = positions
-    return coords
 
 
 def _sparse_dim_under(x: Sparse, shape: Shape) -> int | None:

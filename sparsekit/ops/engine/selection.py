@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit.autograd.tape import Tensor
-from sparsekit.ops.engine.factors import AllBut, Factor, Stride, Table
-from sparsekit.ops.engine.reshape import raveled
+from sparsekit.ops.engine.index_factors import AllBut, Factor, Lookup, Stride
 from sparsekit.storage.arrays import MAX_LENGTH, MAX_RANK, Array, Shape, broadcast_shapes, padded
 from sparsekit.storage.places import CPU, moved
+from sparsekit.storage.positions import raveled
 from sparsekit.storage.records import Record, Sparse
 from sparsekit.storage.scipy_exchange import is_scipy, record_from_scipy
 
@@ -84,7 +84,7 @@ def selection_of(index: Any, shape: Shape) -> Selection:
     for at, one in enumerate(basic):
         output = at if at < advanced_at else at + len(picked)
         if one is None:
-            factors.append(Table((), (output,), (1,), np.empty((0, 1), np.int64)))
+            factors.append(Lookup((), (output,), (1,), np.empty((0, 1), np.int64)))
         else:
             factors.append(Stride(one[0], output, one[1]))
     return Selection(tuple(lengths), factors)
@@ -152,7 +152,7 @@ def _advanced_factors(
     if len(arrays) == 1:
         picked = arrays[0][1].shape[1:]
         outputs = tuple(range(first_output, first_output + len(picked)))
-        return picked, [*factors, _table(arrays, outputs, picked, picked, shape)]
+        return picked, [*factors, _lookup(arrays, outputs, picked, picked, shape)]
     shapes = [array.shape[1:] for _, array in arrays]
     try:
         picked = broadcast_shapes(*shapes)
@@ -163,20 +163,20 @@ def _advanced_factors(
     for group, members in _linked(shapes, picked):
         own = tuple(length if at in group else 1 for at, length in enumerate(picked))
         outputs, lengths = tuple(first_output + at for at in group), tuple(own[at] for at in group)
-        factors.append(_table([arrays[at] for at in members], outputs, lengths, own, shape))
+        factors.append(_lookup([arrays[at] for at in members], outputs, lengths, own, shape))
     return picked, factors
 
 
-def _table(
+def _lookup(
     arrays: list[IndexArrays], outputs: tuple[int, ...], lengths: Shape, own: Shape, shape: Shape
-) -> Table:
+) -> Lookup:
     """Index arrays for a tensor of ``shape``, broadcast to ``own``, which is ``lengths`` and 1s."""
     rows = [pair for axes, array in arrays for pair in zip(axes, array, strict=True)]
     cells = np.empty((len(rows), *own), np.int64)
     for at, (axis, row) in enumerate(rows if cells.size else ()):
         copy_in_range(row, axis, shape, cells[at])
     axes = tuple(axis for axis, _ in rows)
-    return Table(axes, outputs, lengths, cells.reshape(len(rows), math.prod(own)))
+    return Lookup(axes, outputs, lengths, cells.reshape(len(rows), math.prod(own)))
 
 
 def _linked(shapes: list[Shape], picked: Shape) -> list[tuple[list[int], list[int]]]:

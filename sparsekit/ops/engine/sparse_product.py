@@ -14,12 +14,12 @@ from sparsekit.storage.arrays import (
 from sparsekit.storage.listing import labelled, numbered
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import CPU, converted
+from sparsekit.storage.positions import pointers
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
+from sparsekit.storage.rows import pattern_of_rows, rows_in_use
 from sparsekit_kernels import spgemm
-from sparsekit_kernels.compress import compress_rows
 from sparsekit_kernels.rows import Rows
-from sparsekit_kernels.runtime import index_dtype
 
 MAX_DIRECT_WIDTH = 1 << 16  # an accumulator may be this wide, or as wide as there are entries
 
@@ -36,7 +36,7 @@ def sparse_by_sparse(a: Sparse, b: Sparse) -> Sparse | Array:
         product = product.without_axis(product.ndim - 2)
     if b.ndim == 1:
         product = product.without_axis(product.ndim - 1)
-    return a.like(product.pattern, product.values, product.fill)
+    return product.in_layout_of(a)
 
 
 def require_cpu(factor: Sparse) -> None:
@@ -111,31 +111,6 @@ def _side_by_side(a: Sparse, b: Sparse, batch: Shape) -> Sparse:
     coords[outer] = names[:, coords[-1]]
     pattern, values = Rearrangement.sorting(shape, coords).move(values)
     return a.like(pattern, values, values.dtype.type(0))
-
-
-def pointers(rows: Array, count: int) -> Array:
-    """The pointers of ``count`` rows, from the sorted row of each entry."""
-    indptr = np.zeros(count + 1, index_dtype(len(rows)))
-    compress_rows(rows, indptr)
-    return indptr
-
-
-def rows_in_use(a: Pattern) -> tuple[Array | None, Array]:
-    """Row pointers: of all rows, or of those whose coordinates are returned too."""
-    if a.height <= a.nnz:
-        return None, a.indptr
-    rows = a.coords[:-1]
-    is_start = np.ones(a.nnz + 1, bool)
-    is_start[1:-1] = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
-    indptr = np.flatnonzero(is_start).astype(index_dtype(a.nnz))
-    return rows[:, indptr[:-1]], indptr
-
-
-def pattern_of_rows(shape: Shape, names: Array | None, indptr: Array, cols: Array) -> Pattern:
-    """The inverse of `rows_in_use`."""
-    if names is None:
-        return Pattern.from_rows(shape, indptr, cols)
-    return Pattern.from_coords(shape, np.vstack([names.repeat(np.diff(indptr), 1), cols]))
 
 
 def _inner_axis(a: Pattern, b: Pattern) -> tuple[Array, Array]:

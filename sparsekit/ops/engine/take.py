@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.ops.engine.factors import Factor, Stride, Table, require_entries, runs
-from sparsekit.ops.engine.reshape import raveled, unraveled
+from sparsekit.ops.engine.index_factors import Factor, Lookup, Stride
 from sparsekit.ops.engine.selection import Selection, copy_in_range
 from sparsekit.storage.align import values_at
-from sparsekit.storage.arrays import Array, Shape
+from sparsekit.storage.arrays import Array, Shape, require_entries
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
+from sparsekit.storage.positions import raveled, runs, unraveled
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.records import Sparse
 from sparsekit_kernels.gather import gather
@@ -36,8 +36,7 @@ _SMALL_TABLE = 1 << 15  # columns, whose table is always worth making
 def taken(x: Sparse, selection: Selection) -> Any:
     """The selected cells, as a record or, if there are no axes, as a 0-d array."""
     if 0 in selection.shape:
-        nothing = np.empty((len(selection.shape), 0), np.int32)
-        return x.like(Pattern.from_coords(selection.shape, nothing), np.empty(0, x.dtype))
+        return x.like(Pattern.without_entries(selection.shape), np.empty(0, x.dtype))
     if x.values.ndim > 1:  # spare the blocks that are not read from being spelled out
         entries, coords = _in_rows_of(x.pattern, selection.factors)
         if len(entries) < x.pattern.nnz:
@@ -47,9 +46,9 @@ def taken(x: Sparse, selection: Selection) -> Any:
         cell = [[factor.span.start] for factor in factors if isinstance(factor, Stride)]
         entry = _entries_at(x.pattern, np.array(cell, np.int64)).item()
         return np.array(x.fill if entry < 0 else x.values[entry])
-    if len(factors) == 1 and isinstance(table := factors[0], Table):  # a list of cells
-        is_in_order = list(table.axes) == sorted(table.axes)
-        cells = table.cells if is_in_order else table.cells[np.argsort(table.axes)]
+    if len(factors) == 1 and isinstance(lookup := factors[0], Lookup):  # a list of cells
+        is_in_order = list(lookup.axes) == sorted(lookup.axes)
+        cells = lookup.cells if is_in_order else lookup.cells[np.argsort(lookup.axes)]
         return _stored(x, _entries_at(x.pattern, cells), shape)
     found = _by_rows(x, shape, factors)
     if found is not None:

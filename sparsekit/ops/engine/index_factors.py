@@ -7,11 +7,9 @@ import math
 
 import numpy as np
 
-from sparsekit.ops.engine.reshape import raveled, unraveled
-from sparsekit.storage.arrays import Array, Shape, require_memory
-from sparsekit.storage.listing import labelled
-
-_KEYS_PER_ENTRY = 8  # up to here, a counter for each possible key beats sorting
+from sparsekit.storage.arrays import Array, Shape
+from sparsekit.storage.listing import keyed
+from sparsekit.storage.positions import raveled, runs, unraveled
 
 
 class Factor:
@@ -67,7 +65,7 @@ class Stride(Factor):
         return self.span
 
 
-class Table(Factor):
+class Lookup(Factor):
     """Index arrays that vary together: position ``i`` reads the cell ``cells[:, i]``."""
 
     def __init__(
@@ -81,12 +79,12 @@ class Table(Factor):
         for ours, theirs in zip(self.cells, coords, strict=True):
             inside &= np.isin(theirs, ours)
         if len(self.axes) != 1:
-            own_keys, keys, count = self._keys(coords[:, inside], lengths)
+            count, (own_keys, keys) = keyed(lengths, self.cells, coords[:, inside])
             inside[inside.nonzero()] = np.bincount(own_keys, minlength=count)[keys] > 0
         return inside
 
     def readers(self, coords: Array, lengths: Shape) -> tuple[Array, Array]:
-        own_keys, keys, count = self._keys(coords, lengths)
+        count, (own_keys, keys) = keyed(lengths, self.cells, coords)
         sizes = np.bincount(own_keys, minlength=count)
         repeats = sizes[keys]
         return repeats, own_keys.argsort()[runs((sizes.cumsum() - sizes)[keys], repeats)]
@@ -98,18 +96,10 @@ class Table(Factor):
         return self.cells[self.axes.index(axis)]
 
     def is_last(self, positions: Array, lengths: Shape) -> Array:
-        keys, _, count = self._keys(self.cells[:, :0], lengths)
+        count, (keys,) = keyed(lengths, self.cells)
         last = np.zeros(count, np.int64)
         np.maximum.at(last, keys, np.arange(len(keys)))
         return last[keys[positions]] == positions
-
-    def _keys(self, coords: Array, lengths: Shape) -> tuple[Array, Array, int]:
-        """Keys below a count for our cells and for ``coords``, equal where the cells are."""
-        count = math.prod(lengths)
-        if count <= _KEYS_PER_ENTRY * (coords.shape[1] + self.cells.shape[1]):
-            return raveled(self.cells, lengths), raveled(coords, lengths), count
-        distinct, (own_keys, keys) = labelled(lengths, self.cells, coords)
-        return own_keys, keys, distinct.shape[1]
 
 
 class AllBut(Factor):
@@ -130,14 +120,3 @@ class AllBut(Factor):
     def sources(self, positions: Array) -> Array:
         kept_before = self.left_out - np.arange(len(self.left_out))
         return unraveled(positions + kept_before.searchsorted(positions, "right"), self.lengths)
-
-
-def runs(starts: Array, lengths: Array) -> Array:
-    """``range(start, start + length)`` for each pair, end to end."""
-    total = int(lengths.sum())
-    require_entries(total)
-    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(total)
-
-
-def require_entries(count: int) -> None:
-    require_memory(count * 24, f"a result with {count:,} entries")

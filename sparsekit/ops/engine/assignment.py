@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.ops.creation import differs, sparsified
 from sparsekit.ops.engine.elementwise import elementwise
-from sparsekit.ops.engine.factors import Factor
-from sparsekit.ops.engine.reshape import raveled, reshaped
+from sparsekit.ops.engine.index_factors import Factor
+from sparsekit.ops.engine.reshape import reshaped
 from sparsekit.ops.engine.selection import Selection, nonzero_cells
 from sparsekit.ops.engine.take import covered, without_whole_blocks
 from sparsekit.storage.align import values_at
@@ -18,10 +17,12 @@ from sparsekit.storage.arrays import (
     allocate,
     as_array_for,
     broadcast_shapes,
+    differs,
 )
 from sparsekit.storage.listing import labelled
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.records import Sparse
+from sparsekit.storage.positions import raveled
+from sparsekit.storage.records import Sparse, sparsified
 
 
 def as_assigned(value: Any, dtype: DType) -> Any:
@@ -33,21 +34,23 @@ def as_assigned(value: Any, dtype: DType) -> Any:
         return value.with_values(
             as_assigned(value.values, dtype), as_assigned(value.fill, dtype)[()]
         )
-    require_real(as_array_for(value, dtype) if isinstance(value, list | tuple) else value, dtype)
+    refuse_complex_into(
+        as_array_for(value, dtype) if isinstance(value, list | tuple) else value, dtype
+    )
     with np.errstate(all="ignore"):
         return np.asarray(value, dtype, "C")
 
 
 def as_addend(value: Any, dtype: DType) -> Any:
     """An array or record to add to cells of ``dtype``."""
-    require_real(value, dtype)
+    refuse_complex_into(value, dtype)
     value = value if isinstance(value, Sparse) else np.asarray(value)
     # NumPy would add int64 to uint64 in float64, and round the sum.
     are_integers = dtype.kind in "iu" and value.dtype.kind in "iu"
     return as_assigned(value, dtype) if are_integers else value
 
 
-def require_real(value: Any, dtype: DType) -> None:
+def refuse_complex_into(value: Any, dtype: DType) -> None:
     is_complex = isinstance(value, complex) or getattr(value, "dtype", dtype).kind == "c"
     if is_complex and dtype.kind not in "cb":
         raise TypeError(f"a complex value does not fit into {dtype}; cast the tensor first")
@@ -93,7 +96,7 @@ def masked(x: Sparse, mask: Any, value: Array) -> Sparse:
         cells = nonzero_cells(mask)
         mask = mask.like(Pattern.from_coords(mask.shape, cells), np.ones(cells.shape[1], bool))
     result = elementwise(np.where, mask, value, x)
-    return x.like(result.pattern, result.values, result.fill)
+    return result.in_layout_of(x)
 
 
 def without_entries(x: Sparse, dropped: Array) -> Sparse:
