@@ -161,18 +161,28 @@ def test_spoiled_arguments_are_refused_by_name(call):
     assert not faults, "\n".join(faults)
 
 
-@pytest.mark.parametrize("value", BAD.values(), ids=BAD)
-def test_operators_and_indexing_refuse_in_the_same_way(value):
+def subtract_from(x, value):
+    return value - x
+
+
+@pytest.mark.parametrize("label", BAD)
+def test_operators_and_indexing_refuse_in_the_same_way(label):
     uses = [operator.getitem, operator.contains, operator.matmul, operator.pow, operator.and_]
-    uses += [lambda x, v: v - x, lambda x, v: x.at[v].set(1), lambda x, v: x.at[0].add(v)]
+    uses += [subtract_from, lambda x, v: x.at[v].set(1), lambda x, v: x.at[0].add(v)]
     uses += [lambda x, v: x.reshape(v, v), lambda x, v: x.transpose(v, v)]
     uses += [lambda x, v: x.__setitem__(v, 1), lambda x, v: x.__setitem__(0, v), operator.iadd]
     for x, use in itertools.product([sparse, dense], uses):
         x = x()
         try:
-            use(x, value)
+            use(x, BAD[label])
         except ERRORS:
             np.testing.assert_array_equal(x.to_numpy(), CELLS)
+        else:
+            # NumPy computes these itself: a masked array's operators never ask the other operand.
+            is_numpys = use is subtract_from and (
+                label == "masked array" or (x.is_dense() and label.endswith("array"))
+            )
+            assert label not in NONSENSE or use is operator.contains or is_numpys, uses.index(use)
 
 
 @pytest.mark.parametrize(
