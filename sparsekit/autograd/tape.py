@@ -16,7 +16,7 @@ import numpy as np
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, as_array
 from sparsekit.storage.places import backend_of, converted, place_of
-from sparsekit.storage.records import Record, Triplets
+from sparsekit.storage.records import Record, Sparse, Triplets
 
 Pull = Callable[[Array], Array]  # from the gradient of a result to that of one operand
 
@@ -191,7 +191,7 @@ class Tensor:
             seed = seed.coalesced
         if isinstance(record, Record):
             seed = values_at(seed, record.coalesced)
-        elif isinstance(seed, Record):
+        elif isinstance(seed, Sparse):
             seed = seed.to_array()
         seed = converted(seed, record.dtype)
         return record.listing.spread(seed) if isinstance(record, Triplets) else seed

@@ -17,7 +17,7 @@ from sparsekit.ops.creation import owned
 from sparsekit.storage.arrays import Array, as_dtype, as_fill, differs, read_only
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import as_place, converted, moved
-from sparsekit.storage.records import Record, layout_named, sparsified
+from sparsekit.storage.records import Record, Sparse, layout_named, sparsified
 from sparsekit.storage.symbol import Symbol
 
 
@@ -79,7 +79,7 @@ def to_place(x: OperandAsGiven, place: str) -> Any:
 @primitive
 def to_dense(x: Operand) -> Any:
     """The dense tensor with the same cells."""
-    return x.to_array() if isinstance(x, Record) else x
+    return x.to_array() if isinstance(x, Sparse) else x
 
 
 @portable_primitive

@@ -95,7 +95,7 @@ def masked(x: Sparse, mask: Any, value: Array) -> Sparse:
     elif not mask.fill:  # a stored False would add a needless entry
         cells = nonzero_cells(mask)
         mask = mask.like(Pattern.from_coords(mask.shape, cells), np.ones(cells.shape[1], bool))
-    result = elementwise(np.where, mask, value, x)
+    result: Sparse = elementwise(np.where, mask, value, x)
     return result.in_layout_of(x)
 
 
