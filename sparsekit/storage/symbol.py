@@ -1,6 +1,7 @@
 """The record that `fuse` traces a function with: a sparse result that is yet to be computed."""
 
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -15,6 +16,23 @@ _SERIALS = itertools.count()
 
 class UnfusableError(Exception):
     """The call is in order, but one pass over patterns of one shape cannot compute it."""
+
+
+class _Tracing(threading.local):
+    refusals = 0
+
+
+TRACING = _Tracing()
+
+
+def refusal(error: Exception) -> Exception:
+    """Count an error that only tracing causes, since the user's function might catch it."""
+    TRACING.refusals += 1
+    return error
+
+
+def not_compilable(reason: str) -> Exception:
+    return refusal(TypeError(reason))
 
 
 class Symbol(Sparse):
@@ -46,9 +64,9 @@ class Symbol(Sparse):
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):  # a protocol that NumPy or Python is probing for
             raise AttributeError(name)
-        raise TypeError(
-            "only element-wise operations can be compiled; reduce, multiply matrices, index or "
-            "read stored entries outside the function"
+        raise not_compilable(
+            "only element-wise operations can be compiled; reduce, multiply matrices, index, "
+            "convert, set a fill or read stored entries outside the function"
         )
 
 
@@ -59,6 +77,6 @@ def require_fusable(operands: Sequence[Any]) -> None:
         if isinstance(one, Sparse) and one.sparse_dim == one.ndim and one.place == CPU:
             shapes.add(one.shape)
         elif getattr(one, "ndim", 0):
-            raise UnfusableError
+            raise refusal(UnfusableError())
     if len(shapes) != 1:
-        raise UnfusableError
+        raise refusal(UnfusableError())

@@ -11,7 +11,13 @@ from sparsekit.autograd.tape import MODE, is_tracked, no_grad, wrap
 from sparsekit.ops.engine.fusion_strategy import Strategy, checked_pairs
 from sparsekit.ops.engine.lowering import lowered
 from sparsekit.storage.scipy_exchange import is_scipy
-from sparsekit.storage.symbol import Symbol, UnfusableError, require_fusable
+from sparsekit.storage.symbol import (
+    TRACING,
+    Symbol,
+    UnfusableError,
+    not_compilable,
+    require_fusable,
+)
 from sparsekit.tensor.sparse import SparseTensor
 
 Function = Callable[..., Any]
@@ -79,13 +85,13 @@ class _StandIn(SparseTensor, wraps=[Symbol]):
         return str(self._record.model.layout)
 
     def __bool__(self) -> NoReturn:
-        raise TypeError(
+        raise not_compilable(
             "if, and, or, not, min and max cannot be compiled, since their outcome differs from "
             "cell to cell; use where(), &, |, ~, minimum() or maximum()"
         )
 
     def __float__(self) -> NoReturn:
-        raise TypeError(
+        raise not_compilable(
             "float(), int() and the math module cannot be compiled, since they take one number; "
             "use astype(), and sparsekit's or NumPy's functions"
         )
@@ -133,6 +139,7 @@ def _in_one_pass(call: _Call, strategy: Strategy) -> Any:
 
 
 def _traced(call: _Call) -> Symbol:
+    refusals = TRACING.refusals
     try:
         result = call.run()
     except TypeError:
@@ -140,6 +147,8 @@ def _traced(call: _Call) -> Symbol:
         if MODE.recording and _traces_without_gradients(call):
             raise UnfusableError from None
         raise
+    if TRACING.refusals != refusals:  # it caught one, and took a turn that real tensors would not
+        raise UnfusableError
     if not isinstance(result, SparseTensor):
         raise TypeError(f"the function must return one sparse tensor, not {type(result).__name__}")
     if not isinstance(result, _StandIn) or is_tracked(result) or result._record.function is None:

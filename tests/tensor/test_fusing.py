@@ -1,5 +1,6 @@
 """Each expression and dtype compiles a kernel, so few expressions do much each."""
 
+import contextlib
 import gc
 import math
 import pickle
@@ -236,6 +237,20 @@ def test_threads_may_share_a_function():
 def test_what_no_kernel_covers_runs_unfused(passes, function, dtypes):
     operands = matrices(dtypes)
     assert_same(sk.fuse(function)(*operands), function(*operands))
+    assert not passes
+
+
+@pytest.mark.parametrize(
+    "attempt", [lambda a: a * np.arange(11.0), lambda a: a / a.max(), lambda a: a.with_fill(1)]
+)
+def test_a_function_that_catches_what_stops_the_trace_runs_unfused(passes, attempt):
+    def guarded(a, b):
+        with contextlib.suppress(Exception):
+            a = attempt(a)
+        return a + b
+
+    a, b = matrices("dd")
+    assert_same(sk.fuse(guarded)(a, b), attempt(a) + b)
     assert not passes
 
 

@@ -26,7 +26,7 @@ from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import GPU, backend_of, converted, place_of
 from sparsekit.storage.rearrange import broadcast
 from sparsekit.storage.records import Sparse
-from sparsekit.storage.symbol import Symbol, UnfusableError, require_fusable
+from sparsekit.storage.symbol import Symbol, UnfusableError, refusal, require_fusable
 from sparsekit_kernels import host
 from sparsekit_kernels.scale import combine_by_index, combine_by_row, swapped
 
@@ -99,7 +99,7 @@ def _deferred(function: Function, operands: Sequence[Any]) -> Symbol:
     try:
         fill = evaluate(function, *map(_fill_or_self, operands))[()]
     except ValueError:  # whether a fill that NumPy refuses matters depends on the pattern
-        raise UnfusableError from None
+        raise refusal(UnfusableError()) from None
     keepers = zero_keepers(function, operands, shape)
     kept = [one[()] if isinstance(one, np.ndarray) else one for one in operands]  # as they are now
     return Symbol(function, kept, fill.dtype.type(0) if keepers else fill, keepers)
