@@ -84,6 +84,19 @@ class _StandIn(SparseTensor, wraps=[Symbol]):
     def layout(self) -> str:  # type: ignore[override]
         return str(self._record.model.layout)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that ``isinstance`` answers as it would for the real tensor."""
+        return type(wrap(self._record.model))
+
+    def __getattr__(self, name: str) -> Any:
+        """What only one layout has, such as ``crows``, is there but cannot be compiled."""
+        getattr(self.__class__, name)
+        return self._record.values
+
+    def sparse_dim(self) -> int:
+        return int(wrap(self._record.model).sparse_dim())
+
     def __bool__(self) -> NoReturn:
         raise not_compilable(
             "if, and, or, not, min and max cannot be compiled, since their outcome differs from "

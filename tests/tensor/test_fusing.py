@@ -254,6 +254,17 @@ def test_a_function_that_catches_what_stops_the_trace_runs_unfused(passes, attem
     assert not passes
 
 
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+@pytest.mark.parametrize(
+    "probe",
+    [lambda a: isinstance(a, sk.CSRTensor), lambda a: hasattr(a, "rows"), lambda a: a.sparse_dim()],
+)
+def test_a_stand_in_describes_itself_as_the_real_tensor_does(passes, layout, probe):
+    a = sk.from_dense(np.eye(3)[None], layout)
+    assert_same(sk.fuse(lambda a: a * 2.0 ** probe(a))(a), a * 2.0 ** probe(a))
+    assert passes
+
+
 @pytest.mark.parametrize("limit", ["MAX_OPERATIONS", "MAX_PATTERNS"])
 def test_past_a_limit_it_runs_unfused(passes, monkeypatch, limit):
     monkeypatch.setattr(lowering, limit, 2)
