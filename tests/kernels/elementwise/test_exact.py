@@ -1,5 +1,7 @@
 """The exactly specified ufuncs give NumPy's bits, on vectors and on plain numbers."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,9 @@ DTYPES = [np.bool_, np.int8, np.uint64, np.float32, np.float64]
 def awkward_values(dtype):
     if dtype is np.bool_:
         return np.array([False, True])
+    if np.issubdtype(dtype, np.complexfloating):
+        parts = awkward_values(np.finfo(dtype).dtype.type)
+        return np.column_stack([parts, np.roll(parts, 3)]).view(dtype).ravel()
     if np.issubdtype(dtype, np.integer):
         limits = np.iinfo(dtype)
         return np.array([limits.min, limits.min + 1, 0, 1, 7, limits.max - 1, limits.max], dtype)
@@ -65,8 +70,10 @@ def test_apply_matches_numpy(ufunc, dtype):
         assert_same(ufunc, apply(ufunc, *operands), expected)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("ufunc", BINARY)
+@pytest.mark.parametrize(
+    ("ufunc", "dtype"),
+    [*itertools.product(BINARY, DTYPES), (np.add, np.complex64), (np.subtract, np.complex128)],
+)
 def test_scalar_function_matches_numpy_once_stored(ufunc, dtype):
     operands = every_combination(dtype, 2)
     expected = numpy_result(ufunc, operands)
@@ -82,13 +89,14 @@ def test_scalar_function_matches_numpy_once_stored(ufunc, dtype):
 
     actual = np.empty_like(expected)
     one_by_one(*operands, actual)
-    assert_same(ufunc, actual, expected)
+    parts = expected.real.dtype
+    assert_same(ufunc, actual.view(parts), expected.view(parts))
 
 
 @pytest.mark.parametrize(
     ("ufunc", "dtype"),
     [
-        (np.add, np.complex64),
+        (np.multiply, np.complex64),
         (np.add, np.float16),
         (np.add, np.longdouble),
         (np.power, np.float64),
