@@ -17,7 +17,7 @@ Factor: TypeAlias = tuple[Array, Array, Array]  # row pointers, indices and valu
 
 MAX_RANKED = 8  # so few columns are put in order directly
 
-_SELDOM_NEW = 8
+_SELDOM_NEW = 4
 
 
 def survey(a: Rows, b: Rows) -> tuple[Array, Array]:
@@ -35,7 +35,7 @@ def count_entries(a: Rows, b: Rows, width: int, effort: Array) -> Array:
     indptr = np.zeros(height + 1, np.int64)
     marks = width, index_dtype(height + 1)
     work = height + effort.item(-1)
-    run(_count_rows, height, work, *a, *b, indptr, offsets=effort, scratch=[marks])
+    run(_count_rows, height, work, *a, *b, width, indptr, offsets=effort, scratch=[marks])
     return np.cumsum(indptr, out=indptr)
 
 
@@ -85,6 +85,18 @@ def _survey_rows(
         effort[row + 1], longest[row] = total, most
 
 
+@inline
+def _four(indices: Array, at: int) -> tuple[int, int, int, int]:
+    """Distinct columns, whose loads can all go before any store: see `runtime.scatter`."""
+    return indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
+
+
+@inline
+def _unmarked(columns: tuple[int, ...], marks: Array, mark: int) -> tuple[bool, bool, bool, bool]:
+    a, b, c, d = columns
+    return marks[a] != mark, marks[b] != mark, marks[c] != mark, marks[d] != mark
+
+
 @kernel
 def _count_rows(
     start: int,
@@ -93,6 +105,7 @@ def _count_rows(
     a_indices: Array,
     b_indptr: Array,
     b_indices: Array,
+    width: int,
     counts: Array,
     marks: Array,
 ) -> None:
@@ -101,12 +114,22 @@ def _count_rows(
         for entry in range(a_indptr[row], a_indptr[row + 1]):
             middle = a_indices[entry]
             position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
+            while position + 4 <= end:
+                columns = _four(b_indices, position)
+                are_new = _unmarked(columns, marks, row + 1)
+                for at in range(4):
+                    marks[columns[at]] = row + 1
+                    count += are_new[at]
+                position += 4
+                keep_rolled()
             while position < end:
                 column = b_indices[position]
                 count += marks[column] != row + 1
                 marks[column] = row + 1
                 position += 1
                 keep_rolled()
+            if count == width:
+                break
         counts[row + 1] = count
 
 
@@ -169,13 +192,6 @@ def is_mostly_seen(terms: int, columns: int) -> bool:
 
 
 @inline
-def _add_term(factor: Any, b: Factor, position: int, sums: Array) -> Any:
-    column = b[1][position]
-    sums[column] = multiply_add(factor, b[2][position], sums[column])
-    return column
-
-
-@inline
 def accumulate(
     row: int,
     a: Factor,
@@ -189,31 +205,30 @@ def accumulate(
 
     The caller clears ``sums`` afterwards. ``mostly_seen`` is a hint, which changes no result.
     """
-    (a_indptr, a_indices, a_values), b_indptr, mark, count = a, b[0], row + 1, 0
+    (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
+    mark, count = row + 1, 0
     for entry in range(a_indptr[row], a_indptr[row + 1]):
         middle, factor = a_indices[entry], a_values[entry]
         position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
-        if count == len(sums):  # every column has been seen
-            while position < end:
-                _add_term(factor, b, position, sums)
-                position += 1
-                keep_rolled()
-        elif mostly_seen:  # a branch where it predicts well
-            while position < end:
-                column = _add_term(factor, b, position, sums)
-                position += 1
-                if marks[column] != mark:
-                    marks[column], found[count] = mark, column
-                    count += 1
-                keep_rolled()
-        else:  # and spare stores where it would not
-            while position < end:
-                column = _add_term(factor, b, position, sums)
-                position += 1
-                found[count] = column
-                count += marks[column] != mark
-                marks[column] = mark
-                keep_rolled()
+        while position + 4 <= end:
+            columns = _four(b_indices, position)
+            are_new = _unmarked(columns, marks, mark)
+            for at in range(4):
+                column = columns[at]
+                sums[column] = multiply_add(factor, b_values[position + at], sums[column])
+            # A branch where it predicts well, and spare stores where it would not.
+            if not mostly_seen or are_new[0] | are_new[1] | are_new[2] | are_new[3]:
+                for at in range(4):
+                    marks[columns[at]], found[count] = mark, columns[at]
+                    count += are_new[at]
+            position += 4
+            keep_rolled()
+        while position < end:
+            column = b_indices[position]
+            sums[column] = multiply_add(factor, b_values[position], sums[column])
+            marks[column], found[count], count = mark, column, count + (marks[column] != mark)
+            position += 1
+            keep_rolled()
     return count
 
 
