@@ -1,5 +1,6 @@
 """The CPU back end. `sparsekit_kernels.cuda` has the same names, for arrays on a GPU."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sparsekit_kernels.duplicate import copy
 from sparsekit_kernels.elementwise import apply, scalar_function
 from sparsekit_kernels.gather import gather, sum_runs
 from sparsekit_kernels.matrix import NEAR_CACHE_BYTES, Matrix, jumps
-from sparsekit_kernels.runtime import Array, run, run_rows
+from sparsekit_kernels.runtime import Array, Kernel, prepared, run
 from sparsekit_kernels.sddmm import sddmm_kernel
 from sparsekit_kernels.spmm import spmm_kernel
 from sparsekit_kernels.spmv import by_rows, spmv_windows
@@ -30,7 +31,7 @@ __all__ = [
     "upload",
 ]
 
-PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern
+PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern, and `repeater` exists
 MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
 MIN_STREAMED_ENTRIES = 1 << 19
 
@@ -58,27 +59,50 @@ def spmm(
     """
     if matrix.uses_to_plan and out.ndim == 1:
         matrix.count_use(values)
-    dtype = out.dtype
-    if values.dtype is not dtype and len(values) < MIN_UNCONVERTED_VALUES:
-        values = values.astype(dtype)
-    if addend is None:
-        scales = addend = _NOTHING[dtype]
-    else:
-        scales = np.array([alpha, beta], dtype)
+    scales = _NOTHING[out.dtype] if addend is None else np.array([alpha, beta], out.dtype)
+    kernel, count, work, offsets, args = _job(matrix, values, dense)
+    addend = scales if addend is None else addend
+    run(kernel, count, work, dense, out, scales, addend, *args, offsets=offsets)
+
+
+def repeater(
+    matrix: Matrix, values: Array, like: Array, shape: tuple[int, ...]
+) -> Callable[[Array], Array | None]:
+    """`spmm` into a new array of ``shape``, with every choice made once: a small product spends
+    as long on them as on its sums. It gives None for a dense factor that is not ``like`` this one.
+    """
+    form, dtype, nothing = (like.shape, like.strides, like.dtype), like.dtype, _NOTHING[like.dtype]
+    kernel, count, work, offsets, args = _job(matrix, values, like)
+    args = nothing, nothing, *args
+    call = prepared(kernel, count, work, like, like, *args, offsets=offsets)
+
+    def multiply(dense: Array) -> Array | None:
+        if (dense.shape, dense.strides, dense.dtype) != form:
+            return None
+        out = empty(shape, dtype)
+        call(dense, out, *args)
+        return out
+
+    return multiply
+
+
+def _job(matrix: Matrix, values: Array, dense: Array) -> tuple[Kernel, int, int, Array, Any]:
+    """A kernel; the count, work and offsets of its range; and the last of its arguments."""
     indptr, indices = matrix.indptr, matrix.indices
-    width = 1 if out.ndim == 1 else out.shape[1]
-    if width > 1:
-        row_bytes = width * dtype.itemsize
-        kernel = spmm_kernel(width, dtype.itemsize, matrix.is_scattered(row_bytes))
-        cost = 1 + row_bytes // 64
-        run_rows(kernel, indptr, cost, indices, values, dense, out, scales, addend, width)
-    elif matrix.plan:
-        plan, work = matrix.plan
-        args = plan, indptr, indices, values, matrix.varying, dense, out, scales, addend
-        run(spmv_windows, len(work) - 1, work.item(-1), *args, offsets=work)
-    else:
-        kernel = by_rows(len(indices) >= MIN_STREAMED_ENTRIES, len(indptr) > 2 * len(indices))
-        run_rows(kernel, indptr, 1, indices, values, matrix.varying, dense, out, scales, addend)
+    height, entries = len(indptr) - 1, len(indices)
+    if entries < MIN_UNCONVERTED_VALUES and values.dtype is not dense.dtype:
+        values = values.astype(dense.dtype)
+    if dense.ndim > 1 and (width := dense.shape[1]) > 1:
+        row_bytes = width * dense.itemsize
+        kernel = spmm_kernel(width, dense.itemsize, matrix.is_scattered(row_bytes))
+        work = (height + entries) * (1 + row_bytes // 64)
+        return kernel, height, work, indptr, (indptr, indices, values, width)
+    args = indptr, indices, values, matrix.varying
+    if matrix.plan:
+        plan, offsets = matrix.plan
+        return spmv_windows, len(offsets) - 1, height + entries, offsets, (*args, plan)
+    kernel = by_rows(entries >= MIN_STREAMED_ENTRIES, height > 2 * entries)
+    return kernel, height, height + entries, indptr, args
 
 
 def sddmm(rows: Array, cols: Array, x: Array, y: Array, out: Array) -> None:

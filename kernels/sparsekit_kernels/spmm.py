@@ -53,13 +53,13 @@ def _tiled(lanes: int, registers: int, line: int, ahead: int) -> Kernel:
     def spmm_rows(
         start: int,
         stop: int,
-        indptr: Array,
-        indices: Array,
-        values: Array,
         dense: Array,
         out: Array,
         scales: Array,
         addend: Array,
+        indptr: Array,
+        indices: Array,
+        values: Array,
         width: int,
     ) -> None:
         """As `spmv_rows`, for ``width`` columns."""

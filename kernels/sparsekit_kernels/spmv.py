@@ -75,14 +75,14 @@ def by_rows(streams: bool, skips: bool) -> Kernel:
     def spmv_rows(
         start: int,
         stop: int,
-        indptr: Array,
-        indices: Array,
-        values: Array,
-        varying: int,
         x: Array,
         out: Array,
         scales: Array,
         addend: Array,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        varying: int,
     ) -> None:
         """Set rows ``start:stop`` of ``out``, which overlaps no input, to those of ``A @ x``.
 
@@ -135,15 +135,15 @@ def _group_sums(nothing: Any, length: int, source: tuple[Any, ...], is_band: boo
 def spmv_windows(
     start: int,
     stop: int,
-    plan: tuple[Array, ...],
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    varying: int,
     x: Array,
     out: Array,
     scales: Array,
     addend: Array,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    varying: int,
+    plan: tuple[Array, ...],
 ) -> None:
     """As `spmv_rows`, for the rows in windows ``start:stop`` of an `Interleaved` plan."""
     first_groups, first_entries, first_long, lengths, bands, rows, cols, factors, long_rows = plan

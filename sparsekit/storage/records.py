@@ -1,6 +1,7 @@
 """What a sparse tensor holds: values on a pattern, and a fill value for every other cell."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class Record:
     """
 
     layout: ClassVar[str] = "coo"
+    transposed: "Sparse | None" = None  # with the last two axes swapped, once that has been made
 
     def __init__(self, sparse_shape: Shape, values: Array, fill: Any, index_dtype: DType) -> None:
         self.values, self.fill, self.index_dtype = values, fill, index_dtype
@@ -81,7 +83,7 @@ class Sparse(Record):
         super().__init__(pattern.shape, values, fill, index_dtype)
         self.pattern, self.backend = pattern, backend_of(values)
         self.factor: tuple[Any, Array] | None = None  # not `lazy`, which a small product would feel
-        self._transposed: Sparse | None = None
+        self.repeater: Callable[[Array], Array] | None = None  # of our latest kind of product
         self._transpose_of: weakref.ref[Sparse] | None = None
 
     @property
@@ -168,15 +170,13 @@ class Sparse(Record):
 
     def permuted(self, axes: Shape) -> "Sparse":
         """The transpose by a permutation of all axes. That of the last two is kept."""
-        if axes == (1, 0) and self._transposed:  # `A.T` in a loop
-            return self._transposed
         if axes == tuple(range(self.ndim)):
             return self
         if axes != swap_of_last_two(self.ndim):
             return self._permuted(axes)
-        found = self._transposed or (self._transpose_of() if self._transpose_of else None)
+        found = self.transposed or (self._transpose_of() if self._transpose_of else None)
         if found is None:
-            found = self._transposed = self._permuted(axes)
+            found = self.transposed = self._permuted(axes)
             if found.sparse_dim == self.sparse_dim:
                 found._transpose_of = weakref.ref(self)  # weak, so that no cycle holds the arrays
         return found
@@ -193,7 +193,7 @@ class Sparse(Record):
 
     @property
     def mT(self) -> "Sparse":
-        return self._transposed or self.permuted(swap_of_last_two(self.ndim))
+        return self.transposed or self.permuted(swap_of_last_two(self.ndim))
 
     def to_array(self) -> Array:
         array = allocate(self.shape, self.fill)

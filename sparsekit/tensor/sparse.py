@@ -45,6 +45,14 @@ class SparseTensor(Tensor):
     with_values = conversion.with_values
 
     @property
+    def T(self) -> Self:
+        """The tensor with its axes reversed. That of a matrix is kept, so it is free in a loop."""
+        record = self._record
+        is_kept = self._node is None and record.ndim == 2 and record.transposed
+        transposed: Self = wrap(record.transposed) if is_kept else self.transpose()
+        return transposed
+
+    @property
     def fill_value(self) -> Any:
         """What every unstored cell holds, as a NumPy scalar."""
         return self._record.fill

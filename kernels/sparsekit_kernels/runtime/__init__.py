@@ -5,7 +5,7 @@ Every use of Numba's private API for the CPU is in this folder.
 
 from sparsekit_kernels.runtime.compiler import Kernel, by_type, inline, kernel
 from sparsekit_kernels.runtime.span import Array, as_bits, index_dtype
-from sparsekit_kernels.runtime.team import run, run_rows, threads_for
+from sparsekit_kernels.runtime.team import prepared, run, run_rows, threads_for
 
 __all__ = [
     "Array",
@@ -15,6 +15,7 @@ __all__ = [
     "index_dtype",
     "inline",
     "kernel",
+    "prepared",
     "run",
     "run_rows",
     "threads_for",

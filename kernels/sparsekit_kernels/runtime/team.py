@@ -6,6 +6,7 @@ Work is counted in units of about a nanosecond: one entry of a matrix-vector pro
 """
 
 import atexit
+import functools
 import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -120,9 +121,13 @@ def _prepare(
 def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: Any) -> None:
     """`run` over the rows of a CSR pattern, where each row and each entry is ``cost`` work."""
     rows = len(indptr) - 1
-    work = (rows + indptr.item(rows)) * cost
-    if work < 2 * MIN_WORK_PER_THREAD:  # as `run` would, but a tiny product feels every call
-        args = (0, rows, indptr) + args  # noqa: RUF005
-        kernel.specialised(args).call(*args)
-    else:
-        run(kernel, rows, work, indptr, *args, offsets=indptr)
+    run(kernel, rows, (rows + indptr.item(rows)) * cost, indptr, *args, offsets=indptr)
+
+
+def prepared(
+    kernel: Kernel, count: int, work: int, *args: Any, offsets: Array
+) -> Callable[..., None]:
+    """`run` as a function of the kernel's arguments alone, which must have the types of these."""
+    if work < 2 * MIN_WORK_PER_THREAD:
+        return functools.partial(kernel.specialised((0, 0, *args)).call, 0, count)
+    return functools.partial(run, kernel, count, work, offsets=offsets)

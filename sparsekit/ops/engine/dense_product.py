@@ -20,11 +20,28 @@ class Update(NamedTuple):
 
 def sparse_by_dense(a: Sparse, b: Array, shape: Shape, update: Update | None, out: Array) -> Array:
     """``a @ b``, which has ``shape``. The result is ``out`` if the kernel can write there."""
+    is_plain = update is None and out is None
+    if is_plain and a.repeater and (result := a.repeater(b)) is not None:
+        return result
     if a.sparse_dim != a.ndim:
         a = a.flat
     if b.ndim > 2:
         return _by_stack(a, b, update)
-    return _multiply(a, (), b, shape, update, out)
+    factor, result = a.factor, _multiply(a, (), b, shape, update, out)
+    if factor and is_plain and _is_repeatable(a, b, result):
+        a.repeater = a.backend.repeater(*factor, b, shape)
+    return result
+
+
+def _is_repeatable(a: Sparse, b: Array, result: Array) -> bool:
+    """Whether the kernel took ``b`` as it is, and no plan is still to come."""
+    if not a.backend.PLANS_HOLD_VALUES or (b.ndim == 1 and a.factor and a.factor[0].uses_to_plan):
+        return False
+    return bool(
+        b.dtype == computed_in(result.dtype) == result.dtype
+        and b.flags.c_contiguous
+        and result.size
+    )
 
 
 def dense_by_sparse(a: Array, b: Sparse, shape: Shape, update: Update | None, out: Array) -> Array:

@@ -93,7 +93,7 @@ def _check_equal(record, dense, stored, what):
 def _check_kept(record, dense, stored):
     """Transposes, permutations, expansions and product factors describe this very tensor."""
     pattern = record.pattern
-    for kept in (record._transposed, record._transpose_of and record._transpose_of()):
+    for kept in (record.transposed, record._transpose_of and record._transpose_of()):
         if kept:
             _check_equal(kept, dense.mT, stored.mT, "the kept transpose")
     if record.factor:
