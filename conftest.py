@@ -45,6 +45,7 @@ THRESHOLDS = {
     "sparsekit_kernels.select.BLOCK_ENTRIES": 3,
     "sparsekit_kernels.sort.MIN_RADIX_ENTRIES": 1,
     "sparsekit_kernels.sort._BUCKET_SIZE_BITS": 0,
+    "sparsekit_kernels.transpose.ENTRIES_PER_WORK": 1,
     "sparsekit_kernels.transpose.MIN_PREFETCHED_ENTRIES": 0,
     "sparsekit.storage.merging._KEYS_PER_ROW": 2,
 }

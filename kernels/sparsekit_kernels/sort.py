@@ -14,7 +14,7 @@ from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run, threads_for
 from sparsekit_kernels.runtime.scatter import BATCH, claim, prefetch_after, scatter
 from sparsekit_kernels.runtime.simd import counting, keep_rolled, load
-from sparsekit_kernels.transpose import assign_slots
+from sparsekit_kernels.transpose import assign_slots, new_counts
 
 MIN_RADIX_ENTRIES = 2048  # NumPy sorts fewer as quickly, and compiles nothing
 
@@ -22,7 +22,7 @@ _BLOCK = 512
 _WORD_BITS = 63
 _BUCKET_SIZE_BITS = 12
 _MAX_BUCKET_BITS = 11  # more write streams than this overflow the caches
-_MAX_DIGIT_BITS = 11
+_MAX_DIGIT_BITS = 12
 
 
 class Groups(NamedTuple):
@@ -91,8 +91,8 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     buckets, parts = 1 << sum(bits) - low_bits, threads_for(2 * count)
 
     layout = bits, low_bits, position_bits
-    slots, words = np.zeros((parts, buckets), index_dtype(count)), empty(count, np.int64)
-    args: tuple[Any, ...] = axes, *layout, buckets, slots, words
+    slots, words = new_counts(parts, buckets, index_dtype(count)), empty(count, np.int64)
+    args: tuple[Any, ...] = axes, *layout, slots.shape[1], slots, words
     run(_split, parts, 2 * count, *args, False, scratch=[(_BLOCK, words.dtype)])
     bounds = np.empty(buckets + 1, slots.dtype)
     assign_slots(slots, parts, bounds)
@@ -134,14 +134,14 @@ def _split(
     bits: tuple[int, ...],
     low_bits: int,
     position_bits: int,
-    buckets: int,
+    stride: int,
     slots: Array,
     words: Array,
     places: bool,
     keys: Array,
 ) -> None:
     """Count each part's entries by bucket; or, if ``places``, put their words in their slots."""
-    count, parts, low = len(words), len(slots) // buckets, (1 << low_bits) - 1
+    count, parts, low = len(words), len(slots) // stride, (1 << low_bits) - 1
     for part in range(start, stop):
         end = count * (part + 1) // parts
         for first in range(count * part // parts, end, _BLOCK):
@@ -150,14 +150,14 @@ def _split(
                 keys[at] = _key(axes, bits, first + at)
             for at in range(0, size - BATCH + 1, BATCH):
                 batch = load(keys, at, BATCH)
-                claimed = claim(slots, part * buckets, batch >> low_bits)
+                claimed = claim(slots, part * stride, batch >> low_bits)
                 if places:
                     prefetch_after(words, claimed, 8)
                     scatter(
                         words, claimed, (batch & low) << position_bits | counting(batch, first + at)
                     )
             for at in range(size & -BATCH, size):
-                one = claim(slots, part * buckets, keys[at] >> low_bits)
+                one = claim(slots, part * stride, keys[at] >> low_bits)
                 if places:
                     scatter(words, one, (keys[at] & low) << position_bits | first + at)
                 keep_rolled()

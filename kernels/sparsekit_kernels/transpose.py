@@ -3,6 +3,8 @@
 Each thread counts and then places the entries of its own band of rows.
 """
 
+from typing import Any
+
 import numpy as np
 
 from sparsekit_kernels.buffers import empty
@@ -10,8 +12,9 @@ from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kerne
 from sparsekit_kernels.runtime.scatter import BATCH, claim, scatter
 from sparsekit_kernels.runtime.simd import keep_rolled, load, plus, prefetch, store, zeros
 
-MIN_PREFETCHED_ENTRIES = 1 << 19  # fewer stay in the caches
+MIN_PREFETCHED_ENTRIES = 1 << 16  # fewer stay in the caches
 
+ENTRIES_PER_WORK = 5  # threads write to the same cache lines, so it takes a lot to repay them
 _BLOCK = 512
 _PREFETCH_DISTANCE = 32
 
@@ -19,42 +22,48 @@ _PREFETCH_DISTANCE = 32
 def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple[Array, ...]:
     """The row pointers, sorted indices and values of the transpose."""
     count, height = len(indices), len(indptr) - 1
-    parts = min(threads_for(2 * count), 1 + count // max(width, 1))  # counters stay O(entries)
+    parts = min(threads_for(count // ENTRIES_PER_WORK), 1 + count // max(width, 1))  # counters stay O(entries)
     cuts = [count * part // parts for part in range(parts + 1)]
     bands = indptr.searchsorted(np.array(cuts, indptr.dtype))
-    slots = np.zeros((parts, width), indptr.dtype)
-    run(_count_columns, parts, 2 * count, bands, indptr, indices, width, slots)
+    slots = new_counts(parts, width, indptr.dtype)
+    stride = slots.shape[1]
+    run(_count_columns, parts, 2 * count, bands, indptr, indices, stride, slots)
     new_indptr = empty(width + 1, indptr.dtype)
     assign_slots(slots, parts, new_indptr)
     new_indices, new_values = empty(count, index_dtype(height)), empty(values.shape, values.dtype)
     moved = as_bits(values), new_indices, as_bits(new_values)
     prefetches = count >= MIN_PREFETCHED_ENTRIES
-    args = bands, indptr, indices, width, slots, *moved, prefetches
+    args = bands, indptr, indices, stride, slots, *moved, prefetches
     run(_place_entries, parts, 3 * count, *args, scratch=[(_BLOCK + 2 * BATCH, new_indices.dtype)])
     return new_indptr, new_indices, new_values
 
 
 @kernel
 def _count_columns(
-    start: int, stop: int, bands: Array, indptr: Array, indices: Array, width: int, counts: Array
+    start: int, stop: int, bands: Array, indptr: Array, indices: Array, stride: int, counts: Array
 ) -> None:
     for part in range(start, stop):
         first, end = indptr[bands[part]], indptr[bands[part + 1]]
         for entry in range(first, end - BATCH + 1, BATCH):
-            claim(counts, part * width, load(indices, entry, BATCH))
+            claim(counts, part * stride, load(indices, entry, BATCH))
         for entry in range(end - (end - first) % BATCH, end):
-            claim(counts, part * width, indices[entry])
+            claim(counts, part * stride, indices[entry])
             keep_rolled()
+
+
+def new_counts(parts: int, keys: int, dtype: np.dtype[Any]) -> Array:
+    """A row of zeros for each part, padded to keep threads off each other's cache lines."""
+    return np.zeros((parts, keys + 32), dtype)
 
 
 @kernel
 def assign_slots(counts: Array, parts: int, bounds: Array) -> None:
     """Replace each part's count of each key by its first slot, and set where each key's start."""
-    keys, filled = len(bounds) - 1, 0
+    keys, stride, filled = len(bounds) - 1, len(counts) // parts, 0
     for key in range(keys):
         bounds[key] = filled
         for part in range(parts):
-            at = part * keys + key
+            at = part * stride + key
             filled, counts[at] = filled + counts[at], filled
             keep_rolled()
     bounds[keys] = filled
@@ -85,7 +94,7 @@ def _place_entries(
     bands: Array,
     indptr: Array,
     indices: Array,
-    width: int,
+    stride: int,
     slots: Array,
     values: Array,
     new_indices: Array,
@@ -95,7 +104,7 @@ def _place_entries(
 ) -> None:
     """Go by blocks of entries regardless of rows, whose uneven ends would be mispredicted."""
     for part in range(start, stop):
-        row, end, base = bands[part], indptr[bands[part + 1]], part * width
+        row, end, base = bands[part], indptr[bands[part + 1]], part * stride
         for first in range(indptr[row], end, _BLOCK):
             size = min(_BLOCK, end - first)
             row = _list_rows(indptr, row, first, size, rows)
