@@ -33,7 +33,7 @@ __all__ = [
 
 PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern, and `repeater` exists
 MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
-MIN_STREAMED_ENTRIES = 1 << 19
+MIN_STREAMED_ENTRIES = 1 << 21
 
 full = np.full
 upload = np.asarray

@@ -30,7 +30,7 @@ def spmm_kernel(width: int, itemsize: int, scattered: bool) -> Kernel:
     lanes = min(REGISTER_BYTES // itemsize, 1 << width.bit_length() - 1)
     needed = -(-width // lanes)
     registers = -(-needed // -(-needed // MAX_REGISTERS))
-    ahead = min(max(PREFETCH_BYTES // (registers * lanes * itemsize), 8), 32) if scattered else 0
+    ahead = min(max(PREFETCH_BYTES // (registers * lanes * itemsize), 8), 64) if scattered else 0
     return _tiled(lanes, registers, CACHE_LINE // itemsize, ahead)
 
 

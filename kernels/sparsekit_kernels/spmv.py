@@ -104,11 +104,10 @@ def by_rows(streams: bool, skips: bool) -> Kernel:
 def _add_step(sums: Any, step: int, source: tuple[Any, ...], is_band: bool) -> Any:
     factors, first, varying, x, cols, at = source
     position = (first + GROUP * step) & varying
-    if is_band:
-        prefetch(factors, position + _PREFETCH_DISTANCE)
-        picked = load(x, cols[at + step], GROUP)
-    else:
-        picked = gathered(sums, x, cols, at + GROUP * step)
+    prefetch(factors, position + _PREFETCH_DISTANCE)
+    picked = (
+        load(x, cols[at + step], GROUP) if is_band else gathered(sums, x, cols, at + GROUP * step)
+    )
     return multiply_add(load_as(sums, factors, position), picked, sums)
 
 

@@ -22,7 +22,9 @@ _PREFETCH_DISTANCE = 32
 def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple[Array, ...]:
     """The row pointers, sorted indices and values of the transpose."""
     count, height = len(indices), len(indptr) - 1
-    parts = min(threads_for(count // ENTRIES_PER_WORK), 1 + count // max(width, 1))  # counters stay O(entries)
+    parts = min(
+        threads_for(count // ENTRIES_PER_WORK), 1 + count // max(width, 1)
+    )  # counters stay O(entries)
     cuts = [count * part // parts for part in range(parts + 1)]
     bands = indptr.searchsorted(np.array(cuts, indptr.dtype))
     slots = new_counts(parts, width, indptr.dtype)
