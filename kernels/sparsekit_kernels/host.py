@@ -33,7 +33,7 @@ __all__ = [
 
 PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern, and `repeater` exists
 MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
-MIN_STREAMED_ENTRIES = 1 << 21
+MIN_STREAMED_ENTRIES = 1 << 21  # or a quarter of it while a matrix is too new to be in the caches
 
 full = np.full
 upload = np.asarray
@@ -101,7 +101,10 @@ def _job(matrix: Matrix, values: Array, dense: Array) -> tuple[Kernel, int, int,
     if matrix.plan:
         plan, offsets = matrix.plan
         return spmv_windows, len(offsets) - 1, height + entries, offsets, (*args, plan)
-    kernel = by_rows(entries >= MIN_STREAMED_ENTRIES, height > 2 * entries)
+    streams = entries >= (
+        MIN_STREAMED_ENTRIES // 4 if matrix.uses_to_plan else MIN_STREAMED_ENTRIES
+    )
+    kernel = by_rows(streams, height > 2 * entries)
     return kernel, height, height + entries, indptr, args
 
 

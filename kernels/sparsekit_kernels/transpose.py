@@ -12,9 +12,9 @@ from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kerne
 from sparsekit_kernels.runtime.scatter import BATCH, claim, scatter
 from sparsekit_kernels.runtime.simd import keep_rolled, load, plus, prefetch, store, zeros
 
-MIN_PREFETCHED_ENTRIES = 1 << 16  # fewer stay in the caches
+MIN_PREFETCHED_ENTRIES = 1 << 17  # fewer stay in the caches
 
-ENTRIES_PER_WORK = 5  # threads write to the same cache lines, so it takes a lot to repay them
+ENTRIES_PER_WORK = 8  # threads write to the same cache lines, so it takes a lot to repay them
 _BLOCK = 512
 _PREFETCH_DISTANCE = 32
 
