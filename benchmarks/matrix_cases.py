@@ -25,6 +25,7 @@ from benchmarks.peers import (
 )
 
 MAX_GRAM_WORK = 1.5e8  # beyond it, a @ a.T takes gigabytes
+MAX_RANKED_WORK = 2e7  # beyond it, ranking SciPy's product takes minutes
 
 DENSE_PRODUCT = {
     **dict.fromkeys([OURS, SCIPY, TORCH], operator.matmul),
@@ -115,7 +116,7 @@ def triangles(a):
 
 def matmul_topk(a, k=10):
     """sparse_dot_topn is spared the sorting of its indices."""
-    if gram_work(a) > MAX_GRAM_WORK:
+    if gram_work(a) > MAX_RANKED_WORK:
         return None
 
     def with_scipy(a, b):

@@ -210,6 +210,11 @@ def accumulate(
     for entry in range(a_indptr[row], a_indptr[row + 1]):
         middle, factor = a_indices[entry], a_values[entry]
         position, end = b_indptr[middle] + 0, b_indptr[middle + 1]
+        if count == len(sums):  # every column has been seen
+            while position < end:
+                column = b_indices[position]
+                sums[column] = multiply_add(factor, b_values[position], sums[column])
+                position += 1
         while position + 4 <= end:
             columns = _four(b_indices, position)
             are_new = _unmarked(columns, marks, mark)

@@ -20,14 +20,15 @@ from sparsekit_kernels.runtime.simd import (
     multiply_add,
     plus,
     prefetch,
+    store,
     times,
     total,
     usually,
-    zero,
     zeros,
 )
 
 _LANES = 4
+_SKIP = 8  # empty rows at once
 _PREFETCH_DISTANCE = 256
 
 
@@ -88,13 +89,15 @@ def by_rows(streams: bool, skips: bool) -> Kernel:
 
         With ``scales = [alpha, beta]``, to those of ``alpha * (A @ x) + beta * addend``.
         """
-        end = indptr[start] + 0
-        for row in range(start, stop):
-            first, end = end, indptr[row + 1] + 0
-            if skips and first == end:
-                out[row] = zero(out)
+        row, end = start, indptr[start] + 0
+        while row < stop:
+            if skips and row + _SKIP <= stop and indptr[row + _SKIP] == end:
+                store(out, row, zeros(out, _SKIP))
+                row += _SKIP
             else:
+                first, end = end, indptr[row + 1] + 0
                 out[row] = _row_sum(indices, values, varying, x, first, end, streams)
+                row += 1
         _scale(start, stop, out, scales, addend)
 
     return spmv_rows

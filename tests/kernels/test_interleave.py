@@ -86,3 +86,10 @@ def test_real_values_meet_a_complex_vector_in_rows_of_every_length(rng):
     a, x = sk.from_dense(dense), whole_numbers(rng, 60, "complex128")
     for _ in range(USES_BEFORE_PLANNING + 1):
         assert_matches(a @ x, dense @ x)
+
+
+@pytest.mark.parametrize("height", [7, 8, 9, 500])
+def test_runs_of_empty_rows_give_zeros(rng, both_paths, height):
+    dense = whole_numbers(rng, (height, 6), "float64") * (rng.random((height, 1)) < 0.05)
+    x, out = whole_numbers(rng, 6, "float64"), np.full(height, np.nan)
+    assert_matches(sk.mv(sk.from_dense(dense), x, out=out), dense @ x)

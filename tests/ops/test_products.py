@@ -373,3 +373,28 @@ def test_real_matrices(shared_data, name):
     sampled = sk.masked_matmul(left, right.T, ours)
     rows, cols = sampled.indices().numpy()
     assert_matches(sampled.values(), np.einsum("ij,ij->i", left[rows], right[cols]))
+
+
+@pytest.mark.parametrize("columns", [(), (1,), (3,)])
+def test_a_repeated_product_notices_each_change_of_its_operand(rng, set_threads, columns):
+    dense = whole_numbers(rng, (300, 100), "float64")
+    a, x = sk.from_dense(dense, "csr"), whole_numbers(rng, (100, *columns), "float64")
+    strided = np.repeat(x, 2, axis=0)[::2]
+    others = [x[::-1], strided, np.asfortranarray(x), x.astype(">f8"), x.astype("int64"), x * 1j]
+    for threads, other in enumerate([*others, np.ones((100, 2))], 1):
+        first, second, third = a @ x, a @ (2 * x), a @ x
+        set_threads(threads)
+        assert_matches(a @ other, dense @ other)
+        assert_matches(first + third, second)
+        assert_matches(second, dense @ (2 * x))
+        with pytest.raises(ValueError, match="do not fit"):
+            a @ x[1:]
+    assert a._record.repeater
+
+
+def test_a_kept_transpose_carries_the_gradient():
+    a = sk.from_dense([[1.0, 2.0]])
+    assert a.T.stop_gradient
+    a.stop_gradient = False
+    (a.T @ np.array([3.0])).sum().backward()
+    assert_matches(a.grad.to_numpy(), np.array([[3.0, 3.0]]))
