@@ -33,7 +33,8 @@ __all__ = [
 
 PLANS_HOLD_VALUES = True  # so a plan belongs to a tensor, not to its pattern, and `repeater` exists
 MIN_UNCONVERTED_VALUES = 4096  # fewer are converted up front, which spares a specialisation
-MIN_STREAMED_ENTRIES = 1 << 21  # or a quarter of it while a matrix is too new to be in the caches
+# A quarter of this will do for a matrix too new to be in the caches, or one of equal values.
+MIN_STREAMED_ENTRIES = 1 << 21
 
 full = np.full
 upload = np.asarray
@@ -101,9 +102,8 @@ def _job(matrix: Matrix, values: Array, dense: Array) -> tuple[Kernel, int, int,
     if matrix.plan:
         plan, offsets = matrix.plan
         return spmv_windows, len(offsets) - 1, height + entries, offsets, (*args, plan)
-    streams = entries >= (
-        MIN_STREAMED_ENTRIES // 4 if matrix.uses_to_plan else MIN_STREAMED_ENTRIES
-    )
+    gains_more = matrix.uses_to_plan or not matrix.varying
+    streams = entries >= (MIN_STREAMED_ENTRIES // 4 if gains_more else MIN_STREAMED_ENTRIES)
     kernel = by_rows(streams, height > 2 * entries)
     return kernel, height, height + entries, indptr, args
 

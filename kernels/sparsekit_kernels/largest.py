@@ -73,8 +73,8 @@ def largest_of_product(
 
 
 def _heap(k: int) -> list[tuple[int, np.dtype[Any]]]:
-    """A thread's ``keys`` and ``columns``, padded to keep threads off each other's lines."""
-    return [(k + 16, np.dtype(np.int64))] * 2
+    """A thread's ``keys`` and ``columns``."""
+    return [(max(k, MAX_RANKED), np.dtype(np.int64))] * 2
 
 
 @inline

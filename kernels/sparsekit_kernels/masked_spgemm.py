@@ -52,7 +52,7 @@ def _launch(method: Kernel, a: Factor, b: Factor, mask: Rows, width: int, steps:
     """The values are of one dtype, and ``b`` has ``width`` columns."""
     out = np.zeros(len(mask.indices), a[2].dtype)
     position = index_dtype(max(len(one[1]) for one in (a, b, mask)) + 1)
-    scratch = [(width + 16, position)] * 2  # padded to keep threads off each other's lines
+    scratch = [(width, position)] * 2
     args = a, b, *mask, STEPS_PER_SEARCH, out
     run(method, len(steps) - 1, steps.item(-1), *args, offsets=steps, scratch=scratch)
     return out

@@ -61,7 +61,7 @@ def accumulator(
         (width, dtype),
         (width + MAX_RANKED, index),
         ((width >> 6) + 1, np.dtype(np.int64)),
-        ((width >> 12) + 16, np.dtype(np.int64)),  # padded to keep threads off each other's lines
+        ((width >> 12) + 1, np.dtype(np.int64)),
     ]
 
 
@@ -215,6 +215,7 @@ def accumulate(
                 column = b_indices[position]
                 sums[column] = multiply_add(factor, b_values[position], sums[column])
                 position += 1
+                keep_rolled()
         while position + 4 <= end:
             columns = _four(b_indices, position)
             are_new = _unmarked(columns, marks, mark)

@@ -90,6 +90,7 @@ def by_rows(streams: bool, skips: bool) -> Kernel:
         With ``scales = [alpha, beta]``, to those of ``alpha * (A @ x) + beta * addend``.
         """
         row, end = start, indptr[start] + 0
+        varying = varying if streams else -1  # within the caches, the mask costs more than it saves
         while row < stop:
             if skips and row + _SKIP <= stop and indptr[row + _SKIP] == end:
                 store(out, row, zeros(out, _SKIP))

@@ -36,7 +36,7 @@ def transpose(indptr: Array, indices: Array, values: Array, width: int) -> tuple
     moved = as_bits(values), new_indices, as_bits(new_values)
     prefetches = count >= MIN_PREFETCHED_ENTRIES
     args = bands, indptr, indices, stride, slots, *moved, prefetches
-    run(_place_entries, parts, 3 * count, *args, scratch=[(_BLOCK + 2 * BATCH, new_indices.dtype)])
+    run(_place_entries, parts, 3 * count, *args, scratch=[(_BLOCK + BATCH, new_indices.dtype)])
     return new_indptr, new_indices, new_values
 
 

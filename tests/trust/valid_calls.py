@@ -57,6 +57,7 @@ BY_PARAMETER = {
 }
 
 ARGUMENTS = {
+    "from_torch": lambda: {"t": sk.to_torch(sparse())},
     "addbmm": lambda: {"x": sparse((1, 3, 3)), "y": np.ones((1, 3, 3))},
     "addmv": lambda: {"input": dense()[0]},
     "affine_grid": lambda: {"theta": np.ones((1, 2, 3)), "out_shape": (1, 1, 2, 2)},

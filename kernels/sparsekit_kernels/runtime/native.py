@@ -29,6 +29,8 @@ _TASK = ir.FunctionType(I64, [I64] * 4)
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 _WORD = types.int64
 
+SCRATCH_GAP = 128  # items, which keep threads off each other's cache lines
+
 
 def _operation(returns: Type, *parameters: Type | None) -> Callable[..., Callable[..., Any]]:
     """Make an intrinsic of ``emit(context, builder, *values)``; None stands for any type."""
@@ -154,7 +156,7 @@ def pack(_: Any, address: Type, seats: Type, args: Type, scratch: Type) -> Defin
     """Put a kernel's arguments on the stack, and return ``(task, packed)`` for `run_task`.
 
     The task calls ``kernel(start, stop, *args, *scratch)`` with the seat's equal share of each
-    scratch array.
+    scratch array, less its last `SCRATCH_GAP` items.
     """
     parameters = [_WORD, _WORD, *args, *scratch]
 
@@ -173,7 +175,9 @@ def pack(_: Any, address: Type, seats: Type, args: Type, scratch: Type) -> Defin
             data, size = cgutils.unpack_tuple(body, span, 2)
             share = body.udiv(size, seat_count)
             own = body.gep(data, [body.mul(share, seat)])
-            arguments.append(cgutils.make_anonymous_struct(body, [own, share]))
+            arguments.append(
+                cgutils.make_anonymous_struct(body, [own, body.sub(share, I64(SCRATCH_GAP))])
+            )
         status = _call_kernel(context, body, kernel, parameters, arguments)
         body.ret(body.select(status.is_error, body.ptrtoint(status.excinfoptr, I64), I64(0)))
         addresses = [builder.ptrtoint(pointer, I64) for pointer in (task, packed)]

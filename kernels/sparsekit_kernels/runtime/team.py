@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike
 
 from sparsekit_kernels.runtime import board
 from sparsekit_kernels.runtime.compiler import Kernel, fingerprint
+from sparsekit_kernels.runtime.native import SCRATCH_GAP
 from sparsekit_kernels.runtime.span import Array
 
 MAX_THREADS = board.MAX_SEATS
@@ -96,16 +97,20 @@ def run(
     """
     shares = work // MIN_WORK_PER_THREAD
     seats = min(TEAM.size, shares, count) or 1
-    private = tuple([np.zeros(seats * size, dtype) for size, dtype in scratch]) if scratch else ()
     if seats == 1:
-        kernel(0, count, *args, *private)
+        kernel(0, count, *args, *[np.zeros(*one) for one in scratch] if scratch else ())
         return
+    private = _shared_out(scratch, seats) if scratch else ()
     if len(TEAM.workers) < seats - 1:
         TEAM.hire(seats - 1)
     key = kernel, fingerprint((offsets, args, private))
     launch, leader, address = _LAUNCHES.get(key) or _prepare(key, kernel, offsets, args, private)
     per_seat = min(shares // seats, board.MAX_CHUNKS_PER_SEAT)
     launch(leader, TEAM.board, address, seats, per_seat, count, offsets, args, private)
+
+
+def _shared_out(scratch: Sequence[tuple[int, DTypeLike]], seats: int) -> tuple[Array, ...]:
+    return tuple(np.zeros(seats * (size + SCRATCH_GAP), dtype) for size, dtype in scratch)
 
 
 def _prepare(
@@ -130,4 +135,23 @@ def prepared(
     """`run` as a function of the kernel's arguments alone, which must have the types of these."""
     if work < 2 * MIN_WORK_PER_THREAD:
         return functools.partial(kernel.specialised((0, 0, *args)).call, 0, count)
-    return functools.partial(run, kernel, count, work, offsets=offsets)
+    general, size, own_board = (
+        functools.partial(run, kernel, count, work, offsets=offsets),
+        TEAM.size,
+        TEAM.board,
+    )
+    seats = min(threads_for(work), count)
+    per_seat = min(work // MIN_WORK_PER_THREAD // seats, board.MAX_CHUNKS_PER_SEAT)
+    if seats == 1 or len(TEAM.workers) < seats - 1:
+        return general
+    launch, leader, address = _prepare(
+        (kernel, fingerprint((offsets, args, ()))), kernel, offsets, args, ()
+    )
+
+    def again(*args: Any) -> None:
+        if TEAM.size == size and TEAM.board is own_board:
+            launch(leader, own_board, address, seats, per_seat, count, offsets, args, ())
+        else:
+            general(*args)
+
+    return again
