@@ -13,7 +13,14 @@ from sparsekit_kernels.buffers import empty
 from sparsekit_kernels.rows import Rows, starts_of
 from sparsekit_kernels.runtime import Array, by_type, inline, kernel, run
 from sparsekit_kernels.runtime.simd import keep_rolled, select, zero
-from sparsekit_kernels.spgemm import Factor, accumulate, accumulator, is_mostly_seen, put_in_order
+from sparsekit_kernels.spgemm import (
+    MAX_RANKED,
+    Factor,
+    accumulate,
+    accumulator,
+    is_mostly_seen,
+    put_in_order,
+)
 
 MIN_BLOCK_SLOTS = 1 << 20
 
