@@ -7,6 +7,7 @@ the faster of a threaded dot product and a threaded scaling.
 import argparse
 import operator
 import statistics
+import sys
 import time
 import tracemalloc
 from functools import partial
@@ -19,16 +20,20 @@ from benchmarks.report import table
 from sparsekit_kernels import buffers
 
 MAX_PRODUCT_ENTRIES = 5e8
+PATIENCE = 4  # seconds for one timing
 PROBE_ITEMS = 1 << 26
 
 
 def seconds(function, make_operands, warm_ups=2, repeats=3):
+    """The median after the warm-up calls; or, if these take long, the least time so far."""
     samples = []
     for _ in range(warm_ups + repeats):
         operands = make_operands()
         start = time.perf_counter()
         function(*operands)
         samples.append(time.perf_counter() - start)
+        if sum(samples) > PATIENCE:
+            return min(samples)
     return statistics.median(samples[warm_ups:])
 
 
@@ -71,7 +76,6 @@ def operations(matrix):
 
 def measure(name, function, make_operands, warm_ups):
     """Seconds, peak bytes, and the bytes that must move."""
-    function(*make_operands())
     operands = make_operands()
     buffers.RECENT.clear()
     tracemalloc.start()
@@ -93,18 +97,21 @@ def main():
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=["stencil", "uniform"])
     options = parser.parse_args()
     speed, rows = bandwidth(), []
+    print(f"Bandwidth: {speed / 1e9:.1f} GB/s", flush=True)
     for kind in options.kinds:
-        small, large = (
-            {case[0]: measure(*case) for case in operations(KINDS[kind](entries))}
-            for entries in (options.entries // 10, options.entries)
-        )
-        for name in large:
-            sizes = small[name], large[name]
+        for _, function, make_operands, warm_ups in operations(KINDS[kind](options.entries // 30)):
+            for _ in range(warm_ups or 1):  # which compiles
+                function(*make_operands())
+        small = {case[0]: measure(*case) for case in operations(KINDS[kind](options.entries // 10))}
+        for name, *case in operations(KINDS[kind](options.entries)):
+            sizes = small[name], measure(name, *case)
+            del case
             times = [f"{1e3 * time:,.1f} ({moved / speed / time:.0%})" for time, _, moved in sizes]
             growth = [f"{after / before:.1f}" for before, after in zip(*sizes, strict=True)]
             rows.append([f"`{name}`", kind, *times, *growth[:2]])
+            print(*rows[-1], file=sys.stderr)
     sizes = (f"{options.entries // part:,} entries" for part in (10, 1))
-    print(f"Bandwidth: {speed / 1e9:.1f} GB/s. Times are in ms, with the floor's share of them.\n")
+    print("Times are in ms, with the floor's share of them.\n")
     print(table(["Operation", "Matrix", *sizes, "Time grows", "Peak memory grows"], rows))
 
 
