@@ -45,11 +45,13 @@ RECENT: dict[weakref.ref[_Lease], _Entry] = {}  # oldest first
 
 def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """As NumPy's. A large one starts on a cache line."""
-    array = np.empty(shape, dtype)  # which touches no page
-    if not MIN_RECYCLED_BYTES <= array.nbytes <= MAX_HELD_BYTES:
-        return array
-    lengths, dtype, padded = array.shape, array.dtype, array.nbytes + CACHE_LINE
-    del array
+    lengths, dtype = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
+    nbytes = dtype.itemsize
+    for length in lengths:
+        nbytes *= int(length)  # NumPy's integers would wrap around
+    if not MIN_RECYCLED_BYTES <= nbytes <= MAX_HELD_BYTES:
+        return np.empty(shape, dtype)
+    padded = nbytes + CACHE_LINE
     size = padded + -padded % (1 << padded.bit_length() - _SIZE_BITS)
     held = _block_to_hold(size)
     lease = _Lease(np.empty(padded, np.uint8) if held is None else held, lengths, dtype)

@@ -166,12 +166,12 @@ def stack(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
 
 
 def hstack(tup: Sequence[Any]) -> Any:
-    items = [_with_rank(one, 1) for one in tup]
+    items = [with_rank(one, 1) for one in tup]
     return joining.concatenate(items, 0 if _rank(items[0]) == 1 else 1)
 
 
 def vstack(tup: Sequence[Any]) -> Any:
-    return joining.concatenate([_with_rank(one, 2) for one in tup])
+    return joining.concatenate([with_rank(one, 2) for one in tup])
 
 
 def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
@@ -281,6 +281,6 @@ def _rank(operand: Any) -> int:
     return int((operand if hasattr(operand, "ndim") else to_record(operand)).ndim)
 
 
-def _with_rank(operand: Any, rank: int) -> Any:
+def with_rank(operand: Any, rank: int) -> Any:
     missing = rank - _rank(operand)
     return shapes.unsqueeze(operand, range(missing)) if missing > 0 else operand

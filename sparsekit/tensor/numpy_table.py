@@ -132,6 +132,8 @@ TABLE: dict[Function, Function] = {
     np.reshape: signatures.reshape,
     np.ravel: lambda a, order="C": signatures.reshape(a, -1, order),
     np.squeeze: lambda a, axis=None: shapes.squeeze(a, axis),
+    np.atleast_1d: lambda a: signatures.with_rank(a, 1),
+    np.atleast_2d: lambda a: signatures.with_rank(a, 2),
     np.expand_dims: lambda a, axis: shapes.unsqueeze(a, axis),
     np.broadcast_to: lambda array, shape: shapes.broadcast_to(array, shape),
     np.take: signatures.take,

@@ -21,7 +21,12 @@ def a(gpu):
     return sk.from_dense(DENSE, "csr").cuda()
 
 
-@pytest.mark.parametrize("place", ["mps", "gpu:1", "tpu", 0])
+def test_a_place_is_a_string():
+    with pytest.raises(TypeError, match="place must be a string"):
+        sk.from_dense(DENSE).to(0)
+
+
+@pytest.mark.parametrize("place", ["mps", "gpu:1", "tpu"])
 def test_an_unknown_place_lists_the_known_ones(place):
     with pytest.raises(ValueError, match="the places are 'cpu' and 'gpu'"):
         sk.from_dense(DENSE).to(place)

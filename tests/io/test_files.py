@@ -64,7 +64,7 @@ def test_text_may_have_any_line_ends(tmp_path, suffix, line_end):
 
 
 def test_a_path_of_another_type():
-    with pytest.raises(TypeError, match=r"^load: .*not int"):
+    with pytest.raises(TypeError, match=r"^load: .*not '?int"):
         sk.load(1)
 
 

@@ -275,3 +275,10 @@ def test_array_equal_with_nan():
 def test_a_wrong_axis_shows_the_shape(call):
     with pytest.raises(np.exceptions.AxisError, match=r"\(2, 3\)"):
         call(sk.zeros((2, 3)), 5)
+
+
+@pytest.mark.parametrize("function", [np.atleast_1d, np.atleast_2d])
+@pytest.mark.parametrize("shape", [(6,), (2, 3), (1, 2, 3)])
+def test_atleast(function, shape):
+    dense = np.arange(6.0).reshape(shape)
+    assert_matches(function(sk.from_dense(dense)), function(dense))

@@ -57,7 +57,6 @@ BY_PARAMETER = {
 }
 
 ARGUMENTS = {
-    "from_torch": lambda: {"t": sk.to_torch(sparse())},
     "addbmm": lambda: {"x": sparse((1, 3, 3)), "y": np.ones((1, 3, 3))},
     "addmv": lambda: {"input": dense()[0]},
     "affine_grid": lambda: {"theta": np.ones((1, 2, 3)), "out_shape": (1, 1, 2, 2)},
@@ -77,6 +76,8 @@ ARGUMENTS = {
     "fuse": lambda: {"fn": sk.sin},
     "from_dlpack": lambda: {"x": CELLS.copy()},
     "from_scipy": lambda: {"m": scipy.sparse.csr_array(CELLS)},
+    "from_torch": lambda: {"t": sk.to_torch(sparse())},
+    **{name: lambda: {"x": np.ones(3)} for name in ("matvec", "rmatvec", "matmat", "rmatmat")},
     "index_select": lambda: {"index": [0, 2]},
     "item": lambda: {"self": dense()[0, 0]},
     "load": lambda: {"path": saved()},
@@ -116,7 +117,7 @@ class Call:
     def arguments(self):
         """Fresh, valid arguments by name."""
         given = ARGUMENTS.get(self.name.removesuffix("_"), dict)()
-        if self.receiver == "self":
+        if self.receiver == "self" and all(one.name != "x" for one in self.parameters):
             given.pop("x", None)
         if self.owner and not isinstance(given.get(self.receiver), self.owner):
             given[self.receiver] = INSTANCES[self.owner]()
