@@ -121,7 +121,8 @@ class _Writer:
             case int():
                 return {"type": "int", "hex": hex(obj)}
             case float():
-                return {"type": "float", "text": str(float(obj))}
+                sign = "-" if math.copysign(1, obj) < 0 else ""  # which `str` drops from a NaN
+                return {"type": "float", "text": f"{sign}{abs(float(obj))}"}
             case complex():
                 return {"type": "complex", "parts": [self.value(obj.real), self.value(obj.imag)]}
             case list() | tuple():

@@ -247,3 +247,10 @@ def test_other_archives_point_to_numpy(path):
     np.savez(path, a=np.ones(2))
     with pytest.raises(ValueError, match=r"numpy\.load"):
         sk.load(path)
+
+
+@pytest.mark.parametrize("fill", [np.nan, -np.nan, np.inf, -np.inf])
+def test_a_fill_keeps_its_sign(path, fill):
+    x = sk.from_dense([1.0, 0.0]).with_fill(fill)
+    sk.save(path, x)
+    assert sk.load(path).fill_value.tobytes() == np.float64(fill).tobytes()
