@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -71,8 +73,9 @@ def test_getitem_matches_numpy(both_paths, pair, seed):
     for _ in range(5):
         index = random_index(rng, x.shape)
         try:
-            expected = dense[index]
-        except IndexError:
+            with warnings.catch_warnings(action="error"):
+                expected = dense[index]
+        except (IndexError, DeprecationWarning):  # older NumPy only warns if the result is empty
             with pytest.raises(IndexError):
                 getitem(x, index)
             continue

@@ -48,6 +48,8 @@ CALLS = [
     (np.reshape, (X, (2, -1)), {}),
     (np.ravel, (X,), {}),
     (np.squeeze, (X,), {}),
+    (np.atleast_1d, (X,), {}),
+    (np.atleast_2d, (X,), {}),
     (np.expand_dims, (X, (0, -1)), {}),
     (np.broadcast_to, (X, (2, 4, 3)), {}),
     (np.take, (X, [[1, 3], [-2, 1]]), {}),
@@ -275,10 +277,3 @@ def test_array_equal_with_nan():
 def test_a_wrong_axis_shows_the_shape(call):
     with pytest.raises(np.exceptions.AxisError, match=r"\(2, 3\)"):
         call(sk.zeros((2, 3)), 5)
-
-
-@pytest.mark.parametrize("function", [np.atleast_1d, np.atleast_2d])
-@pytest.mark.parametrize("shape", [(6,), (2, 3), (1, 2, 3)])
-def test_atleast(function, shape):
-    dense = np.arange(6.0).reshape(shape)
-    assert_matches(function(sk.from_dense(dense)), function(dense))

@@ -77,7 +77,7 @@ LEGITIMATE = {
 }
 
 # Methods whose errors are those of the public op that they call.
-DELEGATES = {"matvec": "matmul", "rmatvec": "matmul", "forward": "BatchNorm"}
+DELEGATES = {"matvec": ["matmul"], "rmatvec": ["matvec", "matmul"], "forward": ["BatchNorm"]}
 
 CALLS = public_calls()
 PUBLIC_NAMES = {name for call in CALLS for name in call.names}
@@ -148,7 +148,8 @@ def test_spoiled_arguments_are_refused_by_name(call):
         pytest.importorskip(EXTRAS[call.name])
     if call.name not in NEVER_SUCCEED:
         call(call.arguments())
-    names = {DELEGATES.get(name, name.removesuffix("_")) for name in call.names}
+    names = {name.removesuffix("_") for name in call.names}
+    names.update(*(DELEGATES.get(name, ()) for name in call.names))
     faults = []
     for parameter, label, error, has_changed in spoiled(call):
         is_written = error is None and (parameter == "out" or call.name.endswith("_"))

@@ -77,6 +77,7 @@ def binary(ours, numpys):
 
 def where(x, source):
     operands = [x, other_operand(x, source), source.pick(source.scalar(), source.operand(x.shape))]
+    source.operands = [z for z in source.operands if any(z is kept for kept in operands)]
     operands = operands[1:] + operands[:1] if operands[1].ndim and source.chance(0.5) else operands
     return lambda: sk.where(*(z.value for z in operands)), lambda: cellwise(np.where, *operands)
 
