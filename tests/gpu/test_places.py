@@ -37,7 +37,7 @@ def test_an_unknown_place_lists_the_known_ones(place):
 @pytest.mark.parametrize(
     ("prelude", "message"),
     [
-        ("", "ValueError: cuda: no GPU is available"),
+        ("", "ValueError: to: no GPU is available"),
         ("sys.modules['cuda'] = None", "ImportError: the GPU back end needs numba-cuda"),
     ],
 )
