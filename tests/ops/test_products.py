@@ -329,6 +329,7 @@ def test_same_bits_on_every_call_and_thread_count(set_threads, dtype):
         assert all(bits(x) == expected for _ in range(calls))
 
 
+@pytest.mark.real_thresholds
 def test_a_product_allocates_little_beyond_its_result():
     rng = np.random.default_rng(0)
     x = sk.from_dense(rng.random((2000, 2000)) < 0.05, "csr").astype("float32")
