@@ -22,6 +22,7 @@ _BLOCK = 512
 _WORD_BITS = 63
 _BUCKET_SIZE_BITS = 12
 _MAX_BUCKET_BITS = 11  # more write streams than this overflow the caches
+_SPARE_BITS = 4  # for yet more buckets, where the key would otherwise take several rounds
 _MAX_DIGIT_BITS = 12
 
 
@@ -69,7 +70,7 @@ def _bucket_bits(count: int) -> int:
 
 
 def _key_room(count: int) -> int:
-    return min(_WORD_BITS - count.bit_length() + _bucket_bits(count), _WORD_BITS)
+    return min(_WORD_BITS - count.bit_length() + _bucket_bits(count) + _SPARE_BITS, _WORD_BITS)
 
 
 def _order_in_rounds(coords: Array, bits: tuple[int, ...]) -> Array:
@@ -87,7 +88,7 @@ def _order_in_rounds(coords: Array, bits: tuple[int, ...]) -> Array:
 def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     count, axes = coords.shape[1], tuple(np.ascontiguousarray(coords))
     position_bits = count.bit_length()
-    low_bits = max(sum(bits) - _bucket_bits(count), 0)
+    low_bits = min(max(sum(bits) - _bucket_bits(count), 0), _WORD_BITS - position_bits)
     buckets, parts = 1 << sum(bits) - low_bits, threads_for(2 * count)
 
     layout = bits, low_bits, position_bits
