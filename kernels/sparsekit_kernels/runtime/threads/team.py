@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from sparsekit_kernels.runtime.compile.compiler import Kernel, type_of
 from sparsekit_kernels.runtime.compile.launcher import PACKED, SCRATCH_GAP
 from sparsekit_kernels.runtime.compile.span import Array
-from sparsekit_kernels.runtime.threads import blas, os_threads, scheduler
+from sparsekit_kernels.runtime.threads import os_threads, scheduler
 
 MAX_THREADS = scheduler.MAX_THREADS
 MIN_WORK_PER_THREAD = 8_000
@@ -111,7 +111,6 @@ def _shared_among(
     """Get the team ready for a job, and return the function that runs it and its last arguments."""
     if threads == 1:
         return _entry(None), ()
-    blas.shorten_spin()
     if len(TEAM.workers) < threads - 1:
         TEAM.start_workers(threads - 1)
     per_thread = min(work // MIN_WORK_PER_THREAD // threads, scheduler.MAX_CHUNKS_PER_THREAD)
