@@ -132,7 +132,7 @@ test-gpu: $(VENV)/has-test $(VENV)/has-cuda
 
 test-torch: $(VENV)/has-test
 	$(BIN)/python -m pip install --quiet torch==2.13.0
-	$(PYTEST) -k torch tests/examples tests/nn tests/ops/neural tests/interop tests/trust/test_bad_arguments.py sparsekit/interop docs
+	$(PYTEST) -k torch tests/examples tests/nn tests/ops/neural tests/interop tests/released tests/trust/test_bad_arguments.py sparsekit/interop docs
 
 # Builds the wheel from the source archive, and uses it with nothing but its own dependencies.
 test-wheel: $(VENV)/has-test
