@@ -10,10 +10,10 @@ limiter.register()
 
 
 def get_num_threads() -> int:
-    """The most threads that one operation uses.
+    """Return the most threads that one operation uses.
 
     It starts as ``SPARSEKIT_NUM_THREADS``, or else ``OMP_NUM_THREADS``, or else the number of CPUs
-    that the process may use.
+    that the process may use, within a container's CPU quota.
 
     Examples
     --------

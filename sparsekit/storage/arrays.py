@@ -11,6 +11,8 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsekit_kernels.runtime.threads import container
+
 Array: TypeAlias = NDArray[Any]  # or a GPU array, which imitates the part that portable code uses
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -161,7 +163,7 @@ def require_memory(nbytes: int, what: str, advice: str = "") -> None:
     """Refuse at once what could only fail, or get the process killed, while it is being filled."""
     if nbytes < _SURELY_FITS:
         return
-    if nbytes <= _physical_memory():
+    if nbytes <= min(_physical_memory(), container.memory_limit() or MAX_LENGTH):
         with contextlib.suppress(MemoryError):
             np.empty(nbytes, np.uint8)  # touches no page, but meets the process's own limits
             return

@@ -17,14 +17,25 @@ import numpy as np
 
 from sparsekit_kernels.runtime import Array
 from sparsekit_kernels.runtime.simd.intrinsics import CACHE_LINE
+from sparsekit_kernels.runtime.threads import container
 
 MIN_RECYCLED_BYTES = 1 << 20
 
-_SETTING = os.environ.get("SPARSEKIT_RECYCLED_MB", "").strip()
-MAX_HELD_BYTES = (int(_SETTING) if _SETTING.isdecimal() else 512) << 20
-
 _MAX_ENTRIES = 32
 _SIZE_BITS = 4  # sizes are rounded up to this many, so that similar results share blocks
+_DEFAULT_HELD_BYTES = 512 << 20
+
+
+def default_capacity() -> int:
+    """Return how many bytes may be held. A small container gives up only an eighth of its own."""
+    setting = os.environ.get("SPARSEKIT_RECYCLED_MB", "").strip()
+    if setting.isdecimal():
+        return int(setting) << 20
+    limit = container.memory_limit()
+    return _DEFAULT_HELD_BYTES if limit is None else min(_DEFAULT_HELD_BYTES, limit // 8)
+
+
+MAX_HELD_BYTES = default_capacity()
 
 
 class _Lease:

@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from sparsekit_kernels.runtime.compile.compiler import Kernel, type_of
 from sparsekit_kernels.runtime.compile.launcher import PACKED, SCRATCH_GAP
 from sparsekit_kernels.runtime.compile.span import Array
-from sparsekit_kernels.runtime.threads import os_threads, scheduler
+from sparsekit_kernels.runtime.threads import container, os_threads, scheduler
 
 MAX_THREADS = scheduler.MAX_THREADS
 MIN_WORK_PER_THREAD = 8_000
@@ -28,13 +28,13 @@ _EQUAL_WEIGHTS = np.empty(0, np.int32)
 
 
 def default_size() -> int:
-    """The thread limit that the environment asks for, or else the number of usable CPUs."""
+    """Return the limit that the environment sets, or else the usable CPUs within any quota."""
     for name in ("SPARSEKIT_NUM_THREADS", "OMP_NUM_THREADS"):
         setting = os.environ.get(name, "").split(",")[0].strip()  # OpenMP lists nested levels
         if setting.isdecimal() and int(setting) > 0:
             return min(int(setting), MAX_THREADS)
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, MAX_THREADS)
+    return min(usable or 1, container.cpu_limit() or MAX_THREADS, MAX_THREADS)
 
 
 class Team:

@@ -275,6 +275,7 @@ def test_the_environment_sets_the_size(monkeypatch, ours, openmp, size):
     monkeypatch.setenv("SPARSEKIT_NUM_THREADS", ours)
     monkeypatch.setenv("OMP_NUM_THREADS", openmp)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(11)), raising=False)
+    monkeypatch.setattr(team.container, "cpu_limit", lambda: None)
     assert team.Team().size == (size or 11)
 
 
