@@ -1,5 +1,6 @@
 """Conversions among CSR, CSC and COO, and putting entries in order."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -103,5 +104,7 @@ def _sort_indices(x: Any) -> None:
     if matrix.nnz < MIN_SORTED_LENGTH * matrix.height or matrix.width > matrix.nnz:
         raise Declined("short rows, or more columns than entries")
     _, indices, _, values = transpose(transpose(matrix))
-    x.indices[: matrix.nnz], x.data[: matrix.nnz] = indices, values
+    used = slice(matrix.nnz)
+    # One call into C makes both writes, so that Ctrl-C cannot come between them.
+    list(map(operator.setitem, (x.indices, x.data), (used, used), (indices, values)))
     x.has_sorted_indices = True

@@ -83,7 +83,10 @@ def _triplets_by_matrix(x: Any, other: Any) -> Array:
     if other.ndim != 2 or other.shape[1] < MIN_COLUMNS_TO_COMPRESS:
         raise Declined("few dense columns, or a stack of them")
     dense = _dense_factor(x, other, (x.shape[-1], other.shape[1]))
-    plan = RowPlan(compressed(*triplets_of(x), x.shape, sorts_rows=False))
+    rows, cols, values = triplets_of(x)
+    if not values.all() and not np.isfinite(dense).all():
+        raise Declined("a stored zero, and NaN or infinity")  # here SciPy skips such an entry
+    plan = RowPlan(compressed(rows, cols, values, x.shape, sorts_rows=False))
     out = np.empty((x.shape[0], other.shape[1]), dense.dtype)
     plan.multiply(dense, out, None)
     result: Array = out.view(type=type(other))

@@ -1,6 +1,8 @@
 """Under `accelerate`, SciPy gives what it gives without. Whole numbers make that exact."""
 
+import itertools
 import operator
+import sys
 import warnings
 
 import numba
@@ -141,6 +143,73 @@ def test_infinity_and_nan_meet_unstored_cells_as_in_scipy(op):
     expected = outcome(op, operands)
     with sk.accelerate():
         assert outcome(op, operands) == expected
+
+
+@pytest.mark.parametrize("dtype", ["d", "D"])
+@pytest.mark.parametrize("name", OPS)
+def test_stored_zeros_duplicates_infinity_and_nan_meet_as_in_scipy(name, dtype, monkeypatch):
+    def special(rng, shape):
+        return rng.choice([0, 0, 1, -1, 2, np.inf, -np.inf, np.nan], shape).astype(dtype)
+
+    def operands(seed):
+        rng = np.random.default_rng(seed)
+        pair = [matrix(rng, CLASSES[seed % 3], dtype, "i", (3, 4), seed % 2) for _ in range(2)]
+        for one in pair:
+            one.data = special(rng, one.nnz)
+        return pair
+
+    monkeypatch.setitem(
+        globals(), "dense", lambda _, *shape: special(np.random.default_rng(0), shape)
+    )
+    for seed in range(24):
+        expected, given = outcome(OPS[name], operands(seed)), operands(seed)
+        with sk.accelerate():
+            assert outcome(OPS[name], given) == expected
+
+
+def is_interrupted(call, step):
+    """Make the call with a Ctrl-C before this step of our bytecode, and tell whether it came."""
+    steps = itertools.count()
+
+    def trace(frame, event, _):
+        if not frame.f_globals.get("__name__", "").startswith("sparsekit.acceleration"):
+            return None
+        frame.f_trace_opcodes = True
+        if event == "opcode" and next(steps) == step:
+            raise KeyboardInterrupt
+        return trace
+
+    previous = sys.gettrace()
+    sys._getframe().f_trace_opcodes = True  # without which Python 3.12 traces them nowhere
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (sp.csr_array, "sort_indices"),
+        (sp.csc_array, "sum_duplicates"),
+        (sp.coo_array, "sum_duplicates"),
+    ],
+)
+def test_ctrl_c_at_any_step_leaves_the_matrix_intact(kind, name):
+    with sk.accelerate() as report:
+        for step in itertools.count():
+            a = matrix(np.random.default_rng(0), kind, "d", "i", (4, 4), is_messy=True)
+            expected = a.toarray()
+            came = is_interrupted(getattr(a, name), step)
+            np.testing.assert_array_equal(a.toarray(), expected)
+            if not came:
+                break
+    assert step > 100
+    assert report.served
 
 
 def test_a_change_between_two_calls_is_seen():
