@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.experimental.proxy_tensor import get_innermost_proxy_mode
 
 from sparsekit.dispatch.memory import note_write
 from sparsekit.dispatch.mode import no_grad
@@ -22,8 +23,9 @@ from sparsekit.dispatch.tape import (
     stored,
     wrap,
 )
-from sparsekit.interop.pytorch import array_of, from_torch, to_torch
+from sparsekit.interop.pytorch import from_torch, to_torch
 from sparsekit.interop.torch_bridge import rewinding
+from sparsekit.interop.torch_bridge.memory import can_share, checked_array_of, is_freed
 from sparsekit.nn.layer import Layer
 from sparsekit.ops.create import seeding
 from sparsekit.storage.arrays import Array, read_only
@@ -38,11 +40,26 @@ def call(function: Callable[..., Any], args: Any, kwargs: Any, twins: Twins = ()
 
     The gradient of a tensor that has a twin goes to the twin.
     """
+    require_real_tensors()
     record, given = _Record(), [args, kwargs]
     inputs = [*(theirs for _, theirs in twins), *_found_in(given, torch.Tensor)]
     job = functools.partial(record.forward, function, given, [ours for ours, _ in twins])
     *outputs, _ = _Call.apply(job, record, record.anchor(), *inputs)
     return record.arranged(outputs)
+
+
+def require_real_tensors() -> None:
+    """Raise RuntimeError while PyTorch transforms or traces its ops, among which ours are not."""
+    if torch._C._are_functorch_transforms_active():
+        raise RuntimeError(
+            "torch_function and torch_module cannot run under the transforms of torch.func, such "
+            "as vmap and grad; use a loop, and torch.autograd.grad"
+        )
+    if get_innermost_proxy_mode() is not None:
+        raise RuntimeError(
+            "torch_function and torch_module cannot be traced by torch.export or make_fx, which "
+            "would take their results for constants; use torch.compile, or call them directly"
+        )
 
 
 class _Record:
@@ -96,6 +113,12 @@ class _Record:
     def backward(self, grads: Sequence[Any]) -> list[Any]:
         """The gradient of each input."""
         for array, tensor, version in self._lent:
+            if is_freed(array):
+                raise RuntimeError(
+                    "PyTorch has moved an argument or a weight since the forward pass, as "
+                    "share_memory_() and torch.multiprocessing do; move it before the forward pass "
+                    "or after backward(), or send a clone()"
+                )
             if tensor._version != version:
                 note_write(array)  # an error, if a rule needs the array
         gradients = backpropagate(
@@ -115,9 +138,9 @@ class _Record:
         self._inputs, self._results, self._lent = [], [], []
 
     def _borrowed(self, tensor: Any) -> Any:
-        if self._is_recorded and tensor.is_inference():  # whose writes are not counted
-            return from_torch(tensor)
         leaf = _viewed(tensor)
+        if self._is_recorded and tensor.is_inference():  # whose writes are not counted
+            return leaf.clone()
         leaf.stop_gradient = not (self._is_recorded and tensor.requires_grad)
         self._watch(leaf._data, tensor)
         return leaf
@@ -177,17 +200,10 @@ class _FirstOrder(torch.autograd.Function):  # type: ignore[misc]
         )
 
 
-def can_share(data: Any) -> bool:
-    """Whether PyTorch can take the memory as it is. It has no read-only tensors."""
-    if not isinstance(data, np.ndarray) or not data.flags.writeable:
-        return False
-    return data.dtype.isnative and all(s >= 0 and s % data.itemsize == 0 for s in data.strides)
-
-
 def _viewed(tensor: Any) -> Any:
     """A dense tensor's memory, read-only; or a copy of a sparse one."""
     is_dense = tensor.layout == torch.strided
-    return wrap(read_only(array_of(tensor))) if is_dense else from_torch(tensor)
+    return wrap(read_only(checked_array_of(tensor))) if is_dense else from_torch(tensor)
 
 
 def _memory_behind(function: Any, given: Any) -> list[Array]:

@@ -1,34 +1,30 @@
 """A layer as a ``torch.nn.Module``.
 
-Each tensor of the layer has a *twin*: a parameter or buffer of PyTorch's on its stored values.
-Either side may be given new memory, as by ``double()`` or an assignment, and the other follows.
+Each tensor of the layer is linked to a *twin*: a parameter or buffer of PyTorch's with its stored
+values. The twins say what the values are, and the layer says which tensors and sublayers there are.
 """
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 
 from sparsekit.dispatch.errors import errors_named
-from sparsekit.dispatch.tape import Node, stored
-from sparsekit.interop.pytorch import array_of, from_torch
-from sparsekit.interop.torch_bridge.autograd import call, can_share
+from sparsekit.dispatch.tape import Node, wrap
+from sparsekit.interop.pytorch import from_torch
+from sparsekit.interop.torch_bridge import hooks
+from sparsekit.interop.torch_bridge.autograd import call, require_real_tensors
+from sparsekit.interop.torch_bridge.link import Link, holding, link_of, linked, unlink
 from sparsekit.nn.layer import Layer
-from sparsekit.storage.arrays import Array, as_fill
-from sparsekit.storage.cache import Cache
-from sparsekit.storage.places import CPU, converted, require_cpu
-from sparsekit.storage.sparse import Data, Sparse, SparseBase
+from sparsekit.storage.arrays import as_fill
+from sparsekit.storage.sparse import SparseBase
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.replacing import replace, replacement
 
-
-class _Shared(NamedTuple):
-    """One block of memory, as each library sees it."""
-
-    data: Data
-    alias: Any
+_Released = dict[str | int, Any]
 
 
 class Part(torch.nn.Module):  # type: ignore[misc]
@@ -46,87 +42,148 @@ class Part(torch.nn.Module):  # type: ignore[misc]
         if self._layer is not None:
             self._layer.training = mode
 
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(
+            "torch_module: a sublayer cannot be called through the module; wrap it in a "
+            "torch_module of its own, which shares its parameters with this one"
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._require_unchanged(name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._is_sublayer(name):
+            _refuse_change(name)
+        super().__delattr__(name)
+
+    def add_module(self, name: str, module: Any) -> None:
+        self._require_unchanged(name, module)
+        super().add_module(name, module)
+
+    def register_parameter(self, name: str, param: Any) -> None:
+        self._require_unchanged(name, param)
+        super().register_parameter(name, param)
+
     def _get_name(self) -> str:
         return "Container" if self._layer is None else type(self._layer).__name__
 
     def extra_repr(self) -> str:
         return "" if self._layer is None else self._layer.extra_repr()
 
+    def _is_sublayer(self, name: str) -> bool:
+        child = vars(self).get("_modules", {}).get(name)
+        return isinstance(child, Part) and not isinstance(child, TorchModule)
+
+    def _require_unchanged(self, name: str, value: Any) -> None:
+        """Refuse to replace a sublayer or a setting here, where the layer would not see it."""
+        if self._is_sublayer(name):
+            if value is not self._modules[name]:
+                _refuse_change(name)
+        elif self._layer is not None and name != "training" and not name.startswith("_"):
+            layer = self._layer
+            own = inspect.getattr_static(layer, name, value)
+            if inspect.isfunction(own) and isinstance(self, TorchModule):
+                return  # PyTorch does call the methods of the whole module
+            if not (own is value or layer._is_parameter(name, own) or layer._is_buffer(name, own)):
+                _refuse_change(name)
+
     def _part(self, path: list[str]) -> "Part":
+        """Return the part at the end of a path of names. Those that are missing are made."""
         if not path:
             return self
-        if path[0] not in self._modules:
-            self._require_free(path[0])
-            self.add_module(path[0], Part())
-        part: Part = self._modules[path[0]]._part(path[1:])
+        name = path[0]
+        if name not in self._modules:
+            self._require_free(name)
+            self._modules[name] = Part()
+        if not self._is_sublayer(name):
+            _refuse_change(name)
+        part: Part = self._modules[name]._part(path[1:])
         return part
 
     def _require_free(self, name: str) -> None:
         if not name or hasattr(self, name):
             raise ValueError(f"the name {name!r} is not free on a torch.nn.Module; change it")
 
+    def _put(self, name: str, twin: Any) -> None:
+        """Hold ``twin`` under ``name``, as a parameter or a buffer."""
+        is_parameter = isinstance(twin, torch.nn.Parameter)
+        (self._buffers if is_parameter else self._parameters).pop(name, None)
+        (self._parameters if is_parameter else self._buffers)[name] = twin
+
+    def _twin(self, name: str) -> Any:
+        """Return the parameter or buffer of this name, or None if there is none."""
+        return self._parameters.get(name, self._buffers.get(name))
+
 
 class TorchModule(Part):
-    """See `sparsekit.torch_module`. Stored pickles name this class and `Part`."""
+    """See `sparsekit.torch_module`. Stored pickles name this class, `Part` and `_after_loading`."""
 
     _layer: Layer
 
     def __init__(self, layer: Layer) -> None:
         super().__init__()
-        self._shared: dict[str, _Shared] = {}
-        for prefix, sublayer in layer._tree():
-            self._part(prefix.split(".")[:-1])._layer = sublayer
+        self._layer = layer
+        self._shared: dict[str, Tensor] = {}  # the tensors that have twins, by key
         self._follow_layer()
         self.register_load_state_dict_post_hook(_after_loading)
 
     @property
     def sparsekit_layer(self) -> Layer:
         """The layer itself; of a copy of the module, that copy's."""
+        self._follow_layer()
         return self._layer
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        twins = {}
+        require_real_tensors()
+        self._follow_layer()
+        for name, part in self.named_modules():
+            if isinstance(part, Part) and not isinstance(part, TorchModule):
+                hooks.require_no_other_hooks(part, name)
+                hooks.compute_weights(part)
+        twins = self._weights(lambda part, name: getattr(part, name, None))
         with contextlib.ExitStack() as stack:
-            for key, ours in self._follow_layer().items():
-                if id(ours) not in twins:
-                    twins[id(ours)] = ours, theirs = ours, self._twin(key)
-                    stack.enter_context(self._standing_for(key, ours, theirs))
+            stack.enter_context(holding({link: theirs for link, (_, theirs) in twins.items()}))
+            for ours, theirs in twins.values():
+                stack.enter_context(_recorded_like(ours, theirs))
             result = call(self._layer, args, kwargs, [*twins.values()])
         if any(one._buffer_names for one in self._layer.sublayers(include_self=True)):
             self._follow_layer()  # the call may have assigned to one
         return result
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        """A sparse tensor of the layer's appears whole, as COO, so that its pattern is saved."""
-        tensors = self._follow_layer()
+        """Return PyTorch's state, in which a sparse tensor is COO, so that its pattern is saved."""
+        self._follow_layer()
         state = super().state_dict(*args, **kwargs)
-        for key, ours in tensors.items():
-            name = kwargs.get("prefix", "") + key
-            if ours.is_sparse() and name in state and not kwargs.get("keep_vars"):
-                indices = torch.from_numpy(ours._data.coords.astype(np.int64))
+        for key, ours in self._shared.items():
+            name, data = kwargs.get("prefix", "") + key, linked(ours).data
+            if isinstance(data, SparseBase) and name in state and not kwargs.get("keep_vars"):
+                indices = torch.from_numpy(data.coords.astype(np.int64))
                 state[name] = torch.sparse_coo_tensor(
-                    indices, state[name], ours.shape, is_coalesced=True, check_invariants=False
+                    indices, state[name], data.shape, is_coalesced=True, check_invariants=False
                 )
         return state
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
-        """This runs before that of the parts, on a dict that is PyTorch's own copy."""
-        for key, ours in self._layer.state_dict().items():
-            given = state.get(prefix + key)
-            if ours.is_sparse() and getattr(given, "is_sparse", False):
-                with errors_named(f"load_state_dict: {prefix + key!r}"):
-                    loaded: Any = replacement(ours, from_torch(given.coalesce()))
-                    loaded = loaded.coalesced
-                replace(ours, loaded.with_values(loaded.values, ours._data.fill))
-                state[prefix + key] = torch.from_numpy(loaded.values.copy())
+        """Load the patterns. This runs before the parts load, on PyTorch's own copy of the dict."""
         self._follow_layer()
+        for key, ours in self._shared.items():
+            given = state.get(prefix + key)
+            if isinstance(linked(ours).data, SparseBase) and getattr(given, "is_sparse", False):
+                with errors_named(f"load_state_dict: {prefix + key!r}"):
+                    state[prefix + key] = _load_pattern(ours, given)
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         self._follow_layer()
+        self._weights(Part._twin)  # so that tying them again loses nothing
         super()._apply(*args, **kwargs)
-        self._follow_twins()
+        self._tie_twins()
+        for link in map(linked, self._shared.values()):
+            if link.twin is not None:
+                with contextlib.suppress(TypeError):  # a call will name the dtype or the device
+                    link.read()  # a tape may hold memory that has just been freed
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -137,128 +194,139 @@ class TorchModule(Part):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         tensors = self._layer.state_dict()
-        self._shared = {key: _Shared(tensors[key]._data, None) for key in state["_shared"]}
-        self._follow_twins()
+        self._shared = {key: tensors[key] for key in state["_shared"]}
+        self._follow_layer()
 
-    def _twin(self, key: str) -> Any:
+    def _locate(self, key: str) -> tuple[Part, str]:
+        """Return the part that holds the twin of ``key``, and its name there."""
         *path, name = key.split(".")
-        return getattr(self._part(path), name)
+        return self._part(path), name
 
-    def _follow_layer(self) -> dict[str, Tensor]:
-        """Give a twin to each tensor that is new or has new data. Returns all of them, by key."""
+    def _weights(self, look_up: Callable[[Part, str], Any]) -> dict[Link, tuple[Tensor, Any]]:
+        """Return each tensor once, with what ``look_up`` finds for it in the module."""
+        found: dict[Link, tuple[Tensor, Any]] = {}
+        for key, ours in self._shared.items():
+            theirs = look_up(*self._locate(key))
+            if found.setdefault(linked(ours), (ours, theirs))[1] is not theirs:
+                keys = [other for other, one in self._shared.items() if one is ours]
+                raise ValueError(
+                    f"torch_module: {keys} are one tensor in the layer, but not in the module; "
+                    "give them the same parameter, or untie them in the layer"
+                )
+        return found
+
+    def _tie_twins(self) -> None:
+        """Give the keys of one tensor the same twin again, after PyTorch has replaced each."""
+        first: dict[int, Any] = {}
+        for key, ours in self._shared.items():
+            part, name = self._locate(key)
+            if (twin := part._twin(name)) is not None:
+                part._put(name, first.setdefault(id(ours), twin))
+
+    def _follow_layer(self) -> None:
+        """Give each sublayer a part and each tensor a twin, and have the tensors read ours."""
         tensors = self._layer.state_dict()
-        self._shared = shared = {key: one for key, one in self._shared.items() if key in tensors}
-        stale = [
-            k for k, one in tensors.items() if k not in shared or shared[k].data is not one._data
-        ]
-        parameters = {id(one) for one in self._layer.parameters()} if stale else set()
-        twins: dict[int, Any] = {}  # a tensor may go by several keys
-        for key in stale:
-            ours, (*path, name) = tensors[key], key.split(".")
-            part, is_parameter = self._part(path), id(ours) in parameters
-            if id(ours) not in twins:
-                known = self._twin(key) if key in shared else None
-                twins[id(ours)] = _twin_for(ours, is_parameter, known)
-            if key not in shared:
+        changed = [key for key, old in self._shared.items() if tensors.get(key) is not old]
+        released = self._release(changed, tensors) if changed else {}
+        for prefix, sublayer in self._layer._tree():
+            part = self._part(prefix.split(".")[:-1])
+            if part._layer is not sublayer:
+                part._layer = sublayer
+        has_new = len(tensors) > len(self._shared)
+        parameters = {id(one) for one in self._layer.parameters()} if has_new else set()
+        for key, ours in tensors.items():
+            part, name = self._locate(key)
+            if key not in self._shared:
                 part._require_free(name)
-                register = part.register_parameter if is_parameter else part.register_buffer
-                register(name, twins[id(ours)])
-            shared[key] = _Shared(ours._data, twins[id(ours)].detach())
-        return tensors
+                part._put(name, self._twin_for(key, ours, id(ours) in parameters, released))
+                self._shared[key] = ours
+            link = linked(ours)
+            link.attach(part, name, key)
+            link.modules.add(self)
 
-    def _follow_twins(self) -> None:
-        """Have the layer use the memory of the twins, where it can."""
-        views: dict[int, _Shared] = {}
-        for key, ours in self._layer.state_dict().items():
-            if key in self._shared and not self._is_shared(key, theirs := self._twin(key)):
-                if id(ours) not in views and theirs.device.type == CPU:
-                    with contextlib.suppress(TypeError):  # a call will say that we lack the dtype
-                        ours._data = _on_memory_of(theirs, ours._data, key)
-                        views[id(ours)] = _Shared(ours._data, theirs.detach())
-                self._shared[key] = views.get(id(ours), self._shared[key])
+    def _release(self, keys: list[str], tensors: dict[str, Tensor]) -> _Released:
+        """Take away the twins of these keys, and return those that may be used again.
 
-    def _is_shared(self, key: str, theirs: Any) -> bool:
-        alias = self._shared[key].alias
-        return alias is not None and theirs.device == alias.device and bool(theirs.is_set_to(alias))
-
-    @contextlib.contextmanager
-    def _standing_for(self, key: str, ours: Tensor, theirs: Any) -> Iterator[None]:
-        """For one call, the twin says what the values are, and whether they need a gradient.
-
-        ``functional_call`` and pruning put other tensors in the place of a module's.
+        That of a tensor that is still in the layer is under the tensor's id, and a parameter that
+        no tensor or other module needs is under its key.
         """
-        data, node = ours._data, ours._node
-        is_moved = not self._is_shared(key, theirs)
-        is_switched = torch.is_grad_enabled() and theirs.requires_grad == ours.stop_gradient
-        if is_moved:
-            ours._data = _on_memory_of(theirs, data, key)
-        if is_switched:
-            ours._node = Node() if theirs.requires_grad else None
-        try:
-            yield
-        finally:
-            if is_moved or is_switched:
-                ours._data, ours._node = data, node
+        for key in keys:
+            part, name = self._locate(key)
+            if part._twin(name) is None and hasattr(part, name):
+                raise ValueError(
+                    f"torch_module: {key!r} has changed in the layer, but PyTorch computes it from "
+                    "other parameters; remove the pruning or parametrisation first"
+                )
+        staying = {id(one) for one in tensors.values()}
+        released: _Released = {}
+        for key in keys:
+            (part, name), old = self._locate(key), self._shared[key]
+            link, twin = linked(old), part._twin(name)
+            link.attach(part, name, key)
+            is_needed = set(link.modules) - {self} or any(twin is one for one in released.values())
+            unlink(old)
+            if id(old) in staying:
+                released[id(old)] = twin
+            elif isinstance(twin, torch.nn.Parameter) and not is_needed:
+                released[key] = twin
+            del self._shared[key]
+            part._parameters.pop(name, None)
+            part._buffers.pop(name, None)
+        return released
+
+    def _twin_for(self, key: str, ours: Tensor, is_parameter: bool, released: _Released) -> Any:
+        """Return a twin for a tensor; if possible one that exists, as an optimiser may hold it."""
+        own = (Part._twin(*self._locate(k)) for k, one in self._shared.items() if one is ours)
+        link = link_of(ours)
+        in_another_module = link.twin if link is not None and link.modules else None
+        for twin in (*own, released.get(id(ours)), in_another_module):
+            if twin is not None:
+                return twin
+        unlink(ours)
+        if is_parameter and key in released:
+            linked(ours).take_over(released[key])
+            return released[key]
+        return linked(ours).new_twin(is_parameter, not ours.stop_gradient)
+
+
+def _load_pattern(ours: Tensor, given: Any) -> Any:
+    """Give ``ours`` the pattern of a sparse tensor of PyTorch's, and return that one's values.
+
+    They keep their dtype, so that PyTorch copies or assigns them as it does dense ones.
+    """
+    link, new = linked(ours), from_torch(given.coalesce())
+    old: Any = link.data  # without reading the twin, which may be on the meta device
+    like = old.with_values(np.empty_like(old.values, new.dtype), new.dtype.type(0))
+    loaded: Any = replacement(wrap(like), new)
+    loaded = loaded.coalesced
+    if not link.has_pattern_of(loaded):
+        filled = loaded.with_values(loaded.values, as_fill(old.fill, loaded.dtype))
+        replace(ours, replacement(ours, wrap(filled)))
+    return torch.from_numpy(loaded.values.copy())
 
 
 def _after_loading(module: TorchModule, _: Any) -> None:
-    module._follow_twins()  # with assign=True, they are new
+    """Tie the twins again, which are new after ``load_state_dict(assign=True)``."""
+    module._tie_twins()
 
 
-def _twin_for(ours: Tensor, is_parameter: bool, known: Any) -> Any:
-    """A new twin; or the ``known`` one, to which an optimiser may refer, on the new memory."""
-    require_cpu(ours, "the exchange with PyTorch")
-    data = ours._data
-    if isinstance(data, SparseBase):  # other tensors may share its values, and count on them
-        replace(ours, data.coalesced)
-        values = converted(data.coalesced.values, copy=True)
-    else:
-        values = (
-            data if can_share(data) else converted(data, data.dtype.newbyteorder("="), copy=True)
-        )
-    with torch.inference_mode(False):
-        theirs = torch.from_numpy(values)
-        if known is not None:
-            if known.shape != theirs.shape or known.dtype != theirs.dtype:
-                known.grad = None
-            known.data, theirs = theirs, known
-        elif is_parameter:
-            theirs = torch.nn.Parameter(theirs, requires_grad=not ours.stop_gradient)
-    ours._data = _holding(values, ours._data, theirs)
-    return theirs
+def _refuse_change(name: str) -> NoReturn:
+    """Raise the error for a change to the module that has to be made in the layer."""
+    raise TypeError(
+        f"torch_module: {name!r} belongs to the sparsekit layer, which would not see this change; "
+        "make it in the module's sparsekit_layer"
+    )
 
 
-def _on_memory_of(theirs: Any, like: Data, key: str) -> Data:
-    if theirs.layout != torch.strided or theirs.shape != stored(like).shape:
-        raise ValueError(
-            f"torch_module: {key!r} must be a dense tensor of shape {stored(like).shape}, not a "
-            f"{theirs.layout} one of shape {tuple(theirs.shape)}"
-        )
-    return _holding(array_of(theirs), like, theirs)
-
-
-def _holding(values: Array, like: Data, theirs: Any) -> Data:
-    if not isinstance(like, Sparse):
-        return values
-    data = like.with_values(converted(values), as_fill(like.fill, values.dtype))
-    data.cache = _WhileUnchanged(theirs)
-    return data
-
-
-class _WhileUnchanged(Cache):
-    """Sparse data counts on its values to stay as they are, but PyTorch writes to a twin's.
-
-    A parameter may be written to uncounted, through ``.data``, so nothing is kept for it.
-    """
-
-    __slots__ = ("_twin", "_version")
-
-    def __init__(self, twin: Any) -> None:
-        is_counted = not isinstance(twin, torch.nn.Parameter) and not twin.is_inference()
-        self._twin, self._version = twin.detach() if is_counted else None, None
-
-    def get(self, slot: object, default: Any = None) -> Any:
-        if self._twin is None or self._twin._version != self._version:
-            self.clear()
-            self._version = None if self._twin is None else self._twin._version
-        return super().get(slot, default)
+@contextlib.contextmanager
+def _recorded_like(ours: Tensor, theirs: Any) -> Iterator[None]:
+    """Let ``ours`` need a gradient just if its twin does, until the block ends."""
+    node = ours._node
+    is_switched = torch.is_grad_enabled() and theirs.requires_grad == ours.stop_gradient
+    if is_switched:
+        ours._node = Node() if theirs.requires_grad else None
+    try:
+        yield
+    finally:
+        if is_switched:
+            ours._node = node
