@@ -8,7 +8,6 @@ import gzip
 import io
 import os
 import secrets
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any, Literal
 
+from sparsekit.io.permissions import copy_permissions
 from sparsekit.progress import Progress
 
 SECONDS_BEFORE_PROGRESS = 2.0
@@ -88,16 +88,16 @@ def _draft_of(path: Path, bar: Progress) -> Iterator[IO[bytes]]:
     permissions = 0o666
     if target.exists():
         target.open("r+b").close()  # a rename would ignore the file's write protection
-        permissions &= target.stat().st_mode  # so that no one reads the draft of a private file
+        permissions = 0o600  # until it has the old group and access list
     # 48 characters of any script leave the name within 255 bytes.
     draft = target.with_name(f"{target.name[:48]}.{secrets.token_hex(6)}.unfinished")
     try:
         with io.BufferedWriter(_MeteredFile(bar, draft, "x", permissions)) as file:
             yield file
             file.flush()
+            if target.exists():
+                copy_permissions(target, file.fileno())
             os.fsync(file)  # or a crash could keep the new name and lose the contents
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
     except BaseException:
         with contextlib.suppress(OSError):
