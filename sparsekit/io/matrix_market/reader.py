@@ -54,7 +54,7 @@ class _Pipe(io.RawIOBase):
 
     def __init__(self, source: Iterator[bytes]) -> None:
         self._source, self._block = source, io.BytesIO()
-        self.error: Exception | None = None
+        self.errors: list[Exception] = []
 
     def readable(self) -> bool:
         return True
@@ -66,7 +66,7 @@ class _Pipe(io.RawIOBase):
         except StopIteration:
             return 0
         except Exception as error:
-            self.error = error
+            self.errors.append(error)
             return 0
         return count
 
@@ -81,9 +81,12 @@ def _parsed(stream: IO[bytes], header: Header, entries: Iterator[bytes]) -> Any:
     try:
         matrix = scipy.io.mmread(io.BufferedReader(pipe, 1 << 16), spmatrix=False)
     except (OverflowError, ValueError) as error:
-        raise pipe.error or _with_its_line(error, stream, header) from None
-    if pipe.error:
-        raise pipe.error
+        if not pipe.errors:
+            raise _with_its_line(error, stream, header) from None
+    if pipe.errors:
+        # The traceback holds SciPy's C++ reader, which holds the pipe. If the pipe kept the error,
+        # that would be a cycle which the garbage collector cannot see.
+        raise pipe.errors.pop()
     return matrix
 
 
