@@ -34,6 +34,8 @@ _REFUSALS = {
     "key": "the file holds one tensor, so it takes no key",
     "mmap": npz.NOT_MAPPABLE,
 }
+_ZARR_SUFFIXES = (".zarr", ".zarr.zip")
+_ZARR_MEMBERS = ("zarr.json", ".zgroup", ".zarray")
 
 
 def _read_h5ad(stream: IO[bytes], key: str | None = None) -> Any:
@@ -121,6 +123,7 @@ def load(path: str | os.PathLike[str], *, key: str | None = None, mmap: bool = F
     if mmap:
         options["mmap"] = True
     with errors_named(str(path)):
+        _refuse_zarr(path)
         if path.is_dir():
             _require_options(options, ("key",))
             return tenx.read_folder(path, key)
@@ -156,6 +159,11 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
     """
     path = Path(path)
     with errors_named(str(path)):
+        if path.name.lower().endswith((h5ad.SUFFIX, *_ZARR_SUFFIXES)):
+            raise ValueError(
+                ".h5ad is read-only here, and zarr is not written either; write them with anndata, "
+                "as in anndata.AnnData(x.to_scipy()).write_h5ad(path), or save as .npz or .h5"
+            )
         file_format = _format_of(path, FORMATS)
         with writing(path) as stream:
             file_format.write(stream, obj)
@@ -164,6 +172,7 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
 def peek(path: Path, key: str | None = None) -> Summary:
     """Describe the tensor that `load` would give, from the header alone if the format allows."""
     with errors_named(str(path)):
+        _refuse_zarr(path)
         if key is None and not path.is_dir() and (from_header := _reader_of(path).peek):
             with reading(path) as stream:
                 return from_header(stream)
@@ -174,6 +183,15 @@ def peek(path: Path, key: str | None = None) -> Summary:
     return Summary(
         data.shape, data.dtype, getattr(data, "layout", "dense"), getattr(data, "fill", 0)
     )
+
+
+def _refuse_zarr(path: Path) -> None:
+    is_store = path.is_dir() and any((path / name).exists() for name in _ZARR_MEMBERS)
+    if is_store or path.name.lower().endswith(_ZARR_SUFFIXES):
+        raise ValueError(
+            "a zarr store is not read; open it with zarr or anndata, as in "
+            "from_scipy(anndata.read_zarr(path).X), or convert it to .h5ad"
+        )
 
 
 def _reader_of(path: Path) -> Reader:

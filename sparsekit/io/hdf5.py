@@ -36,7 +36,20 @@ def vector(group: Any, name: str) -> Any:
     found = members(group).get(name)
     if getattr(found, "ndim", None) != 1:
         raise ValueError(f"the group {group.name!r} itself holds no 1-D dataset {name!r}")
+    require_filters(found)
     return found
+
+
+def require_filters(dataset: Any) -> None:
+    """Refuse a dataset whose compression HDF5 cannot undo, which would pass for damage."""
+    settings = dataset.id.get_create_plist()
+    for code, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
+        if not library().h5z.filter_avail(code):
+            raise ValueError(
+                f"{dataset.name!r} is packed with HDF5's filter {code} ({text(name)[:40]!r}), "
+                "which h5py lacks; for zstd, Blosc and LZ4, pip install hdf5plugin, and import "
+                "hdf5plugin before loading"
+            )
 
 
 def numbers(dataset: Any, start: int = 0, stop: int | None = None) -> Array:

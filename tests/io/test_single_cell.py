@@ -143,7 +143,7 @@ def test_a_vast_or_truncated_h5ad_is_refused(path):
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(ValueError, match="truncated or damaged"):
         sk.load(path)
-    with pytest.raises(ValueError, match=r"save: .*must end in one of"):
+    with pytest.raises(ValueError, match=r"save: .*read-only .* anndata"):
         sk.save(path, sk.eye(2))
 
 
@@ -220,8 +220,66 @@ def test_a_folder_that_does_not_add_up_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"features\.tsv: line 4"):
         sk.load(tmp_path)
     (tmp_path / "features.tsv").unlink()
-    with pytest.raises(ValueError, match=r"no features\.tsv or genes\.tsv beside"):
+    with pytest.raises(ValueError, match=r"no features\.tsv or genes\.tsv .* beside"):
         sk.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("peaks.bed", "chr1\t{0}00\t{0}50"),
+        ("motifs.tsv", "Motif{0}_HUMAN\tMotif{0}"),
+        ("features.tsv", "chr1\t{0}00\t{0}50"),
+        ("features.tsv", "id\tname\tchr1:{0}00-{0}50"),
+        ("features.tsv", "id\tname\tchr{0}\t100\t200"),
+    ],
+)
+def test_features_without_types_are_all_read(tmp_path, name, line):
+    (text_folder(tmp_path) / "features.tsv").unlink()
+    (tmp_path / name).write_text("".join(line.format(at) + "\n" for at in range(1, 5)))
+    assert_matches(sk.load(tmp_path), COUNTS.astype(np.int64))
+
+
+@pytest.mark.parametrize("shared", ["features.tsv", "GSE9_features.tsv"])
+@pytest.mark.parametrize("in_folders", [False, True])
+def test_samples_may_share_their_features(tmp_path, shared, in_folders):
+    for factor in (1, 2):
+        name = f"GSM{factor}"
+        folder, prefix = (tmp_path / name, "") if in_folders else (tmp_path, f"{name}_")
+        text_folder(folder, factor * COUNTS, prefix)
+        (folder / f"{prefix}features.tsv").replace(tmp_path / shared)
+    assert_matches(sk.load(tmp_path, key="GSM2"), 2 * COUNTS[:, [0, 2, 3]].astype(np.int64))
+
+
+def test_a_sample_does_not_borrow_the_features_of_another(tmp_path):
+    for prefix in ("a_", "b_"):
+        text_folder(tmp_path, prefix=prefix)
+    (tmp_path / "b_features.tsv").unlink()
+    with pytest.raises(ValueError, match=r"no b_features\.tsv"):
+        sk.load(tmp_path, key="b")
+
+
+@pytest.mark.parametrize("encoding", ["csr", "dense"])
+def test_a_compression_that_h5py_lacks_is_named(path, encoding):
+    with h5py.File(anndata(path, encoding, X=np.eye(2)), "a") as file:
+        name = "X" if encoding == "dense" else "X/data"
+        shape = file.pop(name).shape
+        # HDF5 keeps the codes from 256 to 511 for tests, so no plugin has this one.
+        file.create_dataset(name, shape, "f8", compression=300, allow_unknown_filter=True)
+    for load in (sk.load, sk.load_dask):
+        with pytest.raises(ValueError, match=r"filter 300 .* import hdf5plugin"):
+            load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "member"), [("a.zarr", "X"), ("a", ".zgroup"), ("a", "zarr.json")]
+)
+def test_a_zarr_store_is_named(tmp_path, name, member):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / member).touch()
+    for load in (sk.load, lambda path: sk.load_dask([path])):
+        with pytest.raises(ValueError, match=r"zarr store .*anndata\.read_zarr"):
+            load(tmp_path / name)
 
 
 def test_files_from_cell_ranger(shared_data):

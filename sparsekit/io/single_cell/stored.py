@@ -33,6 +33,7 @@ class StoredMatrix:
 
 class Dense(StoredMatrix):
     def __init__(self, dataset: Any) -> None:
+        hdf5.require_filters(dataset)
         self._dataset, self.shape, self.dtype = dataset, dataset.shape, as_dtype(dataset.dtype)
 
     def rows(self, start: int, stop: int) -> Array:

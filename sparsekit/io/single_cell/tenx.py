@@ -24,6 +24,9 @@ from sparsekit.storage.sparse import CSR, Sparse, SparseBase, coo_of
 _GENES = "Gene Expression"
 _ALL_FEATURES = "matrix"  # which is also the one group of the files of Cell Ranger 3 and later
 _MATRIX_FILE = re.compile(r"(.*)matrix\.mtx(?:\.gz)?", re.I)
+_FEATURE_FILES = ("features.tsv", "genes.tsv", "peaks.bed", "motifs.tsv")
+_BARCODE_FILE = "barcodes.tsv"
+_COORDINATE = re.compile(rb"[0-9]+|chr[0-9XYM].*|.*[0-9][-_][0-9]+.*")  # 5000, chr1 or 1:20-90
 
 
 def groups(file: Any) -> dict[str, Any]:
@@ -49,8 +52,8 @@ def read_folder(folder: Path, key: str | None) -> Any:
         path, key = samples[chosen_key(samples, name or None)], rest or None
     else:
         (path,) = samples.values()
-    types = _listed_types(_beside(path, "features.tsv", "genes.tsv"))
-    cells = len(_lines(_beside(path, "barcodes.tsv")))
+    features, barcodes = _features_and_barcodes(path, folder)
+    types, cells = _listed_types(features), len(_lines(barcodes))
     columns = _columns(types, key)
     with errors_named(path.name), reading(path) as stream:
         data = host_data(matrix_market.read(stream))
@@ -110,15 +113,36 @@ def _samples(folder: Path) -> dict[str, Path]:
     )
 
 
-def _beside(matrix: Path, *names: str) -> Path:
+def _lists(folder: Path, *names: str) -> dict[str, Path]:
+    """Find the files whose names end in one of ``names``, by their prefix in lower case.
+
+    Of several with one prefix, the earlier name is taken, and a plain file before its ``.gz``.
+    """
+    paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    found: dict[str, Path] = {}
+    for ending in (name + suffix for name in names for suffix in ("", ".gz")):
+        for path in paths:
+            if path.name.lower().endswith(ending):
+                found.setdefault(path.name.lower().removesuffix(ending), path)
+    return found
+
+
+def _features_and_barcodes(matrix: Path, folder: Path) -> tuple[Path, Path]:
+    """Find the lists of a matrix's rows and columns. Samples in ``folder`` may share the first."""
     prefix = _MATRIX_FILE.sub(r"\1", matrix.name)
-    present = {path.name.lower(): path for path in matrix.parent.iterdir()}
-    for name in names:
-        for suffix in ("", ".gz"):
-            if path := present.get(f"{prefix}{name}{suffix}".lower()):
-                return path
+    features = _lists(matrix.parent, *_FEATURE_FILES).get(prefix.lower())
+    barcodes = _lists(matrix.parent, _BARCODE_FILE).get(prefix.lower())
+    if not features:
+        samples = _lists(folder, _BARCODE_FILE, "matrix.mtx")
+        shared = [one for at, one in _lists(folder, *_FEATURE_FILES).items() if at not in samples]
+        named = [one for one in shared if prefix.startswith(one.name.rpartition("_")[0] + "_")]
+        if len(shared := named or shared) == 1:
+            (features,) = shared
+    if features and barcodes:
+        return features, barcodes
+    missing = [_BARCODE_FILE] if features else _FEATURE_FILES
     raise ValueError(
-        f"there is no {' or '.join(prefix + name for name in names)} beside {matrix.name}; "
+        f"there is no {' or '.join(prefix + name for name in missing)} beside {matrix.name}; "
         "load that file itself to get the matrix as it is stored"
     )
 
@@ -131,10 +155,13 @@ def _lines(path: Path) -> list[tuple[int, bytes]]:
 
 
 def _listed_types(path: Path) -> list[str]:
-    """The third column, which the files of Cell Ranger 1 and 2 lack."""
+    """Return the type of each feature: the third column, unless that is absent or a coordinate."""
     lines = _lines(path)
+    if path.name.lower().endswith((".bed", ".bed.gz")):
+        return ["Peaks" for _, line in lines if not line.startswith((b"#", b"track ", b"browser "))]
     types = [b"".join(line.split(b"\t")[2:3]).strip().strip(b'"') for _, line in lines]
-    if not any(types):
+    kinds = set(types)
+    if not any(kinds) or (_GENES.encode() not in kinds and any(map(_COORDINATE.fullmatch, kinds))):
         return [_GENES] * len(lines)
     if not all(types):
         with errors_named(path.name):
