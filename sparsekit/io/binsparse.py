@@ -18,8 +18,8 @@ from sparsekit.io import hdf5
 from sparsekit.io.checks import (
     as_indices,
     check_mirrored_values,
+    exchanged_data,
     field,
-    host_data,
     parsed_header,
     run_lengths,
 )
@@ -69,8 +69,8 @@ def read(file: Any) -> Any:
 
 def write(stream: IO[bytes], obj: Any) -> None:
     h5py = hdf5.library()
-    data = host_data(obj)
-    levels, arrays = _taken_apart(data.coalesced if isinstance(data, SparseBase) else data)
+    data = exchanged_data(obj)
+    levels, arrays = _taken_apart(data)
     encoded = {name: _encoded(array) for name, array in arrays.items()}
     header = {
         "version": ".".join(map(str, VERSION)),
@@ -127,6 +127,7 @@ class _Arrays:
         needed = (1 if data_type["iso"] else length) * (2 if data_type["part"] else 1)
         if found != needed or dataset.shape is None or dataset.ndim > 1:
             raise ValueError(f"{name!r} must hold {needed} numbers, but has shape {dataset.shape}")
+        hdf5.require_filters(dataset)
         array = np.ravel(dataset[()]).astype(dtype, copy=False)
         if data_type["part"]:
             array = array.view(np.result_type(dtype, np.complex64))

@@ -10,6 +10,7 @@ import numpy as np
 from sparsekit.dispatch.operands import data_of
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import require_cpu
+from sparsekit.storage.sparse import Data, SparseBase
 
 
 def host_data(obj: Any) -> Any:
@@ -17,6 +18,12 @@ def host_data(obj: Any) -> Any:
     data = data_of(obj)
     require_cpu(data, "writing a file")
     return data
+
+
+def exchanged_data(obj: Any) -> Data:
+    """Return the data that other programs are to see: coalesced, and without a stored False."""
+    data = host_data(obj)
+    return data.coalesced.without_false if isinstance(data, SparseBase) else data
 
 
 def parsed_header(text: str | bytes) -> Any:

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from sparsekit.dispatch.tape import wrap
-from sparsekit.io.checks import host_data
+from sparsekit.io.checks import exchanged_data
 from sparsekit.io.text import bad_line, blocks, is_real, whole_number, with_e_exponents
 from sparsekit.storage.arrays import MAX_LENGTH, MAX_RANK, Array, Shape, as_shape, require_memory
 from sparsekit.storage.sparse import INT64, SparseBase, coo_of
@@ -90,10 +90,10 @@ def read(stream: IO[bytes]) -> Any:
 
 
 def write(stream: IO[bytes], obj: Any) -> None:
-    data = host_data(obj)
+    data = exchanged_data(obj)
     if not isinstance(data, SparseBase):
         raise TypeError("FROSTT holds sparse tensors; convert with from_dense(), or save as .npz")
-    data = data.coalesced.flat
+    data = data.flat
     data.require_zero_fill()
     values = _as_floats(data.values)
     shape = " ".join(map(str, data.shape))

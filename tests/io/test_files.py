@@ -1,6 +1,8 @@
 import errno
+import gc
 import os
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from numpy.testing import assert_array_equal
 import sparsekit as sk
 from sparsekit.io import streams
 from sparsekit.io.files import FORMATS
+from tests.memory import scattered
 from tests.terminal import terminal
 
 DENSE = np.random.default_rng(0).random((30, 30))
@@ -195,3 +198,47 @@ def test_a_slow_load_or_save_shows_progress_and_erases_it(tmp_path, monkeypatch)
             stream.read(1_010_000)
             screen.wait_for("Loading a.npz  [##########          ]  5")
     assert screen.screen() == ""
+
+
+@pytest.mark.parametrize("fault", ["cut", "word"])
+def test_a_failed_load_keeps_no_memory(path, fault):
+    sk.save(path, scattered((1000, 1000), 20_000, seed=0) / 7)
+    whole = path.read_bytes()
+    at = len(whole) * 3 // 4
+    path.write_bytes(whole[:at] + (b"" if fault == "cut" else b"word" + whole[at + 4 :]))
+
+    def bytes_kept():
+        with pytest.raises(ValueError, match=path.name):
+            sk.load(path)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    bytes_kept()
+    tracemalloc.start()
+    try:
+        assert bytes_kept() < 50_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+def test_only_npz_keeps_a_stored_false(path, layout):
+    mask = sk.from_dense(np.ones((2, 2)), layout=layout).with_values(np.array([1, 0, 0, 1], bool))
+    sk.save(path, mask)
+    loaded = sk.load(path)
+    assert loaded.nnz == (4 if path.suffix == ".npz" else 2)
+    assert_array_equal(loaded.to_numpy(), np.eye(2))
+
+
+def test_a_stored_zero_that_is_no_bool_is_kept(path):
+    sk.save(path, sk.from_dense(np.ones((1, 2))).with_values(np.array([0.0, 3.0])))
+    assert sk.load(path).values().tolist() == [0, 3]
+
+
+def test_a_tensor_that_needs_a_gradient_is_saved(path):
+    leaves = [sk.from_dense(DENSE)] + [sk.to_tensor(DENSE)] * (".tns" not in path.name)
+    for leaf in leaves:
+        leaf.stop_gradient = False
+        for tensor, expected in ((leaf, DENSE), (2 * leaf, 2 * DENSE)):
+            sk.save(path, tensor)
+            assert_array_equal(sk.load(path).detach().to_numpy(), expected, strict=True)

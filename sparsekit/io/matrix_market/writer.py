@@ -6,22 +6,21 @@ from typing import IO, Any
 import numpy as np
 import scipy  # loads `scipy.io` on first use
 
-from sparsekit.io.checks import host_data
+from sparsekit.io.checks import exchanged_data
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.scipy_exchange import sparse_to_scipy
-from sparsekit.storage.sparse import SparseBase
+from sparsekit.storage.sparse import Sparse
 
 
 def write(stream: IO[bytes], obj: Any) -> None:
     """A coordinate file for a sparse matrix, or an array file for a dense one."""
-    matrix = host_data(obj)
+    matrix = exchanged_data(obj)
     if matrix.ndim != 2:
         raise ValueError(f"Matrix Market holds two axes, not shape {matrix.shape}; reshape first")
-    if isinstance(matrix, SparseBase):
-        data = matrix.coalesced
-        data.require_zero_fill()
-        values = _widened(data.values)
-        matrix = sparse_to_scipy(data.with_values(values, values.dtype.type(0)), copy=False)
+    if isinstance(matrix, Sparse):
+        matrix.require_zero_fill()
+        values = _widened(matrix.values)
+        matrix = sparse_to_scipy(matrix.with_values(values, values.dtype.type(0)), copy=False)
         form, sizes = "coordinate", (*matrix.shape, matrix.nnz)
     else:
         matrix = _widened(matrix)
