@@ -1,4 +1,4 @@
-"""`load_edges`. NumPy parses a file of plain numbers, and any other is read line by line."""
+"""`load_edges`. NumPy parses a file of plain numbers, and the csv module any quoted fields."""
 
 import array
 import collections
@@ -6,17 +6,16 @@ import itertools
 import os
 import re
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO
 
 import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.tape import wrap
-from sparsekit.io.edges.layout import Layout, is_number, layout_of
-from sparsekit.io.edges.lines import COMMENT_MARKS, Line, lines, texts
+from sparsekit.io.edges.table import COMMENT, Table, columns_of, fields, is_number, lines, table_of
 from sparsekit.io.streams import reading
-from sparsekit.io.text import whole_number
+from sparsekit.io.text import bad_line, blocks, whole_number
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.positions import can_count
@@ -24,39 +23,51 @@ from sparsekit.storage.sparse import CSR, INT64, Sparse, coo_of
 from sparsekit.tensor.sparse import CSRTensor
 from sparsekit_kernels.cpu.structure.sort import group
 
-_EXACT_IN_FLOAT = 2**53
-_PLAIN_INTEGER = re.compile(r"-?[1-9][0-9]{0,99}")
+_Columns = tuple[int, int, int | None]  # the positions of source, target and weight
+_Edges = tuple[Array, Array, Array]
+
+_DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2}(,\d{3})+(\.|$)).*,")  # 1,500 may be thousands
 # Postal codes and telephone numbers are text, since a number would lose how they start.
-_CODE = re.compile(r"\+|-?0[0-9]|[0-9]+[eE][0-9]")
-_CODES_IN_TEXT = (
-    re.compile(rb"0(?<![0-9.]0)(?<![eE][-+]0)[0-9]"),
-    re.compile(rb"\+(?<![eE]\+)"),
-    re.compile(rb"e[0-9]"),
-    re.compile(rb"E[0-9]"),
+_CODES = (rb"0(?<![0-9.]0)(?<![eE][-+]0)[0-9]", rb"\+(?<![eE]\+)", rb"e[0-9]", rb"E[0-9]")
+_STATEMENT = re.compile(
+    r"^%+\s*matrixmarket.*\s(symmetric|general)|^%\s*(a?sym|bip)\b"
+    r"|^[#%]+\s*((?:un)?directed)\b(?!\W*[:=])",
+    re.M,
 )
-_KONECT_BIPARTITE = re.compile(rb"%\s*bip\s", re.I)
-
-
-class _Edges(NamedTuple):
-    names: Array
-    ends: Array  # of shape (2, edges), as positions in `names`
-    weights: Array
+_HINT = r"undirected|directed\W*[:=]|bipartite|skew-symmetric|hermitian"
 
 
 @public
-def load_edges(path: str | os.PathLike[str], *, directed: bool = True) -> tuple[CSRTensor, Array]:
+def load_edges(
+    path: str | os.PathLike[str],
+    *,
+    directed: bool | None = None,
+    source: int | str | None = None,
+    target: int | str | None = None,
+    weight: int | str | None = "auto",
+    delimiter: str | None = None,
+    header: bool | int | None = None,
+) -> tuple[CSRTensor, Array]:
     """Read a graph from a list of edges, as SNAP, KONECT and spreadsheets write them.
 
-    Each line names two nodes, and may add a weight. There may be a header, and comments that
-    start with ``#`` or ``%``. Blanks, commas or semicolons separate the fields.
+    Each line names two nodes, and may add a weight. Comments start with ``#`` or ``%``. An argument
+    that is left out is taken from the file if that makes it plain; otherwise the error names it.
 
     Parameters
     ----------
     path : str or path
         UTF-8 text of any suffix. ``.gz`` and ``.bz2`` are unpacked.
-    directed : bool
+    directed : bool, optional
         False makes the graph symmetric. An edge may then be listed one way, or both ways with
-        the same weight.
+        the same weight. The default is what the file says, as in ``% sym``, and otherwise True.
+    source, target : int or str, optional
+        The columns of the nodes, by name or by position from 0.
+    weight : int, str or None
+        The column of the weights. None gives each edge the weight 1.
+    delimiter : str, optional
+        The character between fields. ``" "`` stands for any run of spaces and tabs.
+    header : bool or int, optional
+        How many lines stand above the edges, not counting comments and blank lines. True is 1.
 
     Returns
     -------
@@ -66,70 +77,124 @@ def load_edges(path: str | os.PathLike[str], *, directed: bool = True) -> tuple[
     names : ndarray, shape (n,)
         The sorted names of the nodes: integers if all are whole numbers, and otherwise strings.
 
-    Raises
-    ------
-    ValueError
-        If a line is malformed or can be read in two ways. The message names it.
-
     Examples
     --------
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "roads.csv")
-    ...     _ = path.write_text("from,to,km\\nYork,Leeds,39\\nHull,York,61\\n")
+    ...     _ = path.write_text("from,to,km\\nYork,Hull,61")
     ...     graph, names = sk.load_edges(path)
-    >>> names.tolist()
-    ['Hull', 'Leeds', 'York']
-    >>> graph.to_numpy()
-    array([[ 0.,  0., 61.],
-           [ 0.,  0.,  0.],
-           [ 0., 39.,  0.]])
+    >>> names.tolist(), graph.to_numpy().tolist()
+    (['Hull', 'York'], [[0.0, 0.0], [61.0, 0.0]])
     """
-    path = Path(path)
-    with errors_named(str(path)), reading(path) as stream:
-        layout = layout_of(stream)
-        names, ends, weights = _of_numbers(stream, layout) or _of_words(stream, layout)
-        shape = len(names), len(names)
-        graph = coo_of(shape, ends, weights, np.float64(0), ends.dtype).coalesced
-        if not directed:
-            graph = _undirected(graph, names, stream, layout)
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise ValueError(f"delimiter must be one character, such as ',' or ' ', not {delimiter!r}")
+    if header is not None and header < 0:
+        raise ValueError(f"header must be True, False or a number of lines, not {header}")
+    given = {} if weight == "auto" else {"weight": weight}
+    given |= {at: one for at, one in (("source", source), ("target", target)) if one is not None}
+    with errors_named(str(path)), reading(Path(path)) as stream:
+        table = table_of(stream, [*given.values()], delimiter, header)
+        columns = columns_of(table, given)
+        names, ends, weights = _numbers(stream, table, columns) or _words(stream, table, columns)
+        if header is None and names.dtype == object and _is_first_line_doubtful(table, names, ends):
+            raise ValueError("the first line may be a header or an edge; pass header=True or False")
+        graph = coo_of((len(names),) * 2, ends, weights, np.float64(0), ends.dtype).coalesced
+        if not _is_directed(stream, table, directed):
+            graph = _undirected(graph, names, columns[2] is not None)
     return wrap(graph.as_layout(CSR)), names
 
 
-def _of_numbers(stream: IO[bytes], layout: Layout) -> _Edges | None:
-    """The edges, unless some line is more than plain numbers of which the nodes are whole."""
+def _numbers(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges | None:
+    """Read the edges as `_words` does but with NumPy, if all are numbers and the nodes whole."""
+    source, target, weight = columns
     end_parts, weight_parts = [np.empty((2, 0), INT64)], [np.empty(0)]
-    to_skip = layout.header.number if layout.header else 0
-    for text in texts(stream):
+    to_skip, delimiter = table.start - 1, table.delimiter.strip(" ") or None
+    stream.seek(0)
+    for text in blocks(stream, b"#"):
         every = text.splitlines()
         rows, to_skip = every[to_skip:], max(to_skip - len(every), 0)
-        if len(rows) < len(every) or any(mark in text for mark in COMMENT_MARKS):
-            rows = [row for row in rows if not row.lstrip().startswith(COMMENT_MARKS)]
+        if len(rows) < len(every) or b"#" in text or b"%" in text:
+            rows = [row for row in rows if not COMMENT.match(row)]
             text = b"\n".join(rows)
         if not text.strip():
             continue
         try:
-            table = np.loadtxt(
-                rows, comments=None, delimiter=layout.separator, ndmin=2, encoding="ascii"
-            )
+            cells = np.loadtxt(rows, comments=None, delimiter=delimiter, ndmin=2, encoding="ascii")
         except ValueError:
             return None
-        if table.shape[1] != layout.width or any(code.search(text) for code in _CODES_IN_TEXT):
+        if cells.shape[1] != len(table.columns) or any(re.search(one, text) for one in _CODES):
             return None
-        ends = table.T[[layout.source, layout.target]]
-        if not ((np.abs(ends) < _EXACT_IN_FLOAT) & (ends == np.floor(ends))).all():
+        ends = cells.T[[source, target]]
+        if not ((np.abs(ends) < 2**53) & (ends == np.floor(ends))).all():  # exact as floats
             return None
         end_parts.append(ends.astype(INT64))
-        weight_parts.append(
-            np.ones(len(table)) if layout.weight is None else table[:, layout.weight].copy()
-        )
+        weight_parts.append(np.ones(len(cells)) if weight is None else cells[:, weight].copy())
     ends, weights = np.hstack(end_parts), np.hstack(weight_parts)
     del end_parts, weight_parts
-    return _Edges(*_numbered(ends), weights)
+    return *_numbered(ends), weights
+
+
+def _words(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges:
+    """Return the nodes' names, the edges' ends as positions among them, and the weights."""
+    (source, target, weight), width = columns, len(table.columns)
+    codes: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    ends, weights, tags = array.array("q"), array.array("d"), {}
+    has_commas = weight is not None and any(map(_DECIMAL_COMMA.match, table.columns[weight]))
+    is_padded = table.names and table.delimiter != " "  # so empty last fields shift no others
+    least = max(source, target, weight or 0) + 1 if is_padded else width
+    for number, line in lines(stream):
+        if COMMENT.match(line):
+            if re.match(rb"[#%]\S", line):
+                tags[chr(line[0])] = number, line
+        elif number >= table.start:
+            row = fields(number, line, table.delimiter)
+            if row == table.names:
+                raise bad_line(number, line, "that repeats the header; delete it")
+            if not (least <= len(row) <= width and row[source] and row[target]):
+                rule = f"an edge has {width} fields like the others, with the names of two nodes"
+                raise bad_line(number, line, f"{rule}; fix it, or pass delimiter= or header=")
+            ends.extend((codes[row[source]], codes[row[target]]))
+            weights.append(1 if weight is None else _weight(number, line, row[weight], has_commas))
+    if tag := next((tags[name[0]] for name in codes if name[0] in tags), None):
+        raise bad_line(*tag, "it may be a comment or an edge; add a space to its mark, or quotes")
+    names, positions = _numbered(_names([*codes]))
+    return names, positions[np.frombuffer(ends, INT64).reshape(-1, 2).T], np.array(weights)
+
+
+def _weight(number: int, line: bytes, word: str, has_commas: bool) -> float:
+    """Convert a field to a weight, or refuse its line."""
+    digits = word.replace(".", "?").replace(",", ".") if has_commas else word
+    try:
+        return float(digits.replace("_", "?"))  # Python alone reads 1_0 as 10
+    except ValueError:
+        rule = f"the weight {word!r} must be a number like the others, with no mark for thousands"
+        advice = "fix it, or pass weight=None, or choose columns with source=, target= and weight="
+        raise bad_line(number, line, f"{rule}; {advice}") from None
+
+
+def _is_first_line_doubtful(table: Table, names: Array, ends: Array) -> bool:
+    """Tell whether a header's words recur as nodes, or a first edge is of words that do not."""
+    if table.names:
+        return any(word in names for word in table.names[:2])
+    is_alone = ends.size > 2 and not any(node in ends[:, 1:] for node in ends[:, 0])
+    return is_alone and not any(is_number(column[0]) for column in table.columns)
+
+
+def _names(words: list[str]) -> Array:
+    """Convert the words to integers if all are, and to Python's own if 64 bits are too few."""
+    numbers = []
+    for word in map(str.encode, words):
+        is_plain = re.fullmatch(rb"-?[1-9][0-9]{0,99}", word)
+        number = int(word) if is_plain else whole_number(word)
+        if number is None or (not is_plain and any(re.search(one, word) for one in _CODES)):
+            return np.array(words, object)
+        numbers.append(number)
+    return np.array(numbers, INT64 if all(-(2**63) <= one < 2**63 for one in numbers) else object)
 
 
 def _numbered(nodes: Array) -> tuple[Array, Array]:
-    """The distinct items of an array in order, and the position of each item among them."""
+    """Return the distinct items of an array in order, and each item's position among them."""
     if nodes.dtype == INT64 and nodes.size and nodes.min() >= 0:
         length = int(nodes.max()) + 1
         if can_count(length, nodes.size, bytes_each=8):
@@ -141,103 +206,32 @@ def _numbered(nodes: Array) -> tuple[Array, Array]:
     return names, positions.astype(coordinate_dtype(names.shape))
 
 
-def _of_words(stream: IO[bytes], layout: Layout) -> _Edges:
-    codes: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-    ends, weights = array.array("q"), array.array("d")
-    source, target, weight = layout.source, layout.target, layout.weight
-    for line, fields in layout.rows(stream):
-        ends.extend((codes[fields[source]], codes[fields[target]]))
-        weights.append(1.0 if weight is None else layout.weight_in(line, fields[weight]))
-    coded = np.frombuffer(ends, INT64).reshape(-1, 2).T
-    _refuse_doubtful_header(stream, layout, codes, coded)
-    _refuse_doubtful_comments(stream, layout, codes)
-    names, positions = _numbered(_names([*codes]))
-    return _Edges(names, positions[coded], np.array(weights))
+def _is_directed(stream: IO[bytes], table: Table, directed: bool | None) -> bool:
+    """Return ``directed`` if it is given, and otherwise what the file says, or else True."""
+    stated = "".join(next(iter(_STATEMENT.findall(table.notes)), ()))
+    if stated == "bip" and not directed:
+        fault = "the graph is bipartite, so its two columns number different nodes"
+        raise ValueError(f"{fault}; pass directed=True to give one side the rows, one the columns")
+    if directed is None and not stated:
+        is_typed = "type" in map(str.lower, table.names)  # Gephi states each edge's direction
+        is_hinted = is_typed and any(b"undirected" in line.lower() for _, line in lines(stream))
+        if is_hinted or re.search(_HINT, table.notes):
+            raise ValueError("the file only hints at a direction; pass directed=True or False")
+    return stated not in ("undirected", "sym", "symmetric") if directed is None else directed
 
 
-def _names(words: list[str]) -> Array:
-    """Integers if all can be, as Python's if 64 bits are too few; or else the words themselves."""
-    numbers = [*itertools.takewhile(lambda one: one is not None, map(_as_integer, words))]
-    if len(numbers) < len(words):
-        return np.array(words, object)
-    try:
-        return np.array(numbers, INT64)
-    except OverflowError:
-        return np.array(numbers, object)
-
-
-def _as_integer(word: str) -> int | None:
-    if _PLAIN_INTEGER.fullmatch(word):
-        return int(word)
-    return None if _CODE.match(word) else whole_number(word.encode())
-
-
-def _refuse_doubtful_header(
-    stream: IO[bytes], layout: Layout, codes: dict[str, int], ends: Array
-) -> None:
-    """The words of a header never recur as nodes, and those of an edge nearly always do."""
-    first = next(line for line in lines(stream) if not line.is_comment)
-    fields = first.fields(layout.separator)
-    if first == layout.header:
-        named = (
-            fields[layout.source : layout.source + 1] + fields[layout.target : layout.target + 1]
-        )
-        if nodes := [name for name in named if name in codes]:
-            again = next(line for line, row in layout.rows(stream) if nodes[0] in row)
-            raise first.refused(
-                f"it may be a header or an edge, since line {again.number} has a node "
-                f"{nodes[0]!r}; delete any repeated header, or head the file with other words, "
-                "such as from and to"
-            )
-        return
-    if layout.header or ends.shape[1] < 2 or any(map(is_number, fields)):
-        return
-    if ends[0, 0] != ends[1, 0] and ends[:, 1:].min() > 1:  # its names have the codes 0 and 1
-        raise first.refused(
-            "it may be a header or an edge, since no other line has its names; start a header "
-            "with #, or above an edge put the header source and target"
-        )
-
-
-def _refuse_doubtful_comments(stream: IO[bytes], layout: Layout, codes: dict[str, int]) -> None:
-    """Where nodes have names like #python, a line that starts so may be an edge."""
-    marks = tuple(mark for mark in COMMENT_MARKS if any(one[0] == mark.decode() for one in codes))
-    for line in lines(stream) if marks else ():
-        words = line.contents.split()
-        if words[0].startswith(marks) and words[0] not in marks:
-            raise line.refused(
-                "some nodes have names that start like this, so it may be a comment or an edge; "
-                "put a space after the mark of a comment, or the name in double quotes"
-            )
-
-
-def _undirected(graph: Sparse, names: Array, stream: IO[bytes], layout: Layout) -> Sparse:
-    """Each edge both ways. A line that lists it the other way round is the same edge."""
-    first = next(lines(stream))
-    if _KONECT_BIPARTITE.match(first.contents):
-        raise first.refused(
-            "the two columns of a bipartite graph number different nodes, which directed=False "
-            "would merge; load it as directed, with a row for each node of the first column"
-        )
+def _undirected(graph: Sparse, names: Array, is_weighted: bool) -> Sparse:
+    """Store each edge both ways. A line that lists it the other way round is the same edge."""
     coords, order, starts = group(np.hstack([graph.coords, graph.coords[::-1]]), graph.shape)
     one_way, other_way = (
         graph.values[order[at] % len(graph.values)] for at in (starts[:-1], starts[1:] - 1)
     )
     agree = (one_way == other_way) | (np.isnan(one_way) & np.isnan(other_way))
-    if layout.weight is not None and not agree.all():
+    if is_weighted and not agree.all():
         at = int(agree.argmin())
-        line = _last_line_between({*names[coords[:, at]].tolist()}, stream, layout)
-        raise line.refused(
-            f"this edge weighs {one_way[at]:g} one way and {other_way[at]:g} the other; load the "
-            "graph as directed, and combine the two, as with graph + graph.T"
+        raise ValueError(
+            f"the edge between the nodes {names[coords[:, at]].tolist()} weighs {one_way[at]:g} "
+            f"one way and {other_way[at]:g} the other; pass directed=True, and combine the two, "
+            "as with graph + graph.T"
         )
     return graph.like(Pattern.from_coords(graph.shape, coords), np.maximum(one_way, other_way))
-
-
-def _last_line_between(nodes: set[Any], stream: IO[bytes], layout: Layout) -> Line:
-    as_name: Any = str if isinstance(next(iter(nodes)), str) else _as_integer
-    return max(
-        line
-        for line, fields in layout.rows(stream)
-        if {as_name(fields[layout.source]), as_name(fields[layout.target])} == nodes
-    )

@@ -1,0 +1,191 @@
+"""The table in an edge list: what the caller says of it, or else its opening lines make plain."""
+
+import csv
+import itertools
+import re
+import statistics
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from sparsekit.io.text import bad_line, blocks, is_real
+
+COMMENT = re.compile(rb'\s*[#%]|"?sep=.[",;]*$', re.I)  # the second is Excel's
+_OPENING_LINES = 100
+
+# Names of columns, in lower case and without punctuation.
+_SOURCE = r"(node)?(source|src|from|origin|sender)(node|vertex)?(id|name)?"
+_TARGET = r"(node)?(target|tgt|dst|dest|destination|to|receiver)(node|vertex)?(id|name)?"
+_WEIGHT = r"(edge)?weights?|w|value|count|cost|distance|length|km|miles|score|rating|strength|sign"
+_LABEL = r"|(edge)?(id|index|key)|(unix)?(ts|time|timestamp)|date|datetime|year"  # or no name
+
+_TIME = re.compile(r"\d{8,}([.,]\d*)?|\d\.\d+[eE]\+?(0?[89]|1\d)")  # a Unix time, or 20240131
+_BLANKS = re.compile(rb"[-+.\deE]+\s+[-+.\deE]+(\s.*)?|([^\s,;]+\s+){2}-?\d+,\d+")  # or a b 0,5
+_REMARK = re.compile(r"(^[^\t,;]*?|\d)\s+#(\s.*)?$")  # where it can hardly be part of a name
+
+
+class Table(NamedTuple):
+    notes: str  # the comments above the table and its header, in lower case
+    start: int  # the number of the first edge's line
+    delimiter: str
+    names: list[str]  # of the columns, if the file has any
+    columns: list[list[str]]  # as far as the opening lines go
+
+
+def lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Yield numbered lines, apart from blank ones, which a spreadsheet fills with delimiters."""
+    stream.seek(0)
+    every = itertools.chain.from_iterable(map(bytes.splitlines, blocks(stream, b"#")))
+    return (line for line in enumerate(every, 1) if line[1].strip(b' \t,;"'))
+
+
+def fields(number: int, line: bytes, delimiter: str) -> list[str]:
+    """Split a line, and drop padding, quotes, a closing comment and empty last fields."""
+    try:
+        if '"' in (text := line.decode()):
+            text = text.expandtabs(1).strip() if delimiter == " " else text.rstrip()
+            (row,) = csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True)
+        else:  # a reader for each line is slow
+            text = _REMARK.sub(r"\1", text) if "#" in text else text
+            row = text.split(None if delimiter == " " else delimiter)
+    except (UnicodeError, csv.Error):
+        rule = "it must be UTF-8 text, in which a quote ends on its line, right before a delimiter"
+        raise bad_line(number, line, rule) from None
+    while row and not row[-1].strip():
+        row.pop()
+    return [*map(str.strip, row)]
+
+
+def table_of(stream: IO[bytes], chosen: list[Any], delimiter: str | None, header: Any) -> Table:
+    """Find the delimiter and the header, which has any names among the ``chosen`` columns."""
+    uncommented = (line for line in lines(stream) if not COMMENT.match(line[1]))
+    opening = [*itertools.islice(uncommented, _OPENING_LINES + (header or 0))]
+    if len(opening) < (header or 1):
+        raise ValueError("the file has no edges, only blank lines, comments and any header")
+    above = itertools.takewhile(lambda line: line < opening[0], lines(stream))
+    notes = "\n".join(line.decode(errors="replace").strip() for _, line in above).lower()
+    delimiter = delimiter or _delimiter(notes, [line for _, line in opening])
+    rows = [fields(*line, delimiter) for line in opening]
+    count = _header_lines(notes, rows, chosen) if header is None else header
+    edges, start = rows[count:], opening[count][0] if rows[count:] else opening[-1][0] + 1
+    if (width := max(statistics.multimode(map(len, edges or rows[-1:])))) < 2:
+        raise bad_line(*opening[-1], "an edge has two fields or more; pass the right delimiter=")
+    headings = [row for row in rows[:count] if row[1:] and not all(map(is_number, row))]
+    names = max(headings, key=lambda row: (_is_header(row, chosen), len(row)), default=[])
+    comment = re.findall(r'[^\s#%",;|]+', notes.rpartition("\n")[2])  # as in SNAP's files
+    if not names and header is not False and len(comment) == width and _is_header(comment, chosen):
+        names = comment
+    if len(names) == width - 1 and all(line.startswith(b'"') for _, line in opening):
+        names = ["", *names]  # R's write.table has no name above its quoted names of rows
+    if names and (len(names) < width or (len(names) > width and delimiter == " ")):
+        if header is None and not chosen:
+            rule = f"edges have {width} fields; pass header=1, or source=, target= and weight="
+            raise bad_line(*opening[count - 1], f"{rule} by position")
+        names = []
+    columns = [[row[at] for row in edges if row[at:]] for at in range(len(names) or width)]
+    notes = "\n".join([notes, *map(" ".join, rows[:count])]).lower()
+    return Table(notes, start, delimiter, names, columns)
+
+
+def _delimiter(notes: str, opening: list[bytes]) -> str:
+    """Return the delimiter that Excel states, or the first usual one that most lines have."""
+    if stated := re.match(r'"?sep=(.)', notes + "\t"):
+        return stated[1]
+    texts = [re.sub(rb'"[^"]*"', b"name", line).strip() for line in opening]
+    blanks = [text for text in texts if _BLANKS.fullmatch(text)]
+    if 2 * len(blanks) >= len(texts) and b" " in b"".join(blanks):
+        return " "
+    return next((one for one in "\t;, |" if _most([ord(one) in text for text in texts])), " ")
+
+
+def _header_lines(notes: str, rows: list[list[str]], chosen: list[Any]) -> int:
+    """Count the lines down to a size line, the names of both ends, or words above numbers."""
+    if re.match(r"%+\s*matrixmarket\s", notes):
+        is_sized = len(rows[0]) == 3 and not re.search(r"^%+\s*\d+\s+\d+\s+\d+$", notes, re.M)
+        if is_sized and (notes.startswith("%%") or rows[0][0] != rows[0][1]):
+            raise ValueError("this is a matrix; read it with load(), or pass header=1")
+        return int(is_sized)
+    later = rows[(len(rows) + 1) // 2 :] or [[]]
+    numeric = [at for at in range(3) if all(row[at:] and is_number(row[at]) for row in later)]
+    nodes = {word for row in later for word in row[:2] if not is_number(word)}
+
+    def is_heading(row: list[str]) -> bool:
+        is_edge = all(map(is_number, row[:2])) or nodes.intersection(row[:2])
+        return not (is_edge or (row[1:] and all(row[at:] and is_number(row[at]) for at in numeric)))
+
+    named = next((at for at, row in enumerate(rows, 1) if _is_header(row, chosen)), 0)
+    named = named or int(rows[0][:1] == [""])  # pandas has no name above its numbers of rows
+    count = named + len([*itertools.takewhile(is_heading, rows[named:-1])])
+    is_titled = count == named and all(len(row) == 1 for row in rows[: count - 1])
+    if (count > 1 and not is_titled) or (count > named and any(map(is_number, rows[0]))):
+        raise ValueError(f"{rows[count - 1]} may end a header; pass header={count} or header=False")
+    return count
+
+
+def _is_header(row: list[str], chosen: list[Any]) -> bool:
+    """Tell whether a row has the names that the caller chose, or the usual ones for both ends."""
+    found = [_matching(_plain(one), row) for one in chosen if isinstance(one, str)]
+    return all(found or [False]) or bool(_matching(_SOURCE, row) and _matching(_TARGET, row))
+
+
+def columns_of(table: Table, given: dict[str, Any]) -> tuple[int, int, int | None]:
+    """Return the positions of the source, the target and the weight."""
+    names, every = table.names, range(len(table.columns))
+    found = {role: _position(role, one, names, len(every)) for role, one in given.items()}
+    is_time = [_most([*map(_TIME.fullmatch, column)]) for column in table.columns]
+    weights, sure = _matching(_WEIGHT, names), _matching("weight", names)
+    labels = _matching(_LABEL, names) + _matching("x", names[:1])  # R's name for numbers of rows
+    if _is_header(names, []):
+        ends = _matching(_SOURCE, names) + _matching(_TARGET, names)
+    elif names:
+        ends = [at for at in every if names[at] and at not in (found.get("weight"), *sure)]
+        is_pair = re.fullmatch(r"(.*)[1a] \1[2b]|u v", " ".join(names[at] for at in ends[:2]), re.I)
+        if is_pair or [at for at in ends if at not in weights + labels] == ends[:2]:
+            ends = ends[:2]
+    else:
+        ends = [] if is_time[:3] == [True, False, False] else [0, 1]
+    found = dict(zip(("source", "target"), ends if len(ends) == 2 else [], strict=False)) | found
+    source, target = found.get("source"), found.get("target")
+    if source is None or target is None:
+        fault = f"it is unclear which of the columns {names or [*every]} hold the nodes"
+        raise ValueError(f"{fault}; pass source= and target=, and weight= a column or None")
+    rest = [at for at in every if at not in [source, target, *labels]]
+    if names:  # a column of words is a label
+        numeric = [at for at in rest if any(re.match(r"\W*\d", one) for one in table.columns[at])]
+        rest = sure or [at for at in rest if at in weights + numeric]
+    elif rest == [2, 3] and (is_time[3] or table.notes.startswith("%")):  # KONECT's times
+        rest = [2]
+    is_plain = len(rest) == 1 and (rest[0] in weights if names else rest == [2] and not is_time[2])
+    if rest and not is_plain and "weight" not in found:
+        shown = " or ".join(f"weight={names[at] if names else at!r}" for at in rest)
+        raise ValueError(f"it is unclear if a column holds weights; pass {shown}, or weight=None")
+    weight = found.get("weight", rest[0] if rest else None)
+    if len({source, target, weight}) < 3:
+        raise ValueError("source=, target= and weight= must be three different columns")
+    return source, target, weight
+
+
+def _position(role: str, column: Any, names: list[str], width: int) -> int | None:
+    """Return the position of a column that the caller chose by name or by position."""
+    if isinstance(column, str):
+        found = [at for at, name in enumerate(names) if name == column]
+        if len(found := found or _matching(_plain(column), names)) == 1:
+            return found[0]
+    elif column is None or column in range(-width, width):
+        return None if column is None else int(column) % width
+    raise ValueError(f"{role}={column!r} must be a position below {width}, or one of {names}")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _matching(pattern: str, names: list[str]) -> list[int]:
+    return [at for at, name in enumerate(names) if re.fullmatch(pattern, _plain(name))]
+
+
+def is_number(word: str) -> bool:
+    return is_real(word.replace(",", ".").encode())
+
+
+def _most(votes: list[Any]) -> bool:
+    return 2 * sum(map(bool, votes)) >= len(votes) > 0
