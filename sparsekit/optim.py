@@ -55,14 +55,14 @@ class _Optimizer:
             for at, parameter in enumerate(self.parameters):
                 if (collected := parameter.grad) is None:
                     continue
-                data, grad = parameter._data, collected._data
+                data, grad = parameter._storage, collected._storage
                 if isinstance(data, SparseBase):
                     change = self._decayed_change(at, grad.values, data.coalesced.values)
                     replace(parameter, _lessened(data, change))
                 elif isinstance(grad, Sparse) and self._is_lazy:
                     self._step_rows(at, data, grad)
                 else:
-                    change = self._decayed_change(at, collected.to_dense()._data, data)
+                    change = self._decayed_change(at, collected.to_dense()._storage, data)
                     subtract(parameter, change, out=parameter)
 
     def clear_grad(self) -> None:
@@ -82,7 +82,7 @@ class _Optimizer:
         """Resume from a `state_dict`. Nothing changes unless its keys and shapes fit."""
         state = self.state_dict()
         replace_all(state, state_dict)
-        self._resume({key: tensor._data for key, tensor in state.items()})
+        self._resume({key: tensor._storage for key, tensor in state.items()})
 
     @property
     def _is_lazy(self) -> bool:
@@ -121,7 +121,7 @@ def _lessened(data: SparseBase, change: Array) -> SparseBase:
 
 
 def _zeros_for(parameter: Tensor) -> Array:
-    data = parameter._data
+    data = parameter._storage
     values = data.coalesced.values if isinstance(data, SparseBase) else data
     return np.zeros(values.shape, computed_in(values.dtype))
 

@@ -76,6 +76,11 @@ def stored_cells(tensor):
     return stored
 
 
+def edges_of(mask):
+    """A dense array that is True where a mask stores something other than False."""
+    return mask.to_numpy() if mask.dtype == bool else stored_cells(mask)
+
+
 def assert_canonical(tensor):
     """Entries lie inside the shape, in row-major order and without duplicates."""
     assert tensor.is_coalesced()

@@ -17,8 +17,8 @@ from sparsekit.dispatch.operands import (
     check_out,
     data_of,
     named_data_of,
+    not_a_mask,
     refuse_own_ufuncs,
-    refuse_tracked_items,
 )
 from sparsekit.dispatch.recording import DECOMPOSITIONS, DenseResultNeeded, record_call
 from sparsekit.dispatch.registry import Declaration, Function
@@ -69,7 +69,7 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
                         found |= _PLAIN_ON_CPU
                         continue
                 elif takes_sparse and isinstance(given, Variable):
-                    data = given._data
+                    data = given._storage
                     if given._node is None and given._place == CPU and isinstance(data, Sparse):
                         raw[at], found = data, found | _ON_CPU
                         continue
@@ -140,12 +140,12 @@ def _recorded(
 ) -> Any:
     """``result``, with a node for each tensor in it that can have a gradient."""
     outputs = result if isinstance(result, tuple) else [result]
-    received["outputs"] = tuple(getattr(one, "_data", one) for one in outputs)
+    received["outputs"] = tuple(getattr(one, "_storage", one) for one in outputs)
     for index, one in enumerate(outputs):
-        if isinstance(one, Variable) and one._data.dtype.kind in "fc":
+        if isinstance(one, Variable) and one._storage.dtype.kind in "fc":
             given["output"] = received["output"] = index
             try:
-                one._node = record_call(op, given, received, operands, one._data)
+                one._node = record_call(op, given, received, operands, one._storage)
             except DenseResultNeeded as needed:
                 return _recorded(op, operands, given, received, wrap(needed.dense))
     return result
@@ -164,7 +164,7 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     if type(given) is np.ndarray and given.ndim and kind.dense and given.dtype in SUPPORTED:
         return given, bits | _PLAIN_ON_CPU
     if isinstance(given, Variable):
-        data = given._data
+        data = given._storage
         bits |= (_ON_CPU if given._place == CPU else _ON_GPU) | (_GRADIENT if given._node else 0)
         if kind.sparse and isinstance(data, Sparse):
             return data, bits
@@ -176,11 +176,12 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     if kind.keeps_numbers and type(given) in PYTHON_NUMBERS:
         return given, bits
     if kind.keeps_literals and type(given) in (list, tuple, *PYTHON_NUMBERS):
-        refuse_tracked_items([given])
         return given, bits
     if kind.sparse and not kind.keeps_literals:
         refuse_own_ufuncs(name, given)
     data = accepted(name, kind, named_data_of(name, given))
+    if kind.is_mask and isinstance(given, Sequence) and data.ndim == 1 and data.dtype.kind in "iu":
+        raise not_a_mask(name)
     if place_of(data) == GPU:
         bits |= _ON_GPU | _DENSE_TENSOR
     elif isinstance(data, SparseBase):

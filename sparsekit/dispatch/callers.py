@@ -1,4 +1,4 @@
-"""Warnings that point at the user's line, and finding out which library is the caller."""
+"""The two looks at the call stack: for the place of a warning, and for SciPy's operators."""
 
 import sys
 import warnings
@@ -7,10 +7,11 @@ from types import FrameType
 
 _PASSED_THROUGH = {"sparsekit", "numpy", "contextlib"}
 _LIBRARIES = {"scipy", "pandas", "xarray", "sklearn"}
+_NOT_OPERATORS = {"__init__", "__getitem__", "__setitem__"}
 
 
 class SparsekitWarning(UserWarning):
-    """The class of every warning: a result is as documented, but may not be what was meant.
+    """The class of every warning: a result is right, but takes more time or memory than it might.
 
     Python shows each once for each line of yours that causes it.
 
@@ -18,50 +19,42 @@ class SparsekitWarning(UserWarning):
     --------
     >>> import warnings
     >>> with warnings.catch_warnings(action="error", category=sk.SparsekitWarning):
-    ...     (sk.from_dense([[1, 5]]) > 3).to_scipy()
+    ...     sk.eye(4000) + np.arange(4000.0)
     Traceback (most recent call last):
-    sparsekit.dispatch.callers.SparsekitWarning: to_scipy: the tensor stores cells that are False...
+    sparsekit.dispatch.callers.SparsekitWarning: this element-wise op on a sparse tensor gives a...
     """
 
 
 def warn(message: str) -> None:
-    """``message`` must hold nothing that varies from call to call, or Python would repeat it."""
+    """Issue a `SparsekitWarning` that points at the user's line.
+
+    ``message`` must hold nothing that varies from call to call, or Python would repeat it.
+    """
     skipped = _PASSED_THROUGH | _LIBRARIES
-    frames = enumerate([*_frames()], 1)
-    level = next((at for at, (package, _) in frames if package not in skipped), 1)
+    modules = enumerate([module for module, _ in _frames()], 1)
+    level = next((at for at, module in modules if module.partition(".")[0] not in skipped), 1)
     warnings.warn(message, SparsekitWarning, stacklevel=level)
 
 
-def callers_in(library: str) -> list[FrameType]:
-    """The calls within a library that led straight to ours, innermost first; usually none.
+def is_in_scipy_operator() -> bool:
+    """Return whether an operator of SciPy's sparse classes, such as ``m @ x``, is the caller.
 
-    SciPy and pandas have no protocol by which a foreign type could say how to convert it.
+    Those convert ``x`` with ``np.asarray``, and leave the job to its own class only if that gives a
+    0-d object array. They have no other protocol for deferring.
     """
-    found = []
-    for package, frame in _frames():
-        if package == library:
-            found.append(frame)
-        elif found or package not in _PASSED_THROUGH:
+    for module, frame in _frames():
+        if module.startswith("scipy.sparse._"):
+            name = frame.f_code.co_name
+            if name.startswith("__") and name not in _NOT_OPERATORS:
+                return True
+        elif module.partition(".")[0] not in _PASSED_THROUGH:
             break
-    return found
-
-
-def is_computed_elsewhere() -> bool:
-    """Whether the caller is SciPy or arithmetic in pandas, and not just after the numbers."""
-    names = [frame.f_code.co_name for frame in callers_in("pandas")]
-    return any(name == "dot" or "arith" in name for name in names) or bool(callers_in("scipy"))
-
-
-def warn_of_lost_gradient() -> None:
-    warn(
-        "SciPy and pandas compute with plain numbers, so no gradient flows through the result; use "
-        "sparsekit's ops, as in sk.matmul(m, w), or detach() the tensor if none should"
-    )
+    return False
 
 
 def _frames() -> Iterator[tuple[str, FrameType]]:
-    """From the caller's outwards, each with its top-level package."""
+    """Yield the caller's frame and those outside it, each with the name of its module."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        yield str(frame.f_globals.get("__name__")).partition(".")[0], frame
+        yield str(frame.f_globals.get("__name__")), frame
         frame = frame.f_back

@@ -10,7 +10,7 @@ from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.memory import Watch
 from sparsekit.dispatch.mode import no_grad
 from sparsekit.dispatch.op import public
-from sparsekit.dispatch.operands import data_of, refuse_tracked_items
+from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.snapshots import snapshot
 from sparsekit.dispatch.tape import Node, Variable, as_gradient_of, is_tracked, wrap
 from sparsekit.storage.arrays import Array, read_only
@@ -49,11 +49,11 @@ def custom_gradient(
 
     @functools.wraps(function)
     def recorded(*args: Any, **kwargs: Any) -> Any:
-        if any(map(is_tracked, kwargs.values())):
-            raise ValueError(f"{name}: pass a tensor that needs a gradient by position")
-        refuse_tracked_items(
-            [one for one in (*args, *kwargs.values()) if type(one) in (list, tuple)]
-        )
+        if _holds_tracked([*kwargs.values(), *(one for one in args if not is_tracked(one))]):
+            raise ValueError(
+                f"{name}: pass a tensor that needs a gradient by position, and not inside a list; "
+                "stack() joins several"
+            )
         needed = [at for at, one in enumerate(args) if is_tracked(one)]
         given = [*map(_kept, args)] if needed else args
         named = {key: _kept(one) for key, one in kwargs.items()} if needed else kwargs
@@ -80,10 +80,17 @@ def custom_gradient(
     return recorded
 
 
+def _holds_tracked(value: Any) -> bool:
+    """Return whether ``value``, or anything nested in it, is a tensor that is being recorded."""
+    if isinstance(value, dict):
+        value = [*value.values()]
+    return any(map(_holds_tracked, value)) if isinstance(value, list | tuple) else is_tracked(value)
+
+
 def _kept(argument: Any) -> Any:
     """In a form that ``backward`` may keep: a tensor is watched, and an array is copied."""
     if isinstance(argument, Variable):
-        data = argument._data
+        data = argument._storage
         return wrap(data if isinstance(data, SparseBase) else read_only(data))
     return (
         snapshot(argument) if isinstance(argument, np.ndarray) or is_scipy(argument) else argument
@@ -101,7 +108,7 @@ class _Rule:
         needed: list[int],
     ) -> None:
         self._name, self._backward, self._args, self._result = name, backward, args, result
-        data = (one._data for one in (*args, *others) if isinstance(one, Variable))
+        data = (one._storage for one in (*args, *others) if isinstance(one, Variable))
         self._watches = [Watch(getattr(one, "unordered_values", one)) for one in data]
         self._last = needed[-1]
         self._shared: tuple[Array, Sequence[Any]] | None = None  # among the edges of one pass
@@ -112,7 +119,7 @@ class _Rule:
             shared = grad, self._gradients(grad)
         self._shared = None if at == self._last else shared
         argument, gradient = self._args[at], shared[1][at]
-        data = argument._data
+        data = argument._storage
         if gradient is None:
             return np.zeros(
                 (data.values if isinstance(data, SparseBase) else data).shape, data.dtype

@@ -3,7 +3,6 @@
 Callers pass tensors, arrays, nested lists, SciPy matrices or numbers. The op receives their data.
 """
 
-import itertools
 from collections import UserList, deque
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, Union, cast, get_args, get_origin
@@ -31,6 +30,7 @@ class Kind:
     as_given: bool = False  # COO entries are not coalesced first
     is_sequence: bool = False
     is_written: bool = False
+    is_mask: bool = False  # a list of integers is refused, since it may be meant as indices
 
 
 Number: TypeAlias = bool | int | float | complex
@@ -44,6 +44,7 @@ Operands: TypeAlias = Annotated[list[Data], Kind(is_sequence=True)]
 OperandsOrNumbers: TypeAlias = Annotated[
     list[Data | Number], Kind(keeps_numbers=True, is_sequence=True)
 ]
+MaskOperand: TypeAlias = Annotated[Data, Kind(is_mask=True)]
 DenseOperand: TypeAlias = Annotated[Array, Kind(sparse=False)]
 DenseOrLiteral: TypeAlias = Annotated[Array | Literals, Kind(sparse=False, keeps_literals=True)]
 SparseOperand: TypeAlias = Annotated[Sparse, Kind(dense=False)]
@@ -65,22 +66,14 @@ def kind_of(annotation: object) -> Kind | None:
 def data_of(value: Any) -> SparseBase | Array:
     """The sparse data or dense array of anything that may be an operand, sharing its data."""
     if isinstance(value, Variable):
-        return cast(SparseBase | Array, value._data)
+        return cast(SparseBase | Array, value._storage)
     if type(value) is np.ndarray and value.dtype in SUPPORTED:
         return value
     if is_scipy(value):
         return sparse_from_scipy(value)
     if hasattr(value, "__cuda_array_interface__"):
         return gpu().borrow(value)
-    array = as_array(value)
-    if isinstance(value, _NESTING) and array.dtype.kind in "fc":
-        refuse_tracked_items(value)
-    elif is_tracked(getattr(value, "data", None)):  # as in xarray
-        raise ValueError(
-            f"a {type(value).__name__} holds a tensor that needs a gradient, which would be lost; "
-            "pass its data"
-        )
-    return array
+    return as_array(value)
 
 
 def named_data_of(name: str, value: object) -> SparseBase | Array:
@@ -92,15 +85,12 @@ def named_data_of(name: str, value: object) -> SparseBase | Array:
         raise
 
 
-def refuse_tracked_items(items: Any) -> None:
-    """Look through nested lists a level at a time, and at types first, which is quick."""
-    while (types := set(map(type, items))).difference(PYTHON_NUMBERS):
-        if any(issubclass(one, Variable) for one in types) and any(map(is_tracked, items)):
-            raise ValueError(
-                "a list holds a tensor that needs a gradient, which would be lost; join the "
-                "tensors with stack(), or detach() them"
-            )
-        items = [*itertools.chain.from_iterable(i for i in items if isinstance(i, _NESTING))]
+def not_a_mask(name: str) -> TypeError:
+    """Return the error for integers that were passed as a mask, and may be meant as indices."""
+    return TypeError(
+        f"{name} is a mask with a flag for each cell, but holds integers that look like indices; "
+        "pass bools, such as np.isin(np.arange(n), indices), or a sparse tensor"
+    )
 
 
 def has_own_ufuncs(value: object) -> bool:
@@ -129,7 +119,7 @@ def is_operand(value: object, beside: Variable) -> bool:
 
 def is_plain(tensor: Variable) -> bool:
     """Whether the tensor is no more than its ndarray."""
-    return isinstance(tensor._data, np.ndarray) and not is_tracked(tensor)
+    return isinstance(tensor._storage, np.ndarray) and not is_tracked(tensor)
 
 
 def accepted(name: str, kind: Kind, data: SparseBase | Array) -> SparseBase | Array:

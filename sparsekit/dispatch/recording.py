@@ -137,7 +137,7 @@ def record_call(
                 elif need not in kept:
                     kept[need] = _form(received[need.removesuffix("_form")])
             needed = {need: kept[need] for need in rule.needs}
-            edges.append((source._node, _edge(op.__name__, rule, needed, source._data, data)))
+            edges.append((source._node, _edge(op.__name__, rule, needed, source._storage, data)))
     return Node(edges) if edges else None
 
 

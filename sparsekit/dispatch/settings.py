@@ -73,7 +73,7 @@ def _scalar_type(given: Any) -> type | None:
     if type(given) in _WORDS:
         return type(given)
     if isinstance(given, np.ndarray | np.generic | Variable) and not isinstance(given, str):
-        data = given._data if isinstance(given, Variable) else given
+        data = given._storage if isinstance(given, Variable) else given
         return None if data.ndim else _OF_DTYPE_KIND.get(data.dtype.kind)
     if hasattr(given, "__index__"):
         return int

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
-from sparsekit.dispatch.callers import warn
 from sparsekit.dispatch.mode import is_recording
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, as_array
@@ -82,6 +81,15 @@ def is_tracked(value: Any) -> bool:
     return isinstance(value, Variable) and value._node is not None and is_recording()
 
 
+def refuse_tracked(value: Any, what: str) -> None:
+    """Raise if ``value`` is being recorded, since its gradient would be lost in ``what``."""
+    if is_tracked(value):
+        raise ValueError(
+            f"this tensor needs a gradient, which would be lost in {what}; compute with "
+            "sparsekit's ops, such as matmul() and stack(), or detach() the tensor first"
+        )
+
+
 def _sum(total: Gradient | None, gradient: Gradient) -> Gradient:
     if total is None:
         return gradient
@@ -105,10 +113,11 @@ def stored(data: SparseBase | Array) -> Array:
 class Variable:
     """Data, and a node if gradients flow to it. Subclasses name the data classes they wrap."""
 
-    __slots__ = ("__weakref__", "_data", "_node", "_place", "_was_leaf")
+    # No slot is called ``_data``, which ``np.ma`` would read without asking ``__array__``.
+    __slots__ = ("__weakref__", "_node", "_place", "_storage", "_was_leaf")
     _classes: ClassVar[dict[type, type["Variable"]]] = {}
 
-    _data: Any
+    _storage: Any
     _node: Node | None
     _place: str
     _was_leaf: bool  # set only once it is frozen, after which a layer still counts it
@@ -128,9 +137,9 @@ class Variable:
                 self._was_leaf = True
             self._node = None
         elif self._node is None:
-            if self._data.dtype.kind not in "fc":
+            if self._storage.dtype.kind not in "fc":
                 raise TypeError(
-                    f"a tensor of {self._data.dtype} cannot have a gradient; cast it to a float"
+                    f"a tensor of {self._storage.dtype} cannot have a gradient; cast it to a float"
                 )
             self._node = Node()
 
@@ -139,15 +148,16 @@ class Variable:
         """What `backward` has collected for this leaf, or None.
 
         A sparse leaf's gradient has its layout, its coalesced pattern and a fill of zero. That of
-        the weight of an ``Embedding(sparse=True)`` is a COO tensor of the rows that were read.
+        the weight of an ``Embedding(sparse=True)`` is a COO tensor of the rows that were read. A
+        tensor that was computed from others raises ValueError, unless `retain_grads` was called.
         """
         if self._node is not None and not self._node.collects:
-            warn(
+            raise ValueError(
                 "grad: this tensor was computed from others, so it collects no gradient; call "
                 "retain_grads() on it before backward()"
             )
         gradient = self._node.gradient if self._node else None
-        return None if gradient is None else wrap(as_gradient_of(self._data, gradient))
+        return None if gradient is None else wrap(as_gradient_of(self._storage, gradient))
 
     def retain_grads(self) -> None:
         """Have `backward` collect this tensor's `grad` although it is not a leaf."""
@@ -165,7 +175,7 @@ class Variable:
 
     def detach(self) -> Self:
         """The same data, shared, without a gradient."""
-        detached: Self = wrap(self._data)
+        detached: Self = wrap(self._storage)
         return detached
 
     def backward(
@@ -198,11 +208,11 @@ class Variable:
         accumulate(backpropagate([(self._node, self._seed(grad))]))
 
     def _seed(self, grad: Any) -> Array:
-        data, values = self._data, stored(self._data)
+        data, values = self._storage, stored(self._storage)
         if grad is None:
             return backend_of(values).full(values.shape, 1, values.dtype)
         try:
-            seed = grad._data if isinstance(grad, Variable) else as_array(grad)
+            seed = grad._storage if isinstance(grad, Variable) else as_array(grad)
         except (TypeError, ValueError) as error:
             raise type(error)(f"backward: grad: {error}") from None
         if (seed.shape, place_of(seed)) != (data.shape, self._place):
@@ -234,5 +244,5 @@ def as_gradient_of(data: SparseBase | Array, gradient: Any) -> SparseBase | Arra
 def wrap(data: Any) -> Any:
     """The tensor that holds ``data``. Whatever no sparse class has claimed is a dense array."""
     tensor = object.__new__(Variable._classes.get(type(data)) or Variable._classes[np.ndarray])
-    tensor._data, tensor._node, tensor._place = data, None, place_of(data)
+    tensor._storage, tensor._node, tensor._place = data, None, place_of(data)
     return tensor

@@ -1,11 +1,14 @@
 """From the symbols of a traced function to a program for the fused kernels, and its data."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsekit.dispatch.operands import PYTHON_NUMBERS
 from sparsekit.fusion.symbol import Symbol, UnfusableError, is_dense_symbol
+from sparsekit.ops.elementwise.masking import sparse_masks
 from sparsekit.storage.align import is_scalar
 from sparsekit.storage.arrays import Array, DType, padded
 from sparsekit.storage.pattern import Pattern
@@ -27,6 +30,7 @@ class Expression(NamedTuple):
     program: Program
     patterns: list[Pattern]  # distinct
     inputs: Inputs
+    is_stored: Program | None  # which cells stay, if masks remove some
 
     def inputs_on(self, result: Pattern) -> Inputs:
         shapes = (padded(one.shape, len(result.shape)) for one in self.inputs.dense)
@@ -45,11 +49,15 @@ def lowered(root: Symbol) -> Expression:
     writer = _Writer([*dict.fromkeys(sources)])
     for symbol in symbols:
         writer.write(symbol)
+    flag = writer.flag_of[root]
+    is_stored = None if flag is None or root.is_pruned else writer.program(root, flag)
     # An operand is read even where it stores nothing, and the value is then discarded.
     values = tuple(r.values if len(r.values) else np.zeros(1, r.dtype) for r in writer.sources)
     fills = tuple(one.fill for one in writer.sources)
     inputs = Inputs(values, fills, tuple(writer.constants), tuple(writer.dense))
-    return Expression(writer.program(root), writer.patterns, inputs)
+    return Expression(
+        writer.program(root, writer.step_of[root]), writer.patterns, inputs, is_stored
+    )
 
 
 def _ancestry(root: Symbol) -> list[Symbol]:
@@ -65,7 +73,10 @@ def _ancestry(root: Symbol) -> list[Symbol]:
 
 
 class _Writer:
-    """Gives each operand and symbol a step for its value, and a set for its stored cells."""
+    """Gives each operand and symbol a step for its value, and a set for its stored cells.
+
+    Where masks remove cells from that set, it also gets a *flag*: a step that is True in the rest.
+    """
 
     def __init__(self, sources: list[Sparse]) -> None:
         self.sources = sources
@@ -74,26 +85,99 @@ class _Writer:
         self.steps: list[Step] = []
         self.constants: list[Any] = []
         self.dense: list[Array] = []
-        self._step_of: dict[Sparse, int] = {}
+        self.step_of: dict[Sparse, int] = {}
+        self.flag_of: dict[Sparse, int | None] = dict.fromkeys(sources)
         self._set_of: dict[Sparse, int] = {}
         for number, data in enumerate(sources):
             cells = self._set_of[data] = self._pattern(data.pattern)
-            self._step_of[data] = self._step("operand", data.dtype, [number], cells)
+            self.step_of[data] = self._step("operand", data.dtype, [number], cells)
 
     def write(self, symbol: Symbol) -> None:
         operands, keepers = symbol.operands, symbol.keepers
-        if not is_dense_symbol(symbol):
-            deciding = [operands[at] for at in keepers] or operands
-            sets = {self._set_of[one] for one in deciding if isinstance(one, Sparse)}
-            self._set_of[symbol] = self._gate("&" if keepers else "|", sets)
-        self._step_of[symbol] = self._value(symbol)
+        value = self.step_of[symbol] = self._value(symbol)
+        if is_dense_symbol(symbol):
+            return
+        deciding = [operands[at] for at in keepers] or [*filter(_is_sparse, operands)]
+        cells = self._gate("&" if keepers else "|", {self._set_of[one] for one in deciding})
+        self._set_of[symbol] = cells
         if keepers:  # the formula would make NaN of an unstored zero times inf
-            self.steps[-1] = self.steps[-1]._replace(within=self._set_of[symbol])
+            self.steps[-1] = self.steps[-1]._replace(within=cells)
+        flag = self._inherited_flag(deciding, cells, is_intersection=bool(keepers))
+        if symbol.is_pruned:
+            self.flag_of[symbol] = self._differs(symbol)
+            return
+        if (is_chosen := self._chosen_flag(symbol)) is not None:
+            stays = self._logical("or", [is_chosen, self._differs(symbol)])
+            flag = self._logical("and", [self._member(cells) if flag is None else flag, stays])
+        self.flag_of[symbol] = flag
+        if flag is not None and (keepers or is_chosen is not None):
+            arguments = [flag, value, self._as(symbol.fill, symbol.dtype)]
+            self.step_of[symbol] = self._call("where", symbol.dtype, symbol.dtype, arguments)
 
-    def program(self, root: Symbol) -> Program:
-        """The program whose result is ``root``, the last symbol written."""
-        # An operation such as ``+x`` adds no step, but its operand is then the last one too.
-        return Program(len(self.patterns), tuple(self.gates), self._set_of[root], tuple(self.steps))
+    def program(self, root: Symbol, step: int) -> Program:
+        """Return the program that computes ``step`` at the cells of ``root``."""
+        steps = tuple(self.steps[: step + 1])
+        return Program(len(self.patterns), tuple(self.gates), self._set_of[root], steps)
+
+    def _inherited_flag(
+        self, operands: list[Sparse], cells: int, is_intersection: bool
+    ) -> int | None:
+        """Return the flag of the cells that all or any of the operands store, if it needs one."""
+        if all(self.flag_of[one] is None for one in operands):
+            return None
+        if not is_intersection and any(self._stores_all(one, cells) for one in operands):
+            return None
+        return self._logical("and" if is_intersection else "or", [*map(self._stores, operands)])
+
+    def _chosen_flag(self, symbol: Symbol) -> int | None:
+        """Return the flag of the cells that no mask removes, by the rules of `masking`."""
+        if symbol.function is np.multiply:
+            masks = [*filter(_is_sparse, sparse_masks(symbol.operands))]
+            return self.step_of[masks[0]] if masks else None
+        if symbol.function is not np.where:
+            return None
+        condition, *choices = symbol.operands
+        if all(self._stores_all(one, self._set_of[symbol]) for one in choices):
+            return None
+        arguments = [self._as(condition, _BOOL), *map(self._stores, choices)]
+        return self._call("where", _BOOL, _BOOL, arguments)
+
+    def _stores_all(self, operand: Any, cells: int) -> bool:
+        """Return whether ``operand`` is known to have a value of its own in each cell of a set."""
+        if not _is_sparse(operand):
+            return type(operand) not in PYTHON_NUMBERS
+        return self._set_of[operand] == cells and self.flag_of[operand] is None
+
+    def _stores(self, operand: Any) -> int:
+        """Return a step that is True where ``operand`` has a value of its own."""
+        if not _is_sparse(operand):
+            return self._as(type(operand) not in PYTHON_NUMBERS, _BOOL)
+        flag = self.flag_of[operand]
+        return self._member(self._set_of[operand]) if flag is None else flag
+
+    def _member(self, cells: int) -> int:
+        """Return a step that is True in a set of cells."""
+        step = self._as(True, _BOOL)
+        self.steps[step] = self.steps[step]._replace(within=cells)
+        return step
+
+    def _differs(self, symbol: Symbol) -> int:
+        """Return a step that is True where ``symbol`` is not its fill. NaN equals NaN."""
+        dtype = symbol.dtype
+        pair = [self.step_of[symbol], self._as(symbol.fill, dtype)]
+        if dtype == _BOOL:
+            return self._logical("xor", pair)
+        differs = self._call("not_equal", dtype, _BOOL, pair)
+        if dtype.kind != "f":
+            return differs
+        are_numbers = [self._call("equal", dtype, _BOOL, [one, one]) for one in pair]
+        return self._logical("and", [differs, self._logical("or", are_numbers)])
+
+    def _logical(self, operator: str, steps: list[int]) -> int:
+        """Return a step that joins bool steps by "and", "or" or "xor"."""
+        return functools.reduce(
+            lambda a, b: self._call(f"logical_{operator}", _BOOL, _BOOL, [a, b]), steps
+        )
 
     def _pattern(self, pattern: Pattern) -> int:
         for number, known in enumerate(self.patterns):
@@ -168,10 +252,10 @@ class _Writer:
             self.constants.append(_converted(operand, dtype))
             return self._step("constant", dtype, [len(self.constants) - 1])
         if operand.dtype == dtype:
-            return self._step_of[operand]
+            return self.step_of[operand]
         if operand.dtype.kind == "f" and dtype.kind in "iu":  # out of range, machines differ
             raise UnfusableError
-        return self._step("astype", dtype, [self._step_of[operand]])
+        return self._step("astype", dtype, [self.step_of[operand]])
 
     def _step(
         self, operation: str, dtype: DType, arguments: Sequence[int], within: int | None = None
@@ -180,6 +264,11 @@ class _Writer:
             raise UnfusableError
         self.steps.append(Step(operation, _DTYPE_NAMES[dtype], tuple(arguments), within))
         return len(self.steps) - 1
+
+
+def _is_sparse(operand: Any) -> bool:
+    """Return whether the operand would be a sparse tensor if the function ran unfused."""
+    return isinstance(operand, Sparse) and not is_dense_symbol(operand)
 
 
 @np.errstate(all="ignore")

@@ -12,7 +12,7 @@ from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.rows import as_rows
 from sparsekit_kernels.cpu import fusion
 
-Computed = tuple[Pattern, Array]
+Computed = tuple[Pattern, Array, Array | None]  # the last says which entries stay, unless all do
 
 
 class _Stage:
@@ -27,19 +27,19 @@ class _Stage:
 
     def compute(self, expression: Expression) -> Computed | None:
         """None if the stage is full, and has no specialisation for this call."""
-        program, patterns, inputs = expression
+        program, patterns, inputs, is_stored = expression
         if program not in self._programs:
             if not self._take_place():
                 return None
             self._programs.add(program)
         if len(patterns) == 1:
-            inputs = expression.inputs_on(patterns[0])
-            return patterns[0], fusion.evaluate_aligned(program, inputs, patterns[0].nnz)
-        if inputs.dense:  # they are read by the result's coordinates
+            return _evaluated(expression, patterns[0], None)
+        # Dense operands are read by the result's coordinates, and flags take a second pass.
+        if inputs.dense or is_stored is not None:
             return _evaluated(expression, *_located(expression))
         given, to_pattern = as_rows(*patterns)
         rows, values = fusion.merge_and_evaluate(program, given, inputs)
-        return to_pattern(rows), values
+        return to_pattern(rows), values, None
 
 
 class _StaticStage(_Stage):
@@ -71,7 +71,7 @@ class _StaticStage(_Stage):
         return found
 
     def _remember(self, expression: Expression) -> Any:
-        program, patterns, _ = expression
+        program, patterns = expression.program, expression.patterns
         level = self._merges
         for key in (program, *patterns[:-1]):
             level = level.setdefault(key, weakref.WeakKeyDictionary())
@@ -84,9 +84,16 @@ def _located(expression: Expression) -> tuple[Pattern, Array]:
     return to_pattern(rows), table
 
 
-def _evaluated(expression: Expression, pattern: Pattern, table: Array) -> Computed:
-    inputs = expression.inputs_on(pattern)
-    return pattern, fusion.evaluate_located(expression.program, inputs, table)
+def _evaluated(expression: Expression, pattern: Pattern, table: Array | None) -> Computed:
+    """Evaluate the expression on ``pattern``. Without a ``table``, all operands have that one."""
+    inputs, is_stored = expression.inputs_on(pattern), expression.is_stored
+
+    def evaluate(program: fusion.Program) -> Array:
+        if table is None:
+            return fusion.evaluate_aligned(program, inputs, pattern.nnz)
+        return fusion.evaluate_located(program, inputs, table)
+
+    return pattern, evaluate(expression.program), None if is_stored is None else evaluate(is_stored)
 
 
 _STAGES = {"static": _StaticStage, "dynamic": _Stage}

@@ -64,6 +64,11 @@ class Symbol(Traced):
         self.model: Sparse = first.model if isinstance(first, Symbol) else first  # for the layout
         self.serial = next(_SERIALS)  # greater than those of its operands
 
+    @property
+    def is_pruned(self) -> bool:
+        """Whether it is a bool that a function computes, which stores no cell equal to its fill."""
+        return bool(self.dtype == bool and self.function not in (None, np.astype))
+
     def apply(self, function: Callable[..., Any], operands: Sequence[Any]) -> "Symbol":
         require_fusable(operands)
         given = [

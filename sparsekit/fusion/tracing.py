@@ -19,6 +19,7 @@ from sparsekit.fusion.symbol import (
     not_compilable,
     require_fusable,
 )
+from sparsekit.storage.arrays import differs
 from sparsekit.storage.scipy_exchange import is_scipy
 from sparsekit.tensor.sparse import SparseTensor
 
@@ -90,20 +91,20 @@ class _StandIn(SparseTensor, wraps=[Symbol]):
 
     @property
     def layout(self) -> str:  # type: ignore[override]
-        return str(self._data.model.layout)
+        return str(self._storage.model.layout)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that ``isinstance`` answers as it would for the real tensor."""
-        return type(wrap(self._data.model))
+        return type(wrap(self._storage.model))
 
     def __getattr__(self, name: str) -> Any:
         """What only one layout has, such as ``crows``, is there but cannot be compiled."""
         getattr(self.__class__, name)
-        return self._data.values
+        return self._storage.values
 
     def sparse_dim(self) -> int:
-        return int(wrap(self._data.model).sparse_dim())
+        return int(wrap(self._storage.model).sparse_dim())
 
     def __bool__(self) -> NoReturn:
         raise not_compilable(
@@ -142,7 +143,7 @@ def _as_tensor(value: Any) -> Any:
 def _stand_in(value: Any) -> Any:
     if not isinstance(value, SparseTensor):
         return value
-    data = value._data.coalesced
+    data = value._storage.coalesced
     return wrap(Symbol(None, [data], data.fill))
 
 
@@ -151,12 +152,16 @@ def _in_one_pass(call: _Call, strategy: Strategy) -> Any:
     # Given stand-ins, the call is part of another fused function.
     if not strategy or any(is_tracked(one) or isinstance(one, _StandIn) for one in given):
         raise UnfusableError
-    require_fusable([one._data.coalesced for one in given if isinstance(one, SparseTensor)])
+    require_fusable([one._storage.coalesced for one in given if isinstance(one, SparseTensor)])
     root = _traced(call.replacing(_stand_in))
     computed = strategy.compute(lowered(root))
     if computed is None:
         raise UnfusableError
-    return wrap(type(root.model)(*computed, root.fill, root.index_dtype))
+    pattern, values, stays = computed
+    if root.is_pruned:
+        stays = differs(values, root.fill)
+    result = type(root.model)(pattern, values, root.fill, root.index_dtype)
+    return wrap(result if stays is None else result.keeping(stays))
 
 
 def _traced(call: _Call) -> Symbol:
@@ -172,9 +177,9 @@ def _traced(call: _Call) -> Symbol:
         raise UnfusableError
     if not isinstance(result, SparseTensor):
         raise TypeError(f"the function must return one sparse tensor, not {type(result).__name__}")
-    if not isinstance(result, _StandIn) or is_tracked(result) or result._data.function is None:
+    if not isinstance(result, _StandIn) or is_tracked(result) or result._storage.function is None:
         raise UnfusableError
-    symbol: Symbol = result._data
+    symbol: Symbol = result._storage
     if symbol.is_dense:
         raise UnfusableError
     return symbol

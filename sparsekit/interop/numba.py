@@ -91,7 +91,7 @@ def _require_argument(tensor: Any, purpose: str) -> None:
 
 
 def _array_of(tensor: Tensor) -> Array:
-    return read_only(tensor._data)
+    return read_only(tensor._storage)
 
 
 def _members_of(tensor: Any) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def _members_of(tensor: Any) -> dict[str, Any]:
     if tensor.is_sparse_csr():
         members |= {"indices": tensor.indices, "indptr": tensor.indptr}
     else:
-        members["coords"] = tensor.coords
+        members["coords"] = tuple(tensor.coords)
         if hasattr(tensor, "row"):
             members |= {"row": tensor.row, "col": tensor.col}
     return members | {"nnz": tensor.nnz()}

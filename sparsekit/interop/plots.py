@@ -8,7 +8,6 @@ import numpy as np
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
 from sparsekit.extras import require
-from sparsekit.ops.arguments import warn_of_stored_false
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.histogram import aspect_of, block_histogram
 from sparsekit.storage.sparse import Sparse
@@ -47,12 +46,11 @@ def spy(x: Any, *, ax: Any = None) -> "AxesImage":
     >>> print(image.get_array().sum())
     100000
     """
-    data = sparse_operand("x", x)
+    data = sparse_operand("x", x).without_false
     if data.ndim != 2:
         raise ValueError(f"expected a matrix, not shape {data.shape}; index or reshape it")
     if not (ax is None or isinstance(ax, _matplotlib("axes").Axes)):
         raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
-    warn_of_stored_false(data, "spy: the tensor")
     is_ours = ax is None
     if is_ours:
         _, ax = _matplotlib("pyplot").subplots(layout="compressed")

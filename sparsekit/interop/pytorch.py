@@ -14,7 +14,6 @@ from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import wrap
 from sparsekit.extras import require
 from sparsekit.nn.layer import Layer
-from sparsekit.ops.arguments import warn_of_stored_false
 from sparsekit.ops.create.constructors import sparse_coo_tensor, sparse_csr_tensor, to_tensor
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import CPU, require_cpu
@@ -90,8 +89,7 @@ def to_torch(x: Any) -> "torch.Tensor":
             f"to_torch: unstored cells must be zero, but fill_value is {data.fill}; "
             "call with_fill(0) if that is what you mean, or to_dense()"
         )
-    warn_of_stored_false(data.coalesced, "to_torch: the tensor")
-    sparse, shape = wrap(data.coalesced), data.shape
+    sparse, shape = wrap(data.coalesced.without_false), data.shape
     values = copied(sparse.values(), data.dtype)
     if data.layout == "coo":
         indices = copied(sparse.indices(), np.int64)
@@ -141,8 +139,8 @@ def torch_function(fn: Callable[..., Any]) -> Callable[..., Any]:
 def torch_module(layer: Layer) -> "torch.nn.Module":
     """Make a layer into a ``torch.nn.Module``, which is called as a `torch_function` is.
 
-    Its parameters and buffers have the layer's names and share their memory, so PyTorch's
-    optimisers train the layer. Those that are sparse appear as their stored values.
+    Its parameters and buffers have the layer's names, and the layer follows them, so PyTorch's
+    optimisers train it. Those that are sparse appear as their stored values.
 
     Examples
     --------

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
 
-from sparsekit.dispatch.callers import warn_of_lost_gradient
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
-from sparsekit.dispatch.tape import is_tracked, wrap
+from sparsekit.dispatch.tape import refuse_tracked, wrap
 from sparsekit.storage.arrays import computed_in
 from sparsekit.storage.places import require_cpu
 
@@ -18,8 +17,8 @@ def as_linear_operator(x: Any) -> "scipy.sparse.linalg.LinearOperator":
     """A sparse matrix as a `scipy.sparse.linalg.LinearOperator`, which shares its data.
 
     A block of vectors is multiplied in one product, by the matrix or by its adjoint. Products are
-    ndarrays and carry no gradient. A matrix of bools or integers is cast to float64, and one of
-    float16 to float32, since solvers work in the operator's dtype.
+    ndarrays, so a tensor that needs a gradient is refused. A matrix of bools or integers is cast
+    to float64, and one of float16 to float32, since solvers work in the operator's dtype.
 
     Parameters
     ----------
@@ -37,8 +36,7 @@ def as_linear_operator(x: Any) -> "scipy.sparse.linalg.LinearOperator":
         raise ValueError(f"expected a matrix, not shape {data.shape}; index or reshape it")
     require_cpu(data, "SciPy")
     data.require_zero_fill()
-    if is_tracked(x):
-        warn_of_lost_gradient()
+    refuse_tracked(x, "SciPy's solvers")
     dtype = computed_in(data.dtype) if data.dtype.kind in "fc" else np.float64
     matrix = wrap(data).astype(dtype, copy=False)
     return scipy.sparse.linalg.LinearOperator(

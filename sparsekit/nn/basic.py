@@ -184,7 +184,7 @@ class Linear(Layer):
                     f"{self.in_features}, but shape {x.shape} has {x.dense_dim()} dense axes; "
                     "build it from values of shape (sites, channels)"
                 )
-            x._data.coalesced.require_zero_fill()
+            x._storage.coalesced.require_zero_fill()
         sites = x.coalesce()
         return sites.with_values(self._affine(sites.values()))
 

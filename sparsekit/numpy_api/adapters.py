@@ -26,6 +26,7 @@ from sparsekit.ops.elementwise import (
 from sparsekit.ops.index import diagonals, indexing, masks
 from sparsekit.ops.products import contractions, matrices
 from sparsekit.ops.products.einsum import function as contraction
+from sparsekit.ops.products.einsum.formula import from_sublists
 from sparsekit.ops.reduce import reductions
 from sparsekit.ops.shape import joining, shapes, transposes
 from sparsekit.storage.sparse import SparseBase
@@ -114,7 +115,7 @@ def take(
 def concatenate(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
     pieces = list(arrays)
     sparse: list[Any] = [
-        one for one in pieces if isinstance(getattr(one, "_data", None), SparseBase)
+        one for one in pieces if isinstance(getattr(one, "_storage", None), SparseBase)
     ]
     odd = set(map(id, _odd_fills(sparse, axis)))
     joined = joining.concatenate([x.to_dense() if id(x) in odd else x for x in pieces], axis)
@@ -179,9 +180,9 @@ def diag(v: Any, k: int = 0) -> Any:
     if v.is_dense():
         return NotImplemented
     with errors_named("diag"):
-        v._data.coalesced.require_zero_fill()
+        v._storage.coalesced.require_zero_fill()
     v, side = v.coalesce(), v.shape[0] + abs(k)
-    coords = v._data.coords + np.array([[max(-k, 0)], [max(k, 0)]], np.int64)
+    coords = v._storage.coords + np.array([[max(-k, 0)], [max(k, 0)]], np.int64)
     return constructors.sparse_coo_tensor(coords, v.values(), (side, side))
 
 
@@ -228,7 +229,7 @@ def einsum(
     subscripts: Any, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
 ) -> Any:
     if not isinstance(subscripts, str):
-        return NotImplemented
+        subscripts, operands = from_sublists((subscripts, *operands))
     result = contraction.einsum(subscripts, *operands, dtype=dtype)
     return result if out is None else copy_into(result, out=out)
 
@@ -236,7 +237,7 @@ def einsum(
 @implements(np.result_type)
 def result_type(*operands: Any) -> Any:
     return np.result_type(
-        *(one._data.dtype if isinstance(one, Variable) else one for one in operands)
+        *(one._storage.dtype if isinstance(one, Variable) else one for one in operands)
     )
 
 

@@ -87,7 +87,7 @@ def unique(
     require_cpu(ar)
     if is_tracked(ar):
         raise ValueError("there is no gradient for ar; detach() it, or use no_grad()")
-    x, wanted = ar._data.coalesced.flat, (return_index, return_inverse, return_counts)
+    x, wanted = ar._storage.coalesced.flat, (return_index, return_inverse, return_counts)
     unstored = ar.size - x.pattern.nnz
     if x.fill != x.fill and not equal_nan:  # each unstored cell is then distinct
         return np.unique(ar.to_numpy(), *wanted, equal_nan=False)  # type: ignore[call-overload]

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.dispatch.callers import callers_in, warn_of_lost_gradient
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.memory import note_write
 from sparsekit.dispatch.mode import no_grad
@@ -48,8 +47,6 @@ def call_ufunc(self: Variable, ufunc: np.ufunc, method: str, *inputs: Any, **opt
             return NotImplemented
         return lazy.__array_ufunc__(ufunc, method, *inputs, **options)
     tensors = _tensors_in([inputs, *options.values()])
-    if _loses_gradient_in_scipy(tensors):
-        return no_grad()(call_ufunc)(self, ufunc, method, *inputs, **options)
     is_supported = method == "__call__" and ufunc in TABLE and options.keys() <= {"out", "dtype"}
     if is_supported and not all(map(is_plain, tensors)):
         if options.get("dtype") is not None:
@@ -90,8 +87,6 @@ def call_function(
         return lazy.__array_function__(function, types, args, options)
     args, options = [*map(_listed, args)], {key: _listed(one) for key, one in options.items()}
     tensors = _tensors_in([args, *options.values()])
-    if _loses_gradient_in_scipy(tensors):
-        return no_grad()(call_function)(self, function, types, args, options)
     if function in _WRITERS:
         target = args[0] if args else options[_WRITERS[function]]
     elif function is np.nan_to_num:
@@ -108,14 +103,6 @@ def call_function(
         if result is not NotImplemented:
             return _for_numpy(result, targets)
     return _by_numpy(function, function.__name__, args, options, targets)
-
-
-def _loses_gradient_in_scipy(tensors: list[Variable]) -> bool:
-    """SciPy's own code gets plain numbers, whether it converts a tensor or computes on it."""
-    is_lost = any(map(is_tracked, tensors)) and bool(callers_in("scipy"))
-    if is_lost:
-        warn_of_lost_gradient()
-    return is_lost
 
 
 def _listed(value: Any) -> Any:
@@ -205,7 +192,7 @@ def _tensors_in(value: Any) -> list[Variable]:
 
 
 def _has_sparse(tensors: list[Variable]) -> bool:
-    return any(isinstance(tensor._data, SparseBase) for tensor in tensors)
+    return any(isinstance(tensor._storage, SparseBase) for tensor in tensors)
 
 
 def _arrays(value: Any, targets: Sequence[Any]) -> Any:
@@ -214,15 +201,15 @@ def _arrays(value: Any, targets: Sequence[Any]) -> Any:
         return items if isinstance(value, list) else tuple(items)
     if not isinstance(value, Variable):
         return value
-    array = np.asarray(value)  # read-only if it needs a gradient, and refused if it is on a GPU
-    return value._data if any(value is target for target in targets) else array
+    array = no_grad()(np.asarray)(value)  # read-only if it needs a gradient; refused on a GPU
+    return value._storage if any(value is target for target in targets) else array
 
 
 def _restored(result: Any, targets: list[Variable]) -> Any:
     """``result``, with each of ``targets`` in the place of its array."""
     if type(result) is tuple:
         return tuple(_restored(item, targets) for item in result)
-    return next((target for target in targets if target._data is result), result)
+    return next((target for target in targets if target._storage is result), result)
 
 
 def _has_floats(result: Any) -> bool:

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.dispatch.callers import warn
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import Variable
 from sparsekit.storage.arrays import Array, Shape, as_integer
-from sparsekit.storage.cache import STORES_FALSE
 from sparsekit.storage.places import CPU, converted, moved
-from sparsekit.storage.sparse import Data, Sparse, SparseBase
+from sparsekit.storage.sparse import Data, SparseBase
 
 
 def as_axes(op: str, axis: Any, shape: Shape, added: int = 0) -> Shape:
@@ -63,13 +61,3 @@ def as_floats(array: Array, label: str = "x") -> Array:
     """A real array as a contiguous one of floats: its own, or else float64."""
     require_real(array, label)
     return converted(array, np.result_type(array.dtype, 1.0))
-
-
-def warn_of_stored_false(x: Sparse, label: str) -> None:
-    """For where only the pattern counts: a comparison stores False wherever it computed that."""
-    values = x.unordered_values
-    if x.dtype == bool and x.cache.fetch(STORES_FALSE, lambda: not moved(values, CPU).all()):
-        warn(
-            f"{label} stores cells that are False, which count as edges or allowed cells like any "
-            "other; call prune() to drop them, or astype() to keep them without this warning"
-        )

@@ -77,13 +77,16 @@ def as_array_for(data: Any, dtype: DType) -> Array:
 
 
 def require_finite_for(dtype: DType, values: Any) -> None:
-    """NumPy would store an arbitrary integer for NaN, which is how pandas hands over a gap."""
-    if dtype.kind not in "iu" or not isinstance(values, np.ndarray | float):
+    """Raise if NaN, which is how pandas hands over a gap, would become an integer or True."""
+    if dtype.kind not in "biu" or not isinstance(values, np.ndarray | np.inexact | float):
         return
-    if np.result_type(values).kind in "fc" and not np.isfinite(values).all():
+    if np.result_type(values).kind not in "fc":
+        return
+    if (np.isnan(values) if dtype.kind == "b" else ~np.isfinite(values)).any():
+        unfit = "NaN" if dtype.kind == "b" else "NaN, inf"
         raise ValueError(
-            f"{dtype} cannot hold NaN, inf or a missing value; replace those first, as with "
-            "fillna() or nan_to_num(), or use a float dtype"
+            f"{dtype} cannot hold {unfit} or a missing value; "
+            "replace those first, as with fillna() or nan_to_num(), or use a float dtype"
         )
 
 

@@ -28,6 +28,7 @@ PROJECTION = Derived("pattern without the axes that einsum sums over", 2)
 SUBMANIFOLD_RULEBOOK = Derived("pairs of neighbouring sites", 4)
 RULEBOOK = Derived("pairs of input and output sites", 4)
 WINDOWS = Derived("sites of each pooling window", 4)
+MASK_FLAGS = Derived("flags of a mask before the cells that hold its fill were dropped", 2)
 # Of either class of pattern.
 UPLOADED = Derived("indices as a back end reads them", 8)
 ACCESSOR = Derived("indices as an accessor returns them", 4)
@@ -38,7 +39,7 @@ SUM_PLAN = Derived("plan to sum duplicates", 2)
 COALESCED = Derived("coalesced tensor")
 TRANSPOSE = Derived("transposed tensor")
 CARRIED_OUT = Derived("pattern and values of a lazy transpose")
-STORES_FALSE = Derived("whether a bool tensor stores False")
+WITHOUT_FALSE = Derived("bool tensor without its stored False")
 PRODUCT_PLAN = Derived("plan for products with dense factors")
 
 

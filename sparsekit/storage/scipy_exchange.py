@@ -75,7 +75,7 @@ def sparse_to_scipy(sparse: Sparse, copy: bool = True) -> Any:
     sparse.require_zero_fill()
     if sparse.dtype == np.float16:
         raise TypeError("SciPy has no float16; cast the values to float32 first")
-    sparse = sparse.flat
+    sparse = sparse.without_false.flat
     pattern = sparse.pattern
     dtype = index_dtype(max(*sparse.shape, pattern.nnz))
 

@@ -23,15 +23,17 @@ from sparsekit.storage.cache import (
     EXPANDED_PATTERN,
     PRODUCT_PLAN,
     TRANSPOSE,
+    WITHOUT_FALSE,
     Cache,
 )
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import CPU, backend_of, converted, place_of
+from sparsekit.storage.places import CPU, backend_of, converted, moved, place_of
 from sparsekit.storage.rearrange import broadcast, expanded, permute
 from sparsekit.storage.uncoalesced import UncoalescedPattern
 from sparsekit_kernels.backend import ProductPlan
 from sparsekit_kernels.cpu.products.plan import RowPlan
 from sparsekit_kernels.cpu.products.transposed_plan import TransposedPlan
+from sparsekit_kernels.cpu.structure.select import keep_entries
 from sparsekit_kernels.cpu.structure.sort import is_sorted
 from sparsekit_kernels.csr import CsrMatrix
 
@@ -57,7 +59,6 @@ class SparseBase:
         self.place, self.cache = place_of(values), Cache()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """Here and not only on the tensor, since ``np.ma`` reads the ``_data`` of any operand."""
         raise TypeError(
             "a sparse tensor is not converted to an array implicitly, which could exhaust memory; "
             "call to_scipy() for a SciPy sparse array, or to_numpy() for every cell"
@@ -176,6 +177,38 @@ class Sparse(SparseBase):
         """`like`, of a matrix from the kernels."""
         pattern = Pattern.from_rows(shape, matrix.indptr, matrix.indices)
         return self.like(pattern, matrix.values, fill)
+
+    def keeping(self, flags: Array) -> "Sparse":
+        """Return the tensor with only the entries whose flag is True; itself, if all are.
+
+        ``flags`` may also be shaped like ``values``. A dense block then stays if any flag in it is.
+        """
+        flags, pattern = moved(flags, CPU), self.pattern
+        if flags.ndim > 1:
+            flags = np.logical_or.reduce(flags, tuple(range(1, flags.ndim)))
+        if flags.all():
+            return self
+        is_plain_matrix = self.ndim == self.sparse_dim > 1 and self.place == CPU
+        if is_plain_matrix and pattern.has_cheap_rows:
+            return self.like_rows(self.shape, keep_entries(self.rows(), converted(flags)))
+        entries = np.flatnonzero(flags)
+        values = self.backend.gather(self.values, self.backend.upload(entries))
+        return self.like(Pattern.from_coords(pattern.shape, pattern.coords_of(entries)), values)
+
+    @property
+    def without_false(self) -> "Sparse":
+        """The tensor as a mask or a graph: where unstored cells are False, so is no stored one.
+
+        Tensors that are not bool keep their stored zeros, which may be edges of length zero.
+        """
+        if self.dtype != bool or self.fill:
+            return self
+
+        def build() -> "tuple[Sparse, ...]":  # empty for the tensor itself, to avoid a cycle
+            is_clean = moved(self.unordered_values, CPU).all()
+            return () if is_clean else (self.flat.keeping(self.flat.values),)
+
+        return next(iter(self.cache.fetch(WITHOUT_FALSE, build)), self)
 
     def rows(self, dtype: DType | None = None) -> CsrMatrix:
         """A tensor without dense blocks as one matrix for the kernels, with values of ``dtype``."""

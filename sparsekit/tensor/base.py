@@ -8,7 +8,6 @@ import numpy as np
 
 import sparsekit.gradients  # noqa: F401  (importing registers them)
 from sparsekit.dispatch import tape
-from sparsekit.dispatch.callers import callers_in
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import is_operand
 from sparsekit.numpy_api import adapters, protocols, table
@@ -79,8 +78,6 @@ class Tensor(TensorMethods, tape.Variable):
         """``x[0]``, ``x[1]`` and so on, as in NumPy. These are not the stored entries."""
         if not self.shape:
             raise TypeError("a tensor of shape () has nothing to iterate over; call item()")
-        if callers_in("pandas"):  # which would match the items by identity, as in ``isin``
-            return iter(np.asarray(self))
         return map(self.__getitem__, range(self.shape[0]))
 
     def __contains__(self, value: Any) -> bool:
@@ -101,7 +98,7 @@ class Tensor(TensorMethods, tape.Variable):
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        lengths: Shape = self._data.shape
+        lengths: Shape = self._storage.shape
         return lengths
 
     @property
@@ -122,7 +119,7 @@ class Tensor(TensorMethods, tape.Variable):
     @property
     def dtype(self) -> DType:
         """The NumPy dtype of the cells."""
-        dtype: DType = self._data.dtype
+        dtype: DType = self._storage.dtype
         return dtype
 
     @property
@@ -195,8 +192,8 @@ class Tensor(TensorMethods, tape.Variable):
         array([1., 1., 1.])
         >>> x.clear_cache()
         """
-        if isinstance(self._data, SparseBase):
-            self._data.clear_cache()
+        if isinstance(self._storage, SparseBase):
+            self._storage.clear_cache()
 
     def numel(self) -> int:
         """`size`."""
@@ -263,7 +260,7 @@ class Tensor(TensorMethods, tape.Variable):
 
     def _host_data(self, action: str) -> Any:
         require_cpu(self, action)
-        return self._data
+        return self._storage
 
     def _remarks(self) -> str:
         """The end of a repr."""

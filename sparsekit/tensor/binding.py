@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import spmatrix
 
-from sparsekit.dispatch.callers import warn
 from sparsekit.dispatch.operands import is_operand
 from sparsekit.dispatch.registry import OPS, Function
 from sparsekit.dispatch.tape import Variable, is_tracked
@@ -62,19 +61,15 @@ def augmented(op: Function) -> Operator:
 def _is_running_total(tensor: Variable, other: object) -> bool:
     """``loss += term`` cannot be recorded as a write, so it makes a new number, as on a float."""
     is_leaf = tensor._node is not None and not tensor._node.edges
-    return not (tensor._data.ndim or is_leaf) and (is_tracked(tensor) or is_tracked(other))
+    return not (tensor._storage.ndim or is_leaf) and (is_tracked(tensor) or is_tracked(other))
 
 
 def _takes(op: Operator, tensor: Variable, other: object) -> bool:
-    if isinstance(other, np.matrix) and OPS[op].operator in ("mul", "pow"):
+    if isinstance(other, np.matrix | spmatrix) and OPS[op].operator in ("mul", "pow"):
+        kind = "an np.matrix" if isinstance(other, np.matrix) else f"a {type(other).__name__}"
         raise TypeError(
-            f"{op.__name__}: on an np.matrix, * and ** are matrix products, but on a tensor they "
-            "are element-wise; use @, or pass np.asarray() of the matrix"
-        )
-    if isinstance(other, spmatrix) and OPS[op].operator == "mul":
-        warn(
-            "* of a tensor and a SciPy matrix is element-wise, though of two SciPy matrices it is "
-            "a matrix product; write @ or multiply() to say which you mean"
+            f"{op.__name__}: on {kind}, * and ** are matrix products, but on a tensor they are "
+            f"element-wise; use @, or {op.__name__}() for the element-wise result"
         )
     return isinstance(other, Variable) or is_operand(other, tensor)
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sparsekit.dispatch.callers import is_computed_elsewhere, warn_of_lost_gradient
+from sparsekit.dispatch.callers import is_in_scipy_operator
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.memory import note_shared
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import data_of, is_plain
-from sparsekit.dispatch.tape import is_tracked, wrap
+from sparsekit.dispatch.tape import is_tracked, refuse_tracked, wrap
 from sparsekit.ops.create import constructors
 from sparsekit.ops.index import indexing
 from sparsekit.storage.arrays import Array, as_dtype, as_shape, read_only
@@ -25,6 +25,19 @@ from sparsekit.tensor.replacing import replace, replacement
 
 if TYPE_CHECKING:
     from sparsekit.tensor.sparse import CSRTensor
+
+
+class _PandasArrayTag(str):
+    """The tag by which pandas knows an array that it may index with and convert by ``to_numpy``.
+
+    pandas 3 has one tag for that. pandas 2 looks for "extension" in the first case, and compares
+    with "npy_extension" in the second.
+    """
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return other in ("extension", "npy_extension")
 
 
 class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
@@ -51,7 +64,7 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
         data = data_of(array)
         if isinstance(data, SparseBase):
             raise TypeError("the data is sparse; convert it with to_dense()")
-        self._data, self._place = data, place_of(data)
+        self._storage, self._place = data, place_of(data)
         self._node = array._node if isinstance(array, Tensor) else None
         if not isinstance(array, Tensor | list | tuple):
             note_shared(data)
@@ -102,7 +115,7 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
 
     def is_contiguous(self) -> bool:
         """Whether the cells lie in row-major order, without gaps."""
-        return bool(self._data.flags.c_contiguous)
+        return bool(self._storage.flags.c_contiguous)
 
     def contiguous(self) -> Self:
         """The tensor itself if it is contiguous, or else a copy that is."""
@@ -111,7 +124,7 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
     @property
     def nbytes(self) -> int:
         """The size of the cells."""
-        return int(self._data.nbytes)
+        return int(self._storage.nbytes)
 
     def sparse_dim(self) -> int:
         return 0
@@ -151,6 +164,12 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
         """pandas takes a tensor for an array, unless that would lose a gradient or a place."""
         return 0 if is_plain(self) else ABOVE_PANDAS
 
+    @property
+    def _typ(self) -> str:
+        """Without this, pandas reads a mask as the rows 0 and 1, and labels as Python objects."""
+        is_mask_or_labels = self.ndim == 1 and self.dtype.kind in "biu"
+        return _PandasArrayTag("extension") if is_mask_or_labels else ""
+
     @public
     def set_value(self, value: Any) -> None:
         """Copy ``value``, of the same shape, into this tensor, without recording a gradient.
@@ -170,10 +189,20 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
         replace(self, replacement(self, value))
 
     def __len__(self) -> int:
-        return len(self._data)
+        return len(self._storage)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         indexing.setitem(self, index, value)
+
+    def __hash__(self) -> int:
+        """Hash a tensor of shape () as the number that it equals, and any other by identity.
+
+        One that is trained keeps its identity too, since its value changes.
+        """
+        is_constant = self.stop_gradient and not hasattr(self, "_was_leaf")
+        if not self.shape and is_constant and (number := self.cpu().item()) == number:
+            return hash(number)
+        return object.__hash__(self)
 
     def __index__(self) -> int:
         return operator.index(self._host_data("an index"))
@@ -194,12 +223,14 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
         return complex(self.item())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if is_tracked(self) and is_computed_elsewhere():
-            warn_of_lost_gradient()
+        if is_tracked(self) and is_in_scipy_operator():
+            return np.empty((), object)
+        refuse_tracked(self, "a NumPy array")
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
         """PyTorch ignores the mark on read-only memory, so that is exported as a copy."""
+        refuse_tracked(self, "another library's array")
         array = self.numpy()
         may_share = array.flags.writeable or options.get("copy") is False
         return (array if may_share else array.copy()).__dlpack__(**options)
@@ -210,11 +241,11 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
     @property
     def __cuda_array_interface__(self) -> Any:
         """Present only on the GPU, and read-only if the tensor needs a gradient."""
-        array: Any = self._data if self.stop_gradient else read_only(self._data)
+        array: Any = self._storage if self.stop_gradient else read_only(self._storage)
         return array.__cuda_array_interface__
 
     def __copy__(self) -> Self:
-        copied: Self = wrap(self._data.copy())
+        copied: Self = wrap(self._storage.copy())
         copied.stop_gradient = self.stop_gradient
         return copied
 
@@ -224,7 +255,7 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
     def __repr__(self) -> str:
         if self._place != CPU:
             return f"DenseTensor(shape={self.shape}, dtype={self.dtype}{self._remarks()})"
-        cells = repr(self._data).removeprefix("array").removesuffix(")")
+        cells = repr(self._storage).removeprefix("array").removesuffix(")")
         return "DenseTensor" + cells.replace("\n ", "\n       ") + f"{self._remarks()})"
 
     def _repr_html_(self) -> str:

@@ -34,7 +34,7 @@ def sparse_html(x: "SparseTensor") -> str:
         facts["fill value"] = str(x.fill_value)
     return (
         '<div style="display:flex;flex-wrap:wrap;align-items:flex-start;gap:1em">'
-        f"{_thumbnail(x._data)}{_summary(x, facts)}</div>"
+        f"{_thumbnail(x._storage)}{_summary(x, facts)}</div>"
         '<details style="margin-top:.5em"><summary style="cursor:pointer">Show as text</summary>'
         f"{_text(x)}</details>"
     )

@@ -17,7 +17,7 @@ from sparsekit.storage.sparse import SparseBase, layout_named
 
 def replacement(tensor: Variable, value: Any) -> SparseBase | Array:
     """``value``, checked and in the form of ``tensor``. It is a copy, so later writes spare it."""
-    own = tensor._data
+    own = tensor._storage
     with no_grad():
         new = data_of(value)
     if isinstance(own, SparseBase) and not isinstance(new, SparseBase):
@@ -45,9 +45,9 @@ def replace(tensor: Variable, data: SparseBase | Array) -> None:
     if not isinstance(data, SparseBase):
         no_grad()(setitem)(tensor, ..., data)
         return
-    if tensor._node is not None and not _have_same_entries(tensor._data, data):
+    if tensor._node is not None and not _have_same_entries(tensor._storage, data):
         tensor._node = Node()  # gradients, collected or still to come, are of the old entries
-    tensor._data = data
+    tensor._storage = data
 
 
 def replace_all(tensors: Mapping[str, Variable], values: Mapping[str, Any]) -> None:

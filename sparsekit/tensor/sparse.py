@@ -2,19 +2,16 @@
 
 import builtins
 import math
-import sys
 from collections.abc import Callable, Sequence
-from types import FrameType
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, cast, overload
 
 import numpy as np
 import scipy.sparse
 
-from sparsekit.dispatch.callers import callers_in, warn_of_lost_gradient
-from sparsekit.dispatch.mode import no_grad
+from sparsekit.dispatch.callers import is_in_scipy_operator
 from sparsekit.dispatch.op import public
-from sparsekit.dispatch.tape import is_tracked, wrap
-from sparsekit.ops.arguments import warn_of_stored_false
+from sparsekit.dispatch.tape import refuse_tracked, wrap
 from sparsekit.ops.create import conversion
 from sparsekit.ops.products import matrices
 from sparsekit.storage.arrays import Array, read_only
@@ -37,6 +34,8 @@ _SHOWN_AT_EACH_END = 4
 
 _Several: TypeAlias = "slice | list[Any] | Array | SparseTensor"
 _KeepsAxis: TypeAlias = "_Several | tuple[_Several, object] | tuple[object, _Several]"
+
+_SCIPY_STACKS_VECTORS = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
 
 class SparseTensor(SparseMethods, Tensor):
@@ -77,7 +76,7 @@ class SparseTensor(SparseMethods, Tensor):
     @property
     def T(self) -> Self:
         """The tensor with its axes reversed. That of a matrix is free until rows are needed."""
-        data = self._data
+        data = self._storage
         is_plain = self._node is None and data.ndim == 2 and isinstance(data, Sparse)
         transposed: Self = wrap(data.mT) if is_plain else self.transpose()
         return transposed
@@ -85,18 +84,18 @@ class SparseTensor(SparseMethods, Tensor):
     @property
     def fill_value(self) -> np.number[Any] | np.bool:
         """What every unstored cell holds, as a NumPy scalar."""
-        fill: np.number[Any] = self._data.fill
+        fill: np.number[Any] = self._storage.fill
         return fill
 
     @property
     def density(self) -> float:
         """Stored numbers over cells; 0 if there are no cells."""
-        return int(self._data.unordered_values.size) / self.size if self.size else 0.0
+        return int(self._storage.unordered_values.size) / self.size if self.size else 0.0
 
     @property
     def nbytes(self) -> int:
         """The size of the values and of the layout's index arrays, without derived data."""
-        return int(self._data.unordered_values.nbytes) + self._index_bytes()
+        return int(self._storage.unordered_values.nbytes) + self._index_bytes()
 
     def _index_bytes(self) -> int:
         raise NotImplementedError
@@ -107,7 +106,7 @@ class SparseTensor(SparseMethods, Tensor):
 
         Stored zeros and duplicates count, and a dense block is one.
         """
-        return len(self._data.unordered_values)
+        return len(self._storage.unordered_values)
 
     @property
     def data(self) -> Array:
@@ -120,10 +119,10 @@ class SparseTensor(SparseMethods, Tensor):
 
     def is_coalesced(self) -> bool:
         """Whether the entries are in row-major order, without duplicates."""
-        return isinstance(self._data, Sparse)
+        return isinstance(self._storage, Sparse)
 
     def dense_dim(self) -> int:
-        return int(self._data.ndim - self._data.sparse_dim)
+        return int(self._storage.ndim - self._storage.sparse_dim)
 
     @public
     def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
@@ -156,7 +155,8 @@ class SparseTensor(SparseMethods, Tensor):
         """A canonical ``csr_array`` for 2-D CSR, and otherwise a ``coo_array``.
 
         ``copy=False`` hands out read-only views of our own arrays. ``matrix=True`` gives a
-        ``csr_matrix`` or a ``coo_matrix``, for libraries that take only those.
+        ``csr_matrix`` or a ``coo_matrix``, for libraries that take only those. Stored zeros
+        stay, but a stored False is dropped, since ``csgraph`` would take it for an edge.
 
         Examples
         --------
@@ -168,9 +168,7 @@ class SparseTensor(SparseMethods, Tensor):
                 f"SciPy's matrix classes have two axes, not shape {self.shape}; reshape the "
                 "tensor, or leave out matrix=True"
             )
-        data = self._host_data("to_scipy").coalesced
-        exported = sparse_to_scipy(data, copy)
-        warn_of_stored_false(data, "to_scipy: the tensor")
+        exported = sparse_to_scipy(self._host_data("to_scipy").coalesced, copy)
         if matrix:
             exported = getattr(scipy.sparse, f"{exported.format}_matrix")(exported)
             exported.has_canonical_format = True
@@ -209,17 +207,25 @@ class SparseTensor(SparseMethods, Tensor):
         """``self @ x`` as an ndarray. SciPy's solvers call this and the next three methods."""
         if isinstance(x, SparseTensor) or is_scipy(x):
             raise TypeError(f"matvec: x must be dense, not a {type(x).__name__}; use @ instead")
-        if is_tracked(self) or is_tracked(x):
-            warn_of_lost_gradient()
-            return no_grad()(self.matmat)(x)
+        for factor in (self, x):
+            refuse_tracked(factor, "the ndarray that matvec() and SciPy's solvers return")
         return np.asarray(matrices.matmul(self, x))
 
     def matvec(self, x: Any) -> Array:
-        """``self @ x`` as an ndarray."""
-        # SciPy 1.18 and later pass a batch of vectors along the last axis, and never a column.
-        if getattr(x, "ndim", 0) > 1 and x.shape != (self.shape[-1], 1) and callers_in("scipy"):
-            return self.matmat(x.swapaxes(-1, -2)).swapaxes(-1, -2)
-        return self.matmat(x)
+        """Return ``self @ x`` as an ndarray.
+
+        From release 1.18 on, SciPy also passes stacks of vectors that lie along the last axis.
+        With such a SciPy, an ``x`` that could be either a stack or a block of columns is refused.
+        """
+        shape, width = list(getattr(x, "shape", ())), self.shape[-1]
+        if not _SCIPY_STACKS_VECTORS or len(shape) < 2 or shape[-1] != width or shape == [1, 1]:
+            return self.matmat(x)
+        if shape[-2] == width:
+            raise ValueError(
+                f"matvec: x has shape {x.shape}, so its vectors could be its columns or its rows; "
+                "call matmat() for columns, or matvec() of as_linear_operator(a) for rows"
+            )
+        return self.matmat(x.swapaxes(-1, -2)).swapaxes(-1, -2)
 
     def rmatmat(self, x: Any) -> Array:
         """The conjugate transpose times ``x``, as an ndarray."""
@@ -236,10 +242,9 @@ class SparseTensor(SparseMethods, Tensor):
         return product
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        # SciPy's sparse operators leave the job to ours only if this gives a 0-d object array.
-        if any(_is_sparse_operator(frame) for frame in callers_in("scipy")):
+        if is_in_scipy_operator():
             return np.empty((), object)
-        return np.asarray(self._data)  # which refuses
+        return np.asarray(self._storage)  # which refuses
 
     def __len__(self) -> NoReturn:
         raise TypeError(
@@ -248,12 +253,12 @@ class SparseTensor(SparseMethods, Tensor):
         )
 
     def _indices(self, name: str, read: Callable[[], Array]) -> DenseTensor:
-        dtype, place = self._data.accessor_dtype, self._place
+        dtype, place = self._storage.accessor_dtype, self._place
 
         def convert() -> Array:
             return moved(read().astype(dtype, copy=False), place)
 
-        array = self._data.index_cache.fetch(ACCESSOR, convert, (name, dtype, place))
+        array = self._storage.index_cache.fetch(ACCESSOR, convert, (name, dtype, place))
         tensor: DenseTensor = wrap(read_only(array))
         return tensor
 
@@ -278,7 +283,7 @@ class SparseTensor(SparseMethods, Tensor):
         return copied
 
     def __deepcopy__(self, memo: Any) -> Self:
-        data = self._data
+        data = self._storage
         copied: Self = wrap(data.with_values(data.values.copy(), data.fill))
         copied.stop_gradient = self.stop_gradient
         return copied
@@ -299,15 +304,19 @@ class SparseTensor(SparseMethods, Tensor):
     def _describe(self, entry: int | None) -> str:
         if entry is None:
             return "..."
-        value = np.array2string(self._data.values[entry], threshold=8, max_line_width=10**6)
-        cell = self._data.coords_of(np.array([entry]))[:, 0]
+        value = np.array2string(self._storage.values[entry], threshold=8, max_line_width=10**6)
+        cell = self._storage.coords_of(np.array([entry]))[:, 0]
         return f"{tuple(cell.tolist())}  {' '.join(value.split())}"
 
 
-def _is_sparse_operator(frame: FrameType) -> bool:
-    name, module = frame.f_code.co_name, frame.f_globals["__name__"]
-    is_operator = name.startswith("__") and name not in ("__init__", "__getitem__", "__setitem__")
-    return is_operator and module.startswith("scipy.sparse._")
+class _Coordinates(tuple[Array, ...]):
+    """Index arrays. xarray reads any operand's ``coords`` as its labels, and finds none here."""
+
+    __slots__ = ()
+    variables = xindexes = MappingProxyType[str, Any]({})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)
 
 
 class COOTensor(SparseTensor, wraps=[COO, Triplets]):
@@ -318,7 +327,7 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
 
     def indices(self) -> DenseTensor:
         """The coordinates of `values`, of shape (sparse_dim, nnz), read-only."""
-        return self._indices("indices", lambda: self._data.coords)
+        return self._indices("indices", lambda: self._storage.coords)
 
     def inverse_indices(self) -> DenseTensor:
         """For each entry as it was given, the entry of `coalesce` that it goes into.
@@ -328,7 +337,7 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
         >>> sk.sparse_coo_tensor([[7, 3, 7]], 1.0).inverse_indices()
         DenseTensor([1, 0, 1])
         """
-        data = self._data
+        data = self._storage
 
         def read() -> Array:
             is_given = isinstance(data, Triplets)
@@ -340,9 +349,7 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
     @property
     def coords(self) -> tuple[Array, ...]:
         """The coordinates of `data`: a read-only ndarray for each sparse axis."""
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("xarray."):
-            raise AttributeError  # xarray would take them for the labels of a DataArray
-        return tuple(read_only(self._data.coords))
+        return _Coordinates(read_only(self._storage.coords))
 
     @property
     def row(self) -> Array:
@@ -358,10 +365,10 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
     def _rows_and_columns(self) -> Array:
         if self.sparse_dim() == 1 < self.ndim:
             raise AttributeError  # the entries are whole rows, whose indices would pass for columns
-        return read_only(self._data.coords)
+        return read_only(self._storage.coords)
 
     def sparse_dim(self) -> int:
-        return int(self._data.sparse_dim)
+        return int(self._storage.sparse_dim)
 
     def _index_bytes(self) -> int:
         leading = self.shape[: self.sparse_dim()]
@@ -377,21 +384,21 @@ class CSRTensor(SparseTensor, wraps=[CSR]):
     @public
     def crows(self) -> DenseTensor:
         """Where each row's entries start, read-only. In a batch, each matrix restarts from 0."""
-        return self._indices("crows", lambda: restarting_pointers(self._data))
+        return self._indices("crows", lambda: restarting_pointers(self._storage))
 
     def cols(self) -> DenseTensor:
         """The column of each of `values`, read-only."""
-        return self._indices("cols", lambda: self._data.pattern.cols)
+        return self._indices("cols", lambda: self._storage.pattern.cols)
 
     @property
     def indptr(self) -> Array:
         """Where each row starts in `data`, as a read-only ndarray. A batch is one tall matrix."""
-        return read_only(self._data.pattern.indptr)
+        return read_only(self._storage.pattern.indptr)
 
     @property
     def indices(self) -> Array:
         """The column of each of `data`, as a read-only ndarray."""
-        return read_only(self._data.pattern.cols)
+        return read_only(self._storage.pattern.cols)
 
     def sparse_dim(self) -> int:
         return 2

@@ -235,7 +235,7 @@ def test_every_leaf_and_result_of_every_op(handle):
                 for side in (0, 1):
                     recorded = forward(op, arguments, name)
                     for tensor in recorded[side]:
-                        if tensor.is_dense() and tensor._data.flags.writeable:
+                        if tensor.is_dense() and tensor._storage.flags.writeable:
                             overwrite(handle(tensor), tensor.numpy())
                     try:
                         np.testing.assert_equal(gradients(*recorded), expected, op.name)

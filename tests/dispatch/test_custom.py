@@ -66,5 +66,5 @@ def test_mistakes_are_named(function, error, message):
 def test_a_gradient_that_it_could_not_carry_is_refused():
     with pytest.raises(ValueError, match="by position"):
         product(sk.eye(1), x=leaf([1.0]))
-    with pytest.raises(ValueError, match="a list holds"):
+    with pytest.raises(ValueError, match="not inside a list"):
         product(sk.eye(1), [leaf(1.0)])

@@ -108,14 +108,15 @@ def test_misuse_is_refused():
         lambda kept: sk.DenseTensor.from_buffer(kept.numpy().data, (2,), float).neg_(),
     ],
 )
-@pytest.mark.parametrize("is_sparse", [False, True])
-def test_every_way_to_write_is_noticed(write, is_sparse):
+def test_every_way_to_write_is_noticed(write):
     kept = sk.to_tensor([3.0, 4.0])
-    factor = sk.sparse_coo_tensor([[0, 1]], kept, copy=False) if is_sparse else kept
-    y = leaf([1.0, 2.0]) @ factor
+    y = leaf([1.0, 2.0]) @ kept
     write(kept)
     with pytest.raises(ValueError, match="changed in place"):
         y.backward()
+    sk.sparse_coo_tensor([[0, 1]], kept, copy=False)
+    with pytest.raises(ValueError, match="read-only"):
+        write(kept)
 
 
 @pytest.mark.parametrize("kind", [list, np.array, sk.to_tensor])
@@ -150,7 +151,7 @@ def test_a_graph_is_freed_without_the_cycle_collector():
     gc.disable()
     try:
         hidden = sk.exp((x @ x.T) @ sk.to_tensor(np.ones((3, 2))))
-        loss, array = (hidden * hidden)[0].sum(), weakref.ref(hidden._data)
+        loss, array = (hidden * hidden)[0].sum(), weakref.ref(hidden._storage)
         loss.backward()
         del hidden, loss
         assert array() is None
@@ -208,8 +209,8 @@ def test_a_loss_may_be_added_up_in_place_but_a_leaf_may_not():
 def test_a_computed_tensor_collects_a_gradient_only_on_request():
     x = sk.to_tensor([1.0, 2.0], stop_gradient=False)
     hidden = 3 * x
-    with pytest.warns(sk.SparsekitWarning, match="retain_grads"):
-        assert hidden.grad is None
+    with pytest.raises(ValueError, match="retain_grads"):
+        _ = hidden.grad
     hidden.retain_grads()
     (hidden * hidden).backward(grad_tensor=[1.0, 10.0], retain_graph=True)
     assert (hidden.grad.tolist(), x.grad.tolist()) == ([6, 120], [18, 360])

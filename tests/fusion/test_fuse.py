@@ -188,7 +188,7 @@ def test_equal_patterns_need_no_merge(passes):
     operands = a, a.with_values(np.arange(a.nnz(), dtype=float)), sk.from_scipy(a.to_scipy())
     result = sk.fuse(five_ops)(*operands)
     assert_same(result, five_ops(*operands))
-    assert result._data.pattern is a._data.pattern
+    assert result._storage.pattern is a._storage.pattern
     assert passes == ["evaluate_aligned"]
 
 
@@ -211,7 +211,7 @@ def test_a_remembered_merge_dies_with_any_of_its_patterns():
     fused = sk.fuse(five_ops, [("static", 3)])
     for dying in range(3):
         operands = matrices()
-        watched = [weakref.ref(x._data.pattern) for x in (operands[dying], fused(*operands))]
+        watched = [weakref.ref(x._storage.pattern) for x in (operands[dying], fused(*operands))]
         assert watched[1]() is not None
         del operands[dying]
         gc.collect()
@@ -256,7 +256,7 @@ def test_scipy_operands_nested_functions_and_decorators(passes):
 
 def test_a_pickled_strategy_starts_without_specialisations():
     def expression_of(operands):
-        return lowering.lowered(five_ops(*map(_stand_in, operands))._data)
+        return lowering.lowered(five_ops(*map(_stand_in, operands))._storage)
 
     strategy, operands = Strategy(STATIC), matrices()
     assert strategy.compute(expression_of(operands))

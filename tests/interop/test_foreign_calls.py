@@ -143,7 +143,6 @@ CALLS = {
     "where": lambda a: SERIES.where(a[0] > 1),
     "iloc": lambda a: FRAME.iloc[a[0] > 1],
     "mask": lambda a: FRAME[a[0] > 1],
-    "mul": FRAME.mul,
     "frame @": lambda a: FRAME @ a,
     "values": lambda a: xr.DataArray(a).values,
     "to_dataframe": lambda a: xr.DataArray(a).to_dataframe("x"),
@@ -210,6 +209,11 @@ def test_every_operator_takes_a_sequence_as_its_array(other):
     assert_matches(other * a, array * A)
 
 
+def test_pandas_does_not_compute_with_a_sparse_tensor():
+    with pytest.raises(ValueError, match="Unable to coerce"):
+        FRAME.mul(sk.from_dense(A))
+
+
 def test_pandas_reads_the_items_of_a_dense_tensor_as_numbers():
     assert SERIES.isin(sk.to_tensor([2.0, 3.0])).tolist() == [False, True, True, False]
     assert isinstance(SERIES * sk.to_tensor(B), pd.Series)
@@ -246,11 +250,47 @@ def test_a_star_beside_an_np_matrix_is_refused(convert):
     assert_matches(np.multiply(a, matrix), A * A)
 
 
-def test_a_star_beside_a_scipy_matrix_warns():
-    with pytest.warns(sk.SparsekitWarning, match="is element-wise"):
-        assert (
-            (sk.from_dense(A).to_scipy(matrix=True) * sk.from_dense(A)).to_numpy() == A * A
-        ).all()
+@pytest.mark.parametrize("convert", [sk.from_dense, sk.to_tensor])
+def test_a_star_beside_a_scipy_matrix_is_refused(convert):
+    a, matrix = convert(A), scipy.sparse.csr_matrix(A)
+    with pytest.raises(TypeError, match=r"csr_matrix.*use @"):
+        a * matrix
+    assert_matches(sk.multiply(a, matrix), A * A)
+    assert_matches(a * scipy.sparse.csr_array(A), A * A)
+
+
+@pytest.mark.parametrize("convert", [sk.from_dense, sk.to_tensor])
+def test_pandas_selects_rows_by_a_mask(convert):
+    mask, expected = convert(A).sum(1) > 6, FRAME[A.sum(1) > 6]
+    for found in (FRAME[mask], FRAME.loc[mask], FRAME.iloc[mask]):
+        pd.testing.assert_frame_equal(found, expected)
+    pd.testing.assert_series_equal(SERIES[mask], SERIES[A.sum(1) > 6])
+
+
+def test_pandas_selects_by_integers():
+    labels = sk.from_dense(A).argmax(1) // 2
+    assert SERIES.iloc[labels].tolist() == [1, 1, 2, 2]
+
+
+def test_a_number_in_a_tensor_is_found_in_sets_and_dicts():
+    degrees = sk.from_dense(A).sum(1)
+    assert degrees.argmax() in {0, 1, 3}
+    assert {True: "yes"}[degrees.max() > 1] == "yes"
+    assert {*(degrees > 6)} == {False, True}
+    scale = sk.to_tensor(2.0, stop_gradient=False)
+    state = {scale: "momentum"}
+    scale.set_value(3.0)
+    assert state[scale] == "momentum"
+
+
+@pytest.mark.parametrize("module", ["user", "scipy.x", "xarray.x", "pandas.x"])
+def test_a_call_does_the_same_whoever_makes_it(module):
+    a, w = sk.from_dense(A), sk.to_tensor(B, stop_gradient=False)
+    names = {"__name__": module, "a": a, "w": w, "block": A[:, :3], "np": np}
+    assert_matches(eval("a.matvec(block)", names), A @ A[:, :3])
+    assert_matches(np.array(eval("a.coords", names)), np.array(A.nonzero(), a.coords[0].dtype))
+    eval("sum(w) + np.sum(w)", names).backward()
+    assert_matches(w.grad, np.full(4, 2.0))
 
 
 @pytest.mark.parametrize("solver", [sk.linalg.cg, sk.linalg.solve, sk.linalg.expm_multiply])
@@ -295,6 +335,15 @@ def test_a_missing_value_is_no_integer(kind, store):
     store(column.fillna(1))
 
 
+@pytest.mark.parametrize("kind", ["Int64", "Float64"])
+def test_a_missing_value_is_not_true(kind):
+    column = pd.Series([1, None, 0], dtype=kind)
+    for store in (sk.to_tensor, lambda c, dtype: sk.sparse_coo_tensor([[0, 1, 2]], c, dtype=dtype)):
+        with pytest.raises(ValueError, match="fillna"):
+            store(column, bool)
+        assert store(column.fillna(0), bool).to_numpy().tolist() == [True, False, False]
+
+
 def test_a_missing_bool_names_the_way_out():
     with pytest.raises(TypeError, match="fillna"):
         sk.to_tensor(pd.Series([True, None], dtype="boolean"), bool)
@@ -306,7 +355,7 @@ def test_dlpack_cannot_change_a_sparse_tensor_or_a_leaf(library):
     a, leaf = sk.from_dense(A, "csr"), sk.to_tensor(B, stop_gradient=False)
     for part in (a.values(), a.cols(), a.crows(), a.T.values(), leaf):
         for convert in (module.from_dlpack, getattr(module, "as_tensor", np.array)):
-            view = convert(part)
+            view = sk.no_grad()(convert)(part)
             if library == "torch" or view.flags.writeable:
                 view *= 2
     assert_matches(a, A)

@@ -71,11 +71,11 @@ def test_solvers_get_a_dtype_that_they_work_in(given, used):
     assert_matches(found, np.array([7], used), rtol=1e-6)
 
 
-def test_a_matrix_that_needs_a_gradient_gives_plain_arrays():
+def test_a_matrix_that_needs_a_gradient_is_detached_first():
     x = sk.sparse_coo_tensor([[0], [1]], [2.0], (2, 2), stop_gradient=False)
-    with pytest.warns(sk.SparsekitWarning, match="no gradient flows"):
-        operator = sk.as_linear_operator(x)
-    assert_matches(operator.H @ np.eye(2), [[0.0, 0.0], [2.0, 0.0]])
+    with pytest.raises(ValueError, match="detach"):
+        sk.as_linear_operator(x)
+    assert_matches(sk.as_linear_operator(x.detach()).H @ np.eye(2), [[0.0, 0.0], [2.0, 0.0]])
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,12 @@ def test_a_batch_of_vectors_lies_along_the_last_axis(wrap, shape, batches, rng):
     operator = wrap(sk.from_dense(dense, "csr"))
     for product, matrix in ((operator.matvec, dense), (operator.rmatvec, dense.conj().T)):
         batch = rng.integers(5, size=(*batches, matrix.shape[1])).astype(complex)
-        if batch.shape != (matrix.shape[1], 1):  # which SciPy takes for a column
+        if batch.shape == (matrix.shape[1], 1):  # which SciPy takes for a column
+            continue
+        if wrap is linalg.aslinearoperator and batches[-1] == matrix.shape[1]:
+            with pytest.raises(ValueError, match="its columns or its rows"):
+                product(batch)
+        else:
             assert_matches(product(batch), batch @ matrix.T)
     blocks = rng.integers(5, size=(*batches, shape[1], 2)).astype(complex)
     assert_matches(operator.matmat(blocks), dense @ blocks)
@@ -120,4 +125,5 @@ def test_a_batch_of_vectors_lies_along_the_last_axis(wrap, shape, batches, rng):
 
 def test_a_direct_call_of_matvec_is_the_product():
     dense = np.array([[1.0, 2.0], [0.0, 3.0]])
-    assert_matches(sk.from_dense(dense).matvec(dense), dense @ dense)
+    block = np.arange(6.0).reshape(2, 3)
+    assert_matches(sk.from_dense(dense).matvec(block), dense @ block)

@@ -104,7 +104,7 @@ def test_dense_arguments_and_results_are_not_copied():
 def test_activations_last_no_longer_than_backward_needs_them(is_recorded):
     def function(x):
         hidden = sk.exp(x)
-        activations.append(weakref.ref(hidden._data))
+        activations.append(weakref.ref(hidden._storage))
         return sk.sin(hidden).sum()
 
     activations = []

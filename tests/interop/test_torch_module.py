@@ -189,9 +189,9 @@ def test_what_was_derived_from_a_sparse_tensor_keeps_its_values():
 
 def test_a_sparse_buffer_keeps_its_plans_while_it_is_unchanged():
     layer = Model()
-    module, data = sk.torch_module(layer), layer.back._data
+    module, data = sk.torch_module(layer), layer.back._storage
     step(module)
-    assert layer.back._data is data
+    assert layer.back._storage is data
 
 
 def assign_a_vector(module):

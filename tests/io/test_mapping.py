@@ -39,12 +39,12 @@ def test_any_tensor_comes_back_as_it_was(path, both_paths, data):
     [((40, 50), "csr"), ((3, 9, 9), "csr"), ((40, 50), "coo"), ((9, 9, 2**40), "coo")],
 )
 def test_values_and_indices_are_aligned_views_of_the_file(path, shape, layout):
-    data = mapped(path, scattered(shape, 100, 0, layout))._data
+    data = mapped(path, scattered(shape, 100, 0, layout))._storage
     for array in (data.values, data.pattern.cols):
         assert is_mapped(array)
         assert array.ctypes.data % 8 == 0
         assert not array.flags.writeable
-    assert not is_mapped(sk.load(path)._data.values)
+    assert not is_mapped(sk.load(path)._storage.values)
 
 
 def test_dense_arrays_are_mapped_in_their_order_and_read_only(path):
@@ -77,7 +77,7 @@ def test_products_on_a_mapped_matrix_keep_no_copy_of_it(tmp_path):
 def test_a_file_of_version_1_is_mapped_though_not_aligned():
     found = sk.load(Path(__file__).with_name("version_1.npz"), mmap=True)
     assert_same(found, version_1_contents())
-    assert is_mapped(found["csr"]._data.values)
+    assert is_mapped(found["csr"]._storage.values)
     assert_matches(found["model"](np.float32([[1, 1]])), np.float32([[11, -1]]))
 
 
@@ -152,7 +152,7 @@ def test_constructors_share_indices_only_when_asked(copy_indices):
         (sk.from_scipy(matrix, **options), matrix.indices),
     ]:
         assert_matches(x, matrix.toarray())
-        assert np.shares_memory(x._data.pattern.cols, given_array) != copy_indices
+        assert np.shares_memory(x._storage.pattern.cols, given_array) != copy_indices
         assert given_array.flags.writeable == copy_indices
 
 

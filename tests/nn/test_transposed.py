@@ -76,7 +76,7 @@ def test_the_way_back_reuses_the_table_and_the_pattern(monkeypatch):
     monkeypatch.setattr(rulebook, "reached", None)
     result = layer(coarse, sites=fine)
     result.backward()
-    assert result._data.pattern is fine._data.pattern
+    assert result._storage.pattern is fine._storage.pattern
 
 
 def test_grids_that_do_not_fit_are_named():

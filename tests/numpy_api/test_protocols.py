@@ -232,7 +232,6 @@ def test_out_is_filled_and_returned(make, convert):
         np.cumprod,
         np.sort_complex,
         lambda x: np.full_like(x, [1, 2, 3]),
-        lambda x: np.einsum(x, [0, 1]),
         np.add.accumulate,
         lambda x: np.add.at(x, 0, 1),
         lambda x: np.copyto(CELLS.copy(), x),

@@ -11,7 +11,7 @@ from tests.op_table.op import Gradient, Op
 from tests.op_table.samples import CELLS, sparse
 from tests.oracles.elementwise import elementwise
 from tests.oracles.operands import Operand
-from tests.oracles.trial import ULPS, Expected, like, require_real
+from tests.oracles.trial import ULPS, Expected, check_result, like, require_real
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -149,15 +149,22 @@ def formula(x, y, scale):
     return sk.where(x > y, x * y, x - scale * y)
 
 
+def applied(function, *operands):
+    """One unfused call, checked by its oracle, as an operand for the next."""
+    result = function(*(one.value for one in operands))
+    return check_result(result, elementwise(function, *operands), operands)
+
+
 def fuse(x, source):
     """Two calls, since the second may reuse how the first merged the patterns."""
     y = source.pick(x, source.sparse(x.shape), source.sparse(x.shape))
     fused = sk.fuse(formula, [(source.pick("static", "dynamic"), 1)])
 
     def oracle():
-        product = elementwise(np.multiply, x, y).dense
-        scaled = elementwise(np.multiply, Operand(2, 2), y).dense
-        return like(x, np.where(x.dense > y.dense, product, x.dense - scaled), x.stored | y.stored)
+        is_greater = applied(np.greater, x, y)
+        rest = applied(np.subtract, x, applied(np.multiply, Operand(2, 2), y))
+        chosen = applied(np.where, is_greater, applied(np.multiply, x, y), rest)
+        return like(x, chosen.dense, chosen.stored)
 
     return lambda: [fused(x.value, y.value, 2) for _ in range(2)], lambda: [oracle()] * 2
 

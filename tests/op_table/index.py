@@ -139,8 +139,13 @@ def update(method, write):
 def mask_as(x, source):
     y = source.operand(source.pick(x.shape, source.narrower(x.shape)))
     read, mask = source.pick((y, x), (x, y)) if y.is_sparse and y.shape == x.shape else (y, x)
-    cells = np.where(mask.stored, read.dense, np.zeros((), read.dtype))
-    return lambda: sk.mask_as(read.value, mask.value), lambda: like(mask, cells, mask.stored)
+
+    def oracle():
+        if mask.dtype == bool and mask.fill:
+            raise ValueError
+        return like(mask, np.where(mask.edges, read.dense, np.zeros((), read.dtype)), mask.edges)
+
+    return lambda: sk.mask_as(read.value, mask.value), oracle
 
 
 def assigned(x, index, value):

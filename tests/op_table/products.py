@@ -121,7 +121,7 @@ def masked_matmul(x, source):
         require_matrix(x)
         require_zero_fill(x)
         full = contracted(np.matmul, a, b).dense
-        return like(x, np.where(x.stored, full, np.zeros((), full.dtype)), x.stored)
+        return like(x, np.where(x.edges, full, np.zeros((), full.dtype)), x.edges)
 
     return lambda: sk.masked_matmul(a.value, b.value, x.value), oracle
 
@@ -192,7 +192,8 @@ def matmul_reduce(x, source):
     def oracle():
         if x.ndim > 2:
             raise ValueError
-        cells, has_terms = by_brute_force(x.dense, x.counted, y.dense, y.counted, "any", "one")
+        require_zero_fill(x, y)
+        cells, has_terms = by_brute_force(x.dense, x.edges, y.dense, y.edges, "any", "one")
         return like(x, cells, has_terms) if y.is_sparse else Expected(cells)
 
     return lambda: sk.matmul_reduce(x.value, y.value, "any", "one"), oracle

@@ -35,16 +35,33 @@ def elementwise(function, *operands, ulps=0):
         return Expected(dense, ulps=ulps)
     if masks := _nonzero_only_within(function, operands, dense.shape):
         stored = functools.reduce(np.logical_and, masks, np.ones(dense.shape, bool))
-        return like(sparse[0], np.where(stored, dense, np.zeros_like(dense)), stored, ulps)
+        dense = np.where(stored, dense, np.zeros_like(dense))
+        return _masked(like(sparse[0], dense, stored, ulps), function, operands)
     masks = [one.stored for one in sparse]
     stored = functools.reduce(np.logical_or, masks, np.zeros(dense.shape, bool))
     rest = dense[~stored]
     if same(rest.real[1:], rest.real[:-1]) and same(rest.imag[1:], rest.imag[:-1]):
-        return like(sparse[0], dense, stored, ulps)
+        return _masked(like(sparse[0], dense, stored, ulps), function, operands)
     is_full = any(one.shape == dense.shape and not one.is_sparse for one in operands)
     if is_full or function in (np.add, np.subtract):
         return Expected(dense, ulps=ulps)
     raise ValueError("to_dense")
+
+
+def _masked(expected, function, operands):
+    """Mark the cells that must not be stored if they hold the fill: "False masks a cell"."""
+    if expected.dense.dtype == bool:
+        expected.masked = True
+    elif function is np.multiply:
+        masks = [one.dense for one in operands if one.is_sparse and one.dtype == bool]
+        expected.masked = ~masks[0] if masks else False
+    elif function is np.where:
+        x, y = (
+            ~one.stored if one.is_sparse else type(one.value) in (bool, int, float, complex)
+            for one in operands[1:]
+        )
+        expected.masked = np.where(operands[0].dense, x, y)
+    return expected
 
 
 def _nonzero_only_within(function, operands, shape):

@@ -25,7 +25,7 @@ def same(x, y):
 
 def checked_cells(tensor):
     """The dense array and the stored cells of a tensor, whose storage is checked on the way."""
-    data = tensor._data
+    data = tensor._storage
     assert tensor.is_coalesced() == isinstance(data, Sparse)
     if isinstance(data, Sparse):
         dense, stored = _cells(data, _checked_coords(data.pattern))

@@ -53,6 +53,12 @@ class Operand:
         """The cells that take part in a product."""
         return self.stored if self.is_sparse else np.ones(self.shape, bool)
 
+    @property
+    def edges(self):
+        """The cells that count in a mask or a graph, where a stored False does not."""
+        is_flags = self.is_sparse and self.dtype == bool and not self.fill
+        return self.stored & self.dense if is_flags else self.counted
+
     def __repr__(self):
         return repr(self.value)
 

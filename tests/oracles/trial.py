@@ -31,6 +31,7 @@ class Expected:
     ulps: int = 0
     is_canonical: bool = True
     dense_type: Any = None  # where the operands do not decide it
+    masked: Any = False  # those of `stored` that are dropped if they hold the result's fill
 
 
 def like(first, dense, stored=None, ulps=0):
@@ -62,7 +63,6 @@ def run_trial(trial, x, source):
         results = None
     else:
         with warnings.catch_warnings(action="error"):
-            warnings.filterwarnings("ignore", ".*stores cells that are False")  # which is meant
             returned = call()
         _overwrite_arrays(source)
         if isinstance(expected, Expected):
@@ -108,8 +108,20 @@ def check_result(result, expected, operands):
     dense, stored = checked_cells(result)
     _assert_values(dense, expected)
     if expected.stored is not None:
-        assert same(stored, expected.stored), f"{result} should store {expected.stored}"
+        wanted = _unmasked(expected, result, dense)
+        assert same(stored, wanted), f"{result} should store {wanted}"
     return Operand(result, dense, stored)
+
+
+def _unmasked(expected, result, dense):
+    """The cells that the result must store. A dense block stays if any of its cells does."""
+    if expected.masked is False:
+        return expected.stored
+    fill = result.fill_value
+    is_fill = (dense == fill) | (np.isnan(dense) & np.isnan(fill))
+    stays = expected.stored & ~(is_fill & expected.masked)
+    blocks = tuple(range(result.ndim - result.dense_dim(), result.ndim))
+    return np.broadcast_to(stays.any(blocks, keepdims=True), dense.shape)
 
 
 def _dense_type(operands):

@@ -19,7 +19,7 @@ def numbers(*shape):
 
 
 def is_carried_out(x):
-    return CARRIED_OUT in x._data.cache
+    return CARRIED_OUT in x._storage.cache
 
 
 # Each is written for a tensor or an array of shape (rows, columns).
@@ -110,7 +110,7 @@ def test_a_matrix_and_its_transpose_are_freed_without_the_collector():
     a = sk.random((300, 300), 0.2, layout="csr", seed=0)
     for _ in range(20):
         a.T @ np.ones(300), a.T.T.T.values()
-    references = [weakref.ref(one) for one in (a._data, a.T._data, a._data.values)]
+    references = [weakref.ref(one) for one in (a._storage, a.T._storage, a._storage.values)]
     gc.disable()
     try:
         del a

@@ -94,10 +94,10 @@ class _Record:
     ) -> list[tuple[Any, bool]]:
         """Each output, and whether it has a gradient. ``held`` stand for the first inputs."""
         for ours, theirs in zip(held, inputs, strict=False):
-            self._watch(stored(ours._data), theirs)
-            self._inputs.append((ours._node, stored(ours._data)))
+            self._watch(stored(ours._storage), theirs)
+            self._inputs.append((ours._node, stored(ours._storage)))
         leaves = [*map(self._borrowed, inputs[len(held) :])]
-        self._inputs += [(leaf._node, leaf._data) for leaf in leaves]
+        self._inputs += [(leaf._node, leaf._storage) for leaf in leaves]
         args, kwargs = _replaced(given, iter(leaves))
         with (
             # In this mode PyTorch refuses to read, as an array, a tensor that needs a gradient.
@@ -142,7 +142,7 @@ class _Record:
         if self._is_recorded and tensor.is_inference():  # whose writes are not counted
             return leaf.clone()
         leaf.stop_gradient = not (self._is_recorded and tensor.requires_grad)
-        self._watch(leaf._data, tensor)
+        self._watch(leaf._storage, tensor)
         return leaf
 
     def _handed_out(self, result: Any, taken: list[Array]) -> Any:
@@ -209,7 +209,7 @@ def _viewed(tensor: Any) -> Any:
 def _memory_behind(function: Any, given: Any) -> list[Array]:
     """The arrays that are known to outlive a call: those of its arguments, and of its layer."""
     known = [given, function.state_dict() if isinstance(function, Layer) else None]
-    arrays = (getattr(one, "_data", one) for one in _found_in(known, Variable | np.ndarray))
+    arrays = (getattr(one, "_storage", one) for one in _found_in(known, Variable | np.ndarray))
     return [array for array in arrays if isinstance(array, np.ndarray)]
 
 

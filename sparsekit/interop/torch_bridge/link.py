@@ -30,7 +30,7 @@ from sparsekit.storage.sparse import Data, SparseBase
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.replacing import replace
 
-_SLOT = vars(Variable)["_data"]  # a linked tensor keeps its link there
+_SLOT = vars(Variable)["_storage"]  # a linked tensor keeps its link there
 _HELD: ContextVar[dict["Link", Data] | None] = ContextVar("held", default=None)
 
 
@@ -180,10 +180,10 @@ def linked(tensor: Tensor) -> Link:
     link = link_of(tensor)
     if link is None:
         require_cpu(tensor, "the exchange with PyTorch")
-        if isinstance(tensor._data, SparseBase):
-            replace(tensor, tensor._data.coalesced)
-        link, base = Link(tensor._data), cast(Any, type(tensor))
-        tensor._data, tensor.__class__ = link, _linked_class(base)
+        if isinstance(tensor._storage, SparseBase):
+            replace(tensor, tensor._storage.coalesced)
+        link, base = Link(tensor._storage), cast(Any, type(tensor))
+        tensor._storage, tensor.__class__ = link, _linked_class(base)
     return link
 
 
@@ -196,7 +196,7 @@ def unlink(tensor: Tensor) -> None:
         except (TypeError, ValueError):  # the twin is gone or of no use, so the last values stay
             if is_freed(stored(link.data)):
                 raise
-        tensor.__class__, tensor._data = type(tensor).__bases__[0], link.data
+        tensor.__class__, tensor._storage = type(tensor).__bases__[0], link.data
 
 
 @contextlib.contextmanager
@@ -218,7 +218,7 @@ def _linked_class(base: type) -> type:
         "__module__": base.__module__,
         "__doc__": base.__doc__,
         "__new__": lambda _, *args: base(*args),  # a tensor made from a linked one is ordinary
-        "_data": property(
+        "_storage": property(
             lambda self: _SLOT.__get__(self).read(),
             lambda self, data: _SLOT.__get__(self).write(data),
         ),

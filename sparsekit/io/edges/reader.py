@@ -93,7 +93,8 @@ def load_edges(
         raise ValueError(f"header must be True, False or a number of lines, not {header}")
     given = {} if weight == "auto" else {"weight": weight}
     given |= {at: one for at, one in (("source", source), ("target", target)) if one is not None}
-    with errors_named(str(path)), reading(Path(path)) as stream:
+    path = Path(path)
+    with errors_named(str(path)), reading(path) as stream:
         table = table_of(stream, [*given.values()], delimiter, header)
         columns = columns_of(table, given)
         names, ends, weights = _numbers(stream, table, columns) or _words(stream, table, columns)

@@ -1,6 +1,6 @@
 """Making tensors."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from sparsekit.storage.arrays import (
     as_array_for,
     as_dtype,
     as_fill,
+    frozen,
     require_finite_for,
 )
-from sparsekit.storage.places import as_place, converted, moved, place_of
+from sparsekit.storage.places import CPU, as_place, converted, moved, place_of
 from sparsekit.storage.scipy_exchange import is_scipy, sparse_from_scipy
 from sparsekit.storage.sparse import CSR, SparseBase, layout_named, sparsified
 from sparsekit.storage.validation import validated_coo, validated_csr
+
+S = TypeVar("S", bound=SparseBase)
 
 
 @op(gpu=True)
@@ -54,7 +57,8 @@ def sparse_coo_tensor(
     fill_value : number
         What every unstored cell holds.
     copy : bool
-        False shares ``values`` where possible; the caller must then never write to it.
+        False shares ``values`` where possible. It then becomes read-only, as does any array that it
+        views.
     copy_indices : bool
         False shares the indices too, if they are contiguous and int32, or int64 where the shape
         needs that. They are still checked, and become read-only, as does any array that they
@@ -68,7 +72,7 @@ def sparse_coo_tensor(
     """
     indices = on_host(indices)
     values = for_each(owned(values, dtype, place, copy), indices.shape[-1:])
-    return validated_coo(indices, values, shape, fill_value, copy_indices)
+    return taken_over(validated_coo(indices, values, shape, fill_value, copy_indices))
 
 
 @op(gpu=True)
@@ -107,7 +111,7 @@ def sparse_csr_tensor(
     cols = on_host(cols)
     values = for_each(owned(values, dtype, place, copy), cols.shape[-1:])
     sparse = validated_csr(on_host(crows), cols, values, shape, fill_value, copy_indices)
-    return sparse.coalesced.as_layout(CSR)
+    return taken_over(sparse.coalesced.as_layout(CSR))
 
 
 @op(gpu=True)
@@ -148,7 +152,7 @@ def from_dense(a: DenseOperand, layout: str = "coo", *, fill_value: Any = 0) -> 
 def from_scipy(m: Any, copy: bool = True, *, copy_indices: bool = True) -> NewSparse:
     """Convert a SciPy sparse array or matrix: COO to COO, and any other format to CSR.
 
-    ``copy=False`` shares the values where possible; the caller must then never write to them.
+    ``copy=False`` shares the values where possible, and ``m.data`` then becomes read-only.
     ``copy_indices=False`` shares the indices of CSR too, as for `sparse_coo_tensor`.
 
     Examples
@@ -160,7 +164,10 @@ def from_scipy(m: Any, copy: bool = True, *, copy_indices: bool = True) -> NewSp
     """
     if not is_scipy(m):
         raise TypeError(f"expected a scipy.sparse array or matrix, not {type(m).__name__}")
-    return sparse_from_scipy(m, copy, copy_indices)
+    sparse = taken_over(sparse_from_scipy(m, copy, copy_indices))
+    if m.format in ("coo", "csr", "csc") and np.may_share_memory(m.data, sparse.unordered_values):
+        frozen(m.data)  # of which we hold a view
+    return sparse
 
 
 def owned(values: Array | Literals, dtype: Any, place: str | None, copy: bool) -> Array:
@@ -171,6 +178,16 @@ def owned(values: Array | Literals, dtype: Any, place: str | None, copy: bool) -
     dtype = as_dtype(values.dtype if dtype is None else dtype)
     require_finite_for(dtype, values)
     return moved(converted(values, dtype, copy=copy and place == place_of(values)), place)
+
+
+def taken_over(sparse: S) -> S:
+    """Make the values of a new tensor read-only, since the caller may share them, and return it.
+
+    A later write would reach some ops and not others, which keep copies for speed.
+    """
+    if sparse.place == CPU:
+        frozen(sparse.unordered_values)
+    return sparse
 
 
 def for_each(values: Array, shape: Shape) -> Array:

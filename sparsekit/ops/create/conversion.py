@@ -18,7 +18,7 @@ from sparsekit.dispatch.operands import (
     SparsePassed,
 )
 from sparsekit.dispatch.results import Dense, NewCoo, NewSparse, Same
-from sparsekit.ops.create.constructors import for_each, owned
+from sparsekit.ops.create.constructors import for_each, owned, taken_over
 from sparsekit.ops.reduce.semirings import Algebra, algebra_of, lengths_of, totals_by_dense
 from sparsekit.storage.arrays import (
     Array,
@@ -28,7 +28,6 @@ from sparsekit.storage.arrays import (
     differs,
     read_only,
 )
-from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import as_place, converted, moved
 from sparsekit.storage.sparse import (
     COO,
@@ -160,8 +159,8 @@ def with_values(x: SparseAsGiven, values: DenseOperand, copy: bool = True) -> Sa
     """Put new values of any dtype, or one number, on the same entries. The pattern is shared.
 
     Axes of ``values`` after the first become the dense axes, such as the heads of an attention
-    layer; with any, the result is COO. ``copy=False`` shares ``values`` where possible, and the
-    caller must then never write to it.
+    layer; with any, the result is COO. ``copy=False`` shares ``values`` where possible, which
+    then becomes read-only.
 
     Examples
     --------
@@ -177,7 +176,7 @@ def with_values(x: SparseAsGiven, values: DenseOperand, copy: bool = True) -> Sa
     as_shape(x.shape[: x.sparse_dim] + shape[1:])
     values = for_each(owned(values, None, x.place, copy), shape)
     x = x.as_layout(COO) if isinstance(x, Sparse) and values.ndim > 1 else x
-    return x.with_values(values, as_fill(x.fill, values.dtype))
+    return taken_over(x.with_values(values, as_fill(x.fill, values.dtype)))
 
 
 @op(method=True, gpu=True)
@@ -207,10 +206,7 @@ def prune(x: SparseOperand, tol: float = 0) -> Same:
     if tol:
         with np.errstate(all="ignore"):
             stays &= ~(_distance(x.values, x.fill) <= tol)
-    kept = np.flatnonzero(stays.any(axis=tuple(range(1, stays.ndim))))
-    if len(kept) == len(stays):
-        return x
-    return x.like(Pattern.from_coords(x.pattern.shape, x.coords.take(kept, 1)), x.values[kept])
+    return x.keeping(stays)
 
 
 def _distance(values: Array, fill: Any) -> Array:

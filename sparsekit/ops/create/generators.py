@@ -101,8 +101,8 @@ def diags(
     """
     if not np.ndim(offsets):
         diagonals = [diagonals]
-    elif isinstance(diagonals, Variable) and diagonals._data.ndim:
-        diagonals = [select(diagonals, 0, at) for at in range(diagonals._data.shape[0])]
+    elif isinstance(diagonals, Variable) and diagonals._storage.ndim:
+        diagonals = [select(diagonals, 0, at) for at in range(diagonals._storage.shape[0])]
     elif isinstance(diagonals, np.ndarray) and diagonals.ndim:
         diagonals = list(diagonals)
     return from_diagonals(diagonals, offsets, shape, dtype, layout)

@@ -1,7 +1,7 @@
 """Any element-wise function of sparse, dense and scalar operands.
 
 The fill of the result is the function of the operands' fills. If they share a pattern, so does the
-result; otherwise `routes` finds its stored cells.
+result; otherwise `routes` finds its stored cells. `masking` then drops those that False masks.
 """
 
 import math
@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsekit.dispatch.callers import warn
 from sparsekit.ops.elementwise.common_fill import common_fill
+from sparsekit.ops.elementwise.masking import aligned_condition, without_masked
 from sparsekit.ops.elementwise.routes import Function, Job, Value, evaluate, route_for
 from sparsekit.storage.align import is_scalar
 from sparsekit.storage.arrays import Array, DType, Shape, allocate, broadcast_shapes, padded
@@ -37,15 +38,20 @@ def elementwise(function: Function, *operands: Value, out: Array | None = None) 
         return evaluate(function, *operands, out=out)
     if first.source and (swapped := _on_sources(function, operands, first.shape)):
         return elementwise(function, *swapped).mT
+    if function is np.where and operands[0] is first:
+        first = aligned_condition(first, operands[1:])
+        operands = first, *operands[1:]
     if _share_pattern(first, operands):
         values = evaluate(function, *[z.values if isinstance(z, Sparse) else z for z in operands])
         if zero_keepers(function, operands, first.shape):
-            return first.with_values(values, values.dtype.type(0))
-        return first.with_values(values, evaluate(function, *map(fill_or_self, operands))[()])
+            fill = values.dtype.type(0)
+        else:
+            fill = evaluate(function, *map(fill_or_self, operands))[()]
+        return without_masked(first.with_values(values, fill), function, operands)
 
     result, unstored = stored_and_unstored(function, operands)
     if unstored is None:
-        return result
+        return without_masked(result, function, operands)
     if not may_be_dense(function, operands, result.shape):
         raise ValueError(
             f"the unstored cells of the result, of shape {result.shape}, would differ from each "

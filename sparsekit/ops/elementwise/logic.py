@@ -1,4 +1,4 @@
-"""Tests, comparisons and logical functions. A sparse result stores False where it computed it."""
+"""Tests, comparisons and logical functions. A sparse result stores no cell equal to its fill."""
 
 import functools
 import math

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsekit.ops.elementwise.engine import elementwise
 from sparsekit.ops.index.indexers import Indexer
-from sparsekit.ops.index.selection import Selection, nonzero_cells
+from sparsekit.ops.index.selection import Selection
 from sparsekit.ops.index.take import covered, entries_at, listed_cells, without_whole_blocks
 from sparsekit.ops.shape.reshaping import reshaped
 from sparsekit.storage.align import values_at
@@ -106,13 +106,10 @@ def masked(x: Sparse, mask: Any, value: Array) -> Sparse:
     """``x`` with the 0-d ``value`` wherever the bool ``mask``, which broadcasts to it, is True."""
     x = x.flat
     if not differs(value, x.fill):
-        return without_entries(x, np.flatnonzero(values_at(mask, x)))
+        return x.keeping(~values_at(mask, x))
     if not isinstance(mask, Sparse):
         mask = sparsified(np.atleast_1d(mask), max(mask.ndim, 1))
-    elif not mask.fill:  # a stored False would add a needless entry
-        cells = nonzero_cells(mask)
-        mask = mask.like(Pattern.from_coords(mask.shape, cells), np.ones(cells.shape[1], bool))
-    return cast(Sparse, elementwise(np.where, mask, value, x)).in_layout_of(x)
+    return cast(Sparse, elementwise(np.where, mask.without_false, value, x)).in_layout_of(x)
 
 
 def without_entries(x: Sparse, dropped: Array) -> Sparse:

@@ -5,7 +5,6 @@ import numpy as np
 from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import Operand, SparseOperand
 from sparsekit.dispatch.results import Dense, LikeMask
-from sparsekit.ops.arguments import warn_of_stored_false
 from sparsekit.ops.index.selection import nonzero_cells
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import broadcast_shapes
@@ -15,9 +14,10 @@ from sparsekit.storage.sparse import Sparse
 
 @op(method=True, gpu=True)
 def mask_as(x: Operand, mask: SparseOperand, name: str | None = None) -> LikeMask:
-    """Read ``x`` at the stored cells of ``mask``, whose values are ignored; the rest is zero.
+    """Read ``x`` at the stored cells of ``mask``; the rest is zero.
 
-    The result has the layout and pattern of ``mask``, to whose shape ``x`` must broadcast.
+    The result has the layout and pattern of ``mask``, to whose shape ``x`` must broadcast. The
+    values of ``mask`` are ignored, except that a cell that holds False is left out.
 
     Examples
     --------
@@ -27,7 +27,12 @@ def mask_as(x: Operand, mask: SparseOperand, name: str | None = None) -> LikeMas
     """
     if broadcast_shapes(x.shape, mask.shape) != mask.shape:
         raise ValueError(f"x has shape {x.shape}, which is larger than the mask's {mask.shape}")
-    warn_of_stored_false(mask, "mask_as: the mask")
+    if mask.dtype == bool and mask.fill:
+        raise ValueError(
+            "the mask is True in the cells that it does not store, as a < 1 is; use "
+            "where(mask, x, 0)"
+        )
+    mask = mask.without_false
     values = values_at(x if isinstance(x, Sparse) or x.ndim else moved(x.copy(), mask.place), mask)
     return mask.with_values(values, values.dtype.type(0))
 

@@ -31,7 +31,7 @@ class Selection(NamedTuple):
 def unwrapped(item: Any) -> Any:
     """One item of an index, with a tensor or SciPy matrix as a host array or `Sparse`."""
     if isinstance(item, Variable):
-        item = item._data
+        item = item._storage
         if not isinstance(item, SparseBase):
             return moved(item, CPU)
         return item.with_values(moved(item.values, CPU), item.fill).coalesced

@@ -10,7 +10,7 @@ from sparsekit.dispatch.op import neural_op
 from sparsekit.dispatch.operands import Passed, dense_operand, sparse_operand
 from sparsekit.dispatch.results import Dense
 from sparsekit.dispatch.tape import wrap
-from sparsekit.ops.arguments import require_real, warn_of_stored_false
+from sparsekit.ops.arguments import require_real
 from sparsekit.ops.elementwise.arithmetic import multiply
 from sparsekit.ops.neural.activations import softmax
 from sparsekit.ops.products.matrices import masked_matmul, matmul
@@ -43,7 +43,8 @@ def attention(
     key : dense, shape (B, H, S, D)
     value : dense, shape (B, H, S, E)
     sparse_mask : sparse, shape (B * H, L, S)
-        Only its pattern counts. Its matrices may store different numbers of entries.
+        Only its pattern counts, but for cells that hold False. Its matrices may store different
+        numbers of entries.
     key_padding_mask : dense, shape (B, S), optional
     attn_mask : dense, shape (L, S), optional
         A zero in either removes the pair. They are not added to the scores, so a negative entry,
@@ -93,8 +94,7 @@ def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any
     _check("sparse_mask", mask, (batch * heads, queries, keys))
     with errors_named("sparse_mask"):
         mask.require_zero_fill()
-    warn_of_stored_false(mask, "attention: sparse_mask")
-    rows = mask.flat.pattern
+    rows = mask.without_false.flat.pattern
     pattern, _ = rows.derive(
         ATTENTION_PATTERN, lambda: (Pattern.from_rows(shape, rows.indptr, rows.cols), None), shape
     )

@@ -1,7 +1,6 @@
 """Operands that pick cells of a product: those where they are nonzero."""
 
-import numpy as np
-
+from sparsekit.dispatch.operands import not_a_mask
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Shape, broadcasts_to, padded
 from sparsekit.storage.pattern import Pattern
@@ -9,7 +8,11 @@ from sparsekit.storage.rearrange import broadcast
 from sparsekit.storage.sparse import Data, Sparse
 
 
-def require_broadcasts(name: str, mask: Data, shape: Shape) -> None:
+def require_mask(name: str, mask: Data, shape: Shape) -> None:
+    """Raise unless ``mask`` can mark the cells of a product of this shape."""
+    is_dense_integers = not isinstance(mask, Sparse) and mask.dtype.kind in "iu"
+    if is_dense_integers and mask.shape[-1:] != shape[-1:]:  # such as the numbers of some columns
+        raise not_a_mask(name)
     if not broadcasts_to(mask.shape, shape):
         raise ValueError(
             f"{name} has shape {mask.shape}, which does not broadcast to the product's, {shape}"
@@ -21,8 +24,7 @@ def restricted(a: Sparse, b: Sparse, mask: Data, allows_zero: bool) -> tuple[Spa
     *_, height, width = padded(mask.shape, 2)
 
     def allowed(x: Sparse) -> Sparse:
-        kept = np.flatnonzero(values_at(mask, x).astype(bool) != allows_zero)
-        return x.like(Pattern.from_coords(x.shape, x.coords_of(kept)), x.values[kept])
+        return x.keeping(values_at(mask, x).astype(bool) != allows_zero)
 
     if height == 1 and broadcasts_to(mask.shape, b.shape):
         return a, allowed(b)
@@ -34,7 +36,5 @@ def restricted(a: Sparse, b: Sparse, mask: Data, allows_zero: bool) -> tuple[Spa
 def marked_cells(mask: Sparse, shape: Shape) -> Pattern:
     """The nonzero cells of ``mask``, broadcast to ``shape``; the zero ones, if its fill is not."""
     mask = mask.flat
-    pattern, is_marked = mask.pattern, mask.values.astype(bool) != bool(mask.fill)
-    if not is_marked.all():
-        pattern = Pattern.from_coords(mask.shape, pattern.coords_of(np.flatnonzero(is_marked)))
+    pattern = mask.keeping(mask.values.astype(bool) != bool(mask.fill)).pattern
     return pattern if mask.shape == shape else broadcast(pattern, shape).pattern

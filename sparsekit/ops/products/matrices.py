@@ -5,7 +5,6 @@ import numpy as np
 from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import Operand, Out, SparseOperand
 from sparsekit.dispatch.results import LikeMask, Product
-from sparsekit.ops.arguments import warn_of_stored_false
 from sparsekit.ops.products.engine import product, product_shape
 from sparsekit.ops.products.masked import masked_product
 from sparsekit.ops.products.scaled import scaled_product
@@ -65,9 +64,10 @@ def matmul(x: Operand, y: Operand, name: str | None = None, *, out: Out = None) 
 def masked_matmul(x: Operand, y: Operand, mask: SparseOperand, name: str | None = None) -> LikeMask:
     """The product ``x @ y``, computed only at the stored cells of ``mask``.
 
-    The result has the layout and pattern of ``mask``, whose values are ignored. Batch axes
-    broadcast. Each factor may be sparse or dense; unstored zeros contribute nothing, even against
-    inf or NaN. A dense ``y`` is fastest as the transpose of a C-contiguous array, as in ``v.T``.
+    The result has the layout and pattern of ``mask``, whose values are ignored, except that a cell
+    that holds False is left out. Batch axes broadcast. Each factor may be sparse or dense; unstored
+    zeros contribute nothing, even against inf or NaN. A dense ``y`` is fastest as the transpose of
+    a C-contiguous array, as in ``v.T``.
 
     Parameters
     ----------
@@ -91,7 +91,7 @@ def masked_matmul(x: Operand, y: Operand, mask: SparseOperand, name: str | None 
             f"not {x.shape}, {y.shape} and {mask.shape}"
         )
     mask.require_zero_fill()
-    warn_of_stored_false(mask, "masked_matmul: the mask")
+    mask = mask.without_false
     return masked_product(x, y, mask.broadcast_to(broadcast_shapes(shape, mask.shape)))
 
 

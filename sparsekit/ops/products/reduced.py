@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit.dispatch.op import op
-from sparsekit.dispatch.operands import Operand
+from sparsekit.dispatch.operands import MaskOperand, Operand
 from sparsekit.dispatch.results import Contraction
 from sparsekit.ops.products.engine import product, product_shape
 from sparsekit.ops.products.frontier import vector_by_matrix
-from sparsekit.ops.products.masks import marked_cells, require_broadcasts, restricted
+from sparsekit.ops.products.masks import marked_cells, require_mask, restricted
 from sparsekit.ops.products.sparse_sparse import Factors
 from sparsekit.ops.reduce.semirings import (
+    FOLDS,
     Algebra,
     Combine,
     algebra_of,
@@ -26,6 +27,7 @@ from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import COO, INT64, Data, Sparse, sparsified
 from sparsekit_kernels.cpu.products import spgemm
+from sparsekit_kernels.cpu.reduce.fold import identity
 from sparsekit_kernels.cpu.semirings import by_sparse
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import index_dtype
@@ -38,15 +40,15 @@ def matmul_reduce(
     reduce: str = "sum",
     combine: Combine = "multiply",
     *,
-    mask: Operand | None = None,
+    mask: MaskOperand | None = None,
     complement: bool = False,
     empty: complex | None = None,
 ) -> Contraction:
     """``result[i, j] = reduce over k of combine(x[i, k], y[k, j])``.
 
-    Only the stored entries of a sparse factor give terms; its fill value plays no part. If both
-    factors are sparse, so is the result, which stores the cells that have a term. A sparse vector
-    costs only the rows that it touches.
+    Only the stored entries of a sparse factor give terms, and a stored False gives none. Its fill
+    value must be zero, or this reduction's ``empty``. If both factors are sparse, so is the result,
+    which stores the cells that have a term. A sparse vector costs only the rows that it touches.
 
     Parameters
     ----------
@@ -64,7 +66,8 @@ def matmul_reduce(
         Compute the cells where ``mask`` is zero instead.
     empty : number, optional
         What a cell without a term, or outside the mask, holds. By default it is the reduction's
-        identity, such as inf for "min", and 0 for "mean".
+        identity, such as inf for "min", and 0 for "mean". For integers, the dtype's largest or
+        smallest number stands for infinity, and stays so when a term adds to it.
 
     Examples
     --------
@@ -84,19 +87,40 @@ def matmul_reduce(
     if mask is None and complement:
         raise ValueError("complement=True needs a mask")
     if mask is not None:
-        require_broadcasts("mask", mask, shape)
-    if isinstance(x, Sparse) and isinstance(y, Sparse) and x.ndim + y.ndim == 3:
-        algebra = algebra_of(reduce, combine, x.dtype, y.dtype, swapped=y.ndim == 1)
-        vector, matrix = (y, x.flat.mT) if y.ndim == 1 else (x, y.flat)
-        cells, values = vector_by_matrix(algebra, vector, matrix, mask, complement)
-        return x.like(cells, values, algebra.fill(empty))
-    problem = as_matrices(x, y, reduce, combine, is_swapped(x, y))
-    allowed = None if mask is None else problem.oriented(as_matrix_mask(mask, shape, y))
-    if isinstance(problem.b, Sparse):
-        result = _by_sparse(problem, problem.b, allowed, complement, problem.algebra.fill(empty))
-        return result if shape else result.to_array().reshape(())
-    totals = _by_dense(problem, problem.b, allowed, complement, problem.algebra.fill(empty))
-    return (totals.T if problem.is_swapped else totals).reshape(shape)
+        require_mask("mask", mask, shape)
+    is_by_vector = isinstance(x, Sparse) and isinstance(y, Sparse) and x.ndim + y.ndim == 3
+    swapped = y.ndim == 1 if is_by_vector else is_swapped(x, y)
+    algebra = algebra_of(reduce, combine, x.dtype, y.dtype, swapped)
+    fill = algebra.fill(empty)
+    for name, factor in (("x", x), ("y", y)):
+        if isinstance(factor, Sparse) and factor.fill:
+            _require_empty_fill(name, factor, algebra, fill)
+    if isinstance(x, Sparse) and isinstance(y, Sparse) and is_by_vector:
+        first, second = x.without_false.flat, y.without_false.flat
+        vector, matrix = (second, first.mT) if swapped else (first, second)
+        result = x.like(*vector_by_matrix(algebra, vector, matrix, mask, complement), fill)
+    else:
+        problem = as_matrices(x, y, reduce, combine, swapped)
+        allowed = None if mask is None else problem.oriented(as_matrix_mask(mask, shape, y))
+        if not isinstance(problem.b, Sparse):
+            totals = _by_dense(problem, problem.b, allowed, complement, fill)
+            return (totals.T if swapped else totals).reshape(shape)
+        result = _by_sparse(problem, problem.b, allowed, complement, fill)
+    if not shape:
+        return result.to_array().reshape(())
+    return result.without_false if reduce == "any" else result
+
+
+def _require_empty_fill(name: str, factor: Sparse, algebra: Algebra, empty: Any) -> None:
+    """Raise unless the fill of ``factor`` means "no entry" to this reduction, as inf to "min"."""
+    accepted = [empty, algebra.fill(None)]
+    if factor.dtype.kind in "iuf":  # as an earlier round in a narrower dtype leaves it
+        accepted.append(identity(FOLDS[algebra.reduce], factor.dtype))
+    if all(differs(one, factor.fill) for one in accepted):
+        raise ValueError(
+            f"unstored cells give no terms, but those of {name} hold {factor.fill}; call "
+            "with_fill(0) if only its stored entries count, or to_dense() if all cells do"
+        )
 
 
 class Problem(NamedTuple):
@@ -121,7 +145,7 @@ def is_swapped(x: Data, y: Data) -> bool:
 
 def as_matrices(x: Data, y: Data, reduce: str, combine: Combine, swapped: bool) -> Problem:
     algebra = algebra_of(reduce, combine, x.dtype, y.dtype, swapped)
-    x, y = (one.flat if isinstance(one, Sparse) else one for one in (x, y))
+    x, y = (one.without_false.flat if isinstance(one, Sparse) else one for one in (x, y))
     x, y = reshaped(x, padded(x.shape, 2)), reshaped(y, (*y.shape, 1)[:2])
     a, b = (y.mT, x.mT) if swapped else (x, y)
     return Problem(a if isinstance(a, Sparse) else storing_all(a), b, algebra, swapped)

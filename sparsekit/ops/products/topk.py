@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from sparsekit.dispatch.op import op
-from sparsekit.dispatch.operands import Operand
+from sparsekit.dispatch.operands import MaskOperand, Operand
 from sparsekit.dispatch.results import Dense, SparseProduct
 from sparsekit.ops.products.engine import product_shape
-from sparsekit.ops.products.masks import marked_cells, require_broadcasts, restricted
+from sparsekit.ops.products.masks import marked_cells, require_mask, restricted
 from sparsekit.ops.products.sparse_sparse import Factors, is_cheap_to_repeat
 from sparsekit.ops.products.topk_tiles import Contest, largest_by_tiles
 from sparsekit.ops.reduce.sorting import as_count, best_first, empty_result, rankable
@@ -35,7 +35,7 @@ def matmul_topk(
     k: int,
     threshold: float | None = None,
     *,
-    exclude: Operand | None = None,
+    exclude: MaskOperand | None = None,
     ranked: bool = False,
 ) -> SparseProduct | tuple[Dense, Dense]:
     """``topk(a @ b, k)``, without ever storing ``a @ b``.
@@ -52,7 +52,8 @@ def matmul_topk(
         Only entries strictly above it compete, which NaN is not. For a floating-point product it
         is first rounded to that dtype.
     exclude : broadcasts to the product, optional
-        The cells where it is nonzero do not compete, such as the items that each user has seen.
+        A mask, not a list of indices. The cells where it is nonzero do not compete, such as the
+        items that each user has seen.
     ranked : bool
         Return dense ``values`` and ``indices`` of shape (..., m, k), best first, as `topk` does.
 
@@ -100,7 +101,7 @@ def _cells(listed: Sparse | None, shape: Shape) -> Pattern | None:
 
 
 def _as_exclusion(exclude: Data, shape: Shape) -> Sparse:
-    require_broadcasts("exclude", exclude, shape)
+    require_mask("exclude", exclude, shape)
     if not isinstance(exclude, Sparse):
         return sparsified(np.atleast_1d(exclude), exclude.ndim or 1)
     exclude.require_zero_fill()

@@ -235,12 +235,21 @@ def test_memory_mapped_input(tmp_path):
     assert_matches(x @ mapped[2], [72.0])
 
 
-def test_copy_false_shares_the_values_and_leaves_them_writable():
+def test_copy_false_shares_the_values_and_makes_them_read_only():
     values = np.array([1.0, 2.0])
     coo = sk.sparse_coo_tensor([[0, 1]], values, copy=False)
     csr = sk.sparse_csr_tensor([0, 2], [0, 1], values, copy=False)
     assert all(np.shares_memory(x.values().numpy(), values) for x in (coo, csr))
-    assert values.flags.writeable
+    assert not values.flags.writeable
+
+
+def test_values_that_are_shared_cannot_be_changed_behind_a_tensor():
+    values, matrix = np.ones(4), sk.eye(2, layout="csr").to_scipy()
+    sk.eye(2).with_values(values[:2], copy=False)
+    sk.from_scipy(matrix, copy=False)
+    for shared in (values, matrix.data):
+        with pytest.raises(ValueError, match="read-only"):
+            shared *= 2
 
 
 @given(shapes().flatmap(lambda shape: dense_arrays(shape, DTYPES)), st.sampled_from([0, 1]))

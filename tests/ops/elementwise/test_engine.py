@@ -58,7 +58,7 @@ def test_operands_on_one_pattern_share_it_with_the_result():
     x = sk.from_dense([[1.0, 0], [2, 3]], "csr")
     twin = sk.from_dense([[4.0, 0], [5, 6]])
     for result in (x + x, x / twin, 2 * x, x * [[1], [2]], x / [1, 2], sk.where(x, twin, 1)):
-        assert result._data.pattern is x._data.pattern
+        assert result._storage.pattern is x._storage.pattern
 
 
 def test_errors_name_the_op_and_the_fault():

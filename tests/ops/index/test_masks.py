@@ -8,6 +8,7 @@ from tests.strategies import (
     DTYPES,
     assert_matches,
     dense_arrays,
+    edges_of,
     sparse_with_dense,
     stored_cells,
 )
@@ -26,8 +27,8 @@ def test_mask_as_reads_the_stored_cells_of_the_mask(both_paths, pair, data):
         array = data.draw(dense_arrays(shape, DTYPES))
         x = array.astype(array.dtype.newbyteorder(data.draw(st.sampled_from("=S"))))
     result = sk.mask_as(x, mask)
-    assert_matches(result, np.where(stored_cells(mask), array, array.dtype.type(0)))
-    assert_matches(stored_cells(result), stored_cells(mask))
+    assert_matches(result, np.where(edges_of(mask), array, array.dtype.type(0)))
+    assert_matches(stored_cells(result), edges_of(mask))
     assert (result.layout, result.sparse_dim()) == (mask.layout, mask.sparse_dim())
 
 

@@ -140,7 +140,7 @@ def test_heads_share_one_pattern_from_scores_to_product(both_paths, layout):
 
     def ours(q, k, v):
         scores = sk.einsum("ij,ihd,jhd->ijh", edges, q, k)
-        assert scores._data.pattern is edges._data.pattern
+        assert scores._storage.pattern is edges._storage.pattern
         weights = F.softmax(edges.with_values(2 * scores.values()), axis=1)
         assert weights.values().shape == (edges.nnz(), 2)
         return sk.einsum("ijh,jhd->ihd", weights, v)

@@ -149,6 +149,13 @@ def test_an_ellipsis_broadcasts_and_sums_keep_their_dtype(subscripts, dtype):
     assert_matches(np.einsum(subscripts, sk.from_dense(a), a[1]), np.einsum(subscripts, a, a[1]))
 
 
+@pytest.mark.parametrize("output", [[], [[0]], [[1, 0]], [[..., 1]]])
+def test_subscripts_may_be_lists(output):
+    a, v = np.array([[1.0, 0, 2], [0, 3, 0]]), np.arange(3.0)
+    found = np.einsum(sk.from_dense(a), [0, 1], v, [1], *output)
+    assert_matches(found, np.einsum(a, [0, 1], v, [1], *output))
+
+
 def test_sparse_factors_stay_sparse():
     x = sk.sparse_coo_tensor([[7], [8]], [3.0], (10**9, 10**9))
     assert np.einsum("ij,kj->ki", x, x).values().tolist() == [9]

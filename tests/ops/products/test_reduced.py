@@ -34,11 +34,11 @@ CASES = [
 ]
 
 
-def operand(data, shape, dtype, fills=(0, 1)):
+def operand(data, shape, dtype, fills=(0,)):
     """What to pass, its cells, and which of them give terms."""
     if shape and data.draw(st.integers(0, 3)):
         x, cells = data.draw(sparse_with_dense(shape, [dtype], fills))
-        return x, cells, stored_cells(x)
+        return x, cells, cells if dtype == "bool" else stored_cells(x)
     cells = data.draw(dense_arrays(shape, [dtype]))
     return cells, cells, np.ones(shape, bool)
 
@@ -50,7 +50,8 @@ def problem(data, left, right):
     if data.draw(st.booleans()):
         return x, y, {}, True
     shape = x[1].shape[:-1] + y[1].shape[1:]
-    mask, cells, _ = operand(data, data.draw(st.just(shape) | stretched_from(shape)), "bool")
+    mask_shape = data.draw(st.just(shape) | stretched_from(shape))
+    mask, cells, _ = operand(data, mask_shape, "bool", fills=(0, 1))
     complement = data.draw(st.booleans())
     return x, y, {"mask": mask, "complement": complement}, cells != complement
 
@@ -66,7 +67,8 @@ def test_it_matches_brute_force(both_paths, reduce, combine, left, right, data, 
     is_sparse = expected.ndim and all(isinstance(one, sk.SparseTensor) for one in (x, y))
     assert isinstance(result, sk.SparseTensor) == bool(is_sparse)
     if is_sparse:
-        assert_matches(stored_cells(result), has_terms)
+        is_false_dropped = reduce == "any" and not empty
+        assert_matches(stored_cells(result), expected if is_false_dropped else has_terms)
 
 
 @pytest.mark.parametrize("width", [(), (3,), (37,)])
@@ -243,3 +245,32 @@ def test_coalesce_reduces_duplicates(both_paths, reduce, cells, block, seed):
     assert_matches(ours(values), reference(values), 0 if reduce == "any" else 1e-12)
     if reduce != "any":
         check_gradients(rng, ours, reference, values)
+
+
+def test_a_fill_that_is_neither_zero_nor_empty_is_refused():
+    a = sk.from_dense([[0.0, 5.0], [5.0, 0.0]])
+    with pytest.raises(ValueError, match=r"those of x hold True; call with_fill\(0\)"):
+        sk.matmul_reduce(a == 0, np.ones(2))
+    distances = sk.from_dense([0.0, np.inf], fill_value=np.inf)
+    assert_matches(sk.matmul_reduce(distances, a, "min", "add"), [np.inf, 5.0])
+    with pytest.raises(ValueError, match="hold inf"):
+        sk.matmul_reduce(distances, a, "max", "add")
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int8", "uint16"])
+def test_integer_distances_stay_infinite_until_a_path_arrives(both_paths, dtype):
+    roads = sk.from_dense(np.diag([4, 3, 2], 1).astype(dtype))
+    infinity = np.iinfo(dtype).max
+    distances = np.array([0, infinity, infinity, infinity], dtype)
+    for expected in ([0, 4, infinity, infinity], [0, 4, 7, infinity], [0, 4, 7, 9]):
+        distances = np.minimum(distances, sk.matmul_reduce(distances, roads, "min", "add"))
+        assert distances.tolist() == expected
+
+
+@pytest.mark.parametrize("indices", [[0], [0, 1], (1, 0), range(2), np.array([0])])
+def test_indices_are_not_taken_for_a_mask(indices):
+    a = sk.from_dense([[1.0, 2.0], [3.0, 4.0]])
+    with pytest.raises(TypeError, match="look like indices"):
+        sk.matmul_reduce(a, a, mask=indices)
+    with pytest.raises(TypeError, match="look like indices"):
+        sk.matmul_topk(a, a, 1, exclude=indices)

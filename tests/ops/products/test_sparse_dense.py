@@ -12,6 +12,7 @@ from tests.strategies import (
     DTYPES,
     assert_matches,
     dense_arrays,
+    edges_of,
     lengths,
     shapes,
     sparse_with_dense,
@@ -195,8 +196,8 @@ def test_masked_matmul_matches_numpy(both_paths, data):
     y = data.draw(dense_arrays((*data.draw(batches_within(batch)), k, n), DOUBLE))
     mask, _ = data.draw(sparse_with_dense((*data.draw(batches_within(batch)), m, n)))
     result = sk.masked_matmul(x, y, mask)
-    assert_matches(result, np.where(stored_cells(mask), x @ y, 0))
-    assert_matches(stored_cells(result), np.broadcast_to(stored_cells(mask), result.shape))
+    assert_matches(result, np.where(edges_of(mask), x @ y, 0))
+    assert_matches(stored_cells(result), np.broadcast_to(edges_of(mask), result.shape))
     assert result.layout == (mask.layout if result.ndim <= 3 else "coo")
 
 
@@ -390,7 +391,7 @@ def test_a_repeated_product_notices_each_change_of_its_operand(rng, set_threads,
         assert_matches(second, dense @ (2 * x))
         with pytest.raises(ValueError, match="do not fit"):
             a @ x[1:]
-    assert a._data.product_plan().shortcut
+    assert a._storage.product_plan().shortcut
 
 
 @pytest.mark.parametrize("order", ["F", "strided"])

@@ -47,7 +47,26 @@ def semiring(
         address,
         np.empty(0, returned),
     )
-    return Semiring(_term(name, operands), fold, state)  # type: ignore[arg-type]
+    term = _term(name, operands)
+    if name in ("add", "multiply") and dtype.kind in "iu" and state[0][0] != 0:
+        term = _keeping_infinity(term, name == "add")
+    return Semiring(term, fold, state)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _keeping_infinity(term: Function, is_sum: bool) -> Function:
+    """Return an integer ``term`` for which the identity of min or max acts as infinity.
+
+    That identity is the dtype's largest or smallest number, which would otherwise wrap around.
+    """
+
+    @inline
+    def keeping_infinity(a: Any, b: Any, state: State) -> Any:
+        x, y, infinity = as_item(state[0], a), as_item(state[0], b), state[0][0]
+        is_infinite = (x == infinity) & (is_sum | (y > 0)) | (y == infinity) & (is_sum | (x > 0))
+        return select(is_infinite, infinity, term(a, b, state))
+
+    return keeping_infinity
 
 
 @functools.cache

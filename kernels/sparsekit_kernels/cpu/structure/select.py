@@ -1,4 +1,4 @@
-"""Take rows or columns of a CSR matrix."""
+"""Take rows, columns or single entries of a CSR matrix."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, prefetch
 BLOCK_ENTRIES = 2048
 
 _PREFETCH_DISTANCE = 8
-_NO_TABLE = np.empty(0, np.int32)
+_NO_TABLE, _NO_FLAGS = np.empty(0, np.int32), np.empty(0, bool)
 
 
 def pointers_of_rows(indptr: Array, rows: Array) -> Array:
@@ -32,7 +32,7 @@ def take_rows(matrix: CsrMatrix, rows: Array, pointers: Array) -> CsrMatrix:
 
 def slice_columns(matrix: CsrMatrix, first: int, width: int) -> CsrMatrix:
     """Keep ``width`` columns from ``first`` on, in O(rows + entries)."""
-    return _renumbered(matrix, _NO_TABLE, first, width)
+    return _filtered(matrix, _NO_FLAGS, _NO_TABLE, first, width)
 
 
 def number_columns(columns: Array, width: int) -> tuple[Array, bool]:
@@ -43,15 +43,20 @@ def number_columns(columns: Array, width: int) -> tuple[Array, bool]:
 
 def keep_columns(matrix: CsrMatrix, table: Array, width: int) -> CsrMatrix:
     """Give each column its number in ``table``, or drop it for -1. Entries keep their order."""
-    return _renumbered(matrix, table, 0, width)
+    return _filtered(matrix, _NO_FLAGS, table, 0, width)
 
 
-def _renumbered(matrix: CsrMatrix, table: Array, first: int, width: int) -> CsrMatrix:
+def keep_entries(matrix: CsrMatrix, flags: Array) -> CsrMatrix:
+    """Keep the entries whose flag is True, in O(rows + entries)."""
+    return _filtered(matrix, flags, _NO_TABLE, 0, matrix.width)
+
+
+def _filtered(matrix: CsrMatrix, flags: Array, table: Array, first: int, width: int) -> CsrMatrix:
     """Filter blocks of entries regardless of rows, whose uneven ends would be mispredicted."""
     indptr, indices, _, values = matrix
     blocks, work = len(indices) // BLOCK_ENTRIES + 1, len(indices)
     firsts = np.zeros(blocks + 1, np.int64)
-    common = indices, table, first, width, BLOCK_ENTRIES, firsts
+    common = indices, flags, table, first, width, BLOCK_ENTRIES, firsts
     run(_count_kept, blocks, work if len(table) else work // 4, *common)
     count = np.add.accumulate(firsts, out=firsts).item(-1)
     new_indptr = empty(indptr.shape, indptr.dtype)
@@ -131,9 +136,11 @@ def _new_column(column: int, table: Array, first: int) -> int:
 
 
 @inline
-def _is_below(column: int, width: int) -> bool:
-    """Seen as unsigned, a negative column is huge."""
-    return bool(np.uint64(column) < np.uint64(width))
+def _is_kept(entry: int, flags: Array, column: int, width: int) -> bool:
+    """Return the entry's flag or, without flags, whether its new column is in range."""
+    if len(flags):
+        return bool(flags[entry])
+    return bool(np.uint64(column) < np.uint64(width))  # a negative column becomes huge
 
 
 @kernel
@@ -141,6 +148,7 @@ def _count_kept(
     start: int,
     stop: int,
     indices: Array,
+    flags: Array,
     table: Array,
     first: int,
     width: int,
@@ -150,7 +158,7 @@ def _count_kept(
     for block in range(start, stop):
         count = 0
         for entry in range(block * size, min((block + 1) * size, len(indices))):
-            count += _is_below(_new_column(indices[entry], table, first), width)
+            count += _is_kept(entry, flags, _new_column(indices[entry], table, first), width)
         counts[block + 1] = count
 
 
@@ -159,6 +167,7 @@ def _copy_kept(
     start: int,
     stop: int,
     indices: Array,
+    flags: Array,
     table: Array,
     first: int,
     width: int,
@@ -181,7 +190,7 @@ def _copy_kept(
             ranks[entry - base] = filled - before
             new_indices[filled] = column
             new_values[filled] = values[entry]
-            filled += _is_below(column, width)
+            filled += _is_kept(entry, flags, column, width)
             entry += 1
         while row < len(indptr) and indptr[row] < entry:
             new_indptr[row] = before + ranks[indptr[row] - base]

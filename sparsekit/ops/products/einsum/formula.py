@@ -2,9 +2,30 @@
 
 import string
 from collections import Counter
+from typing import Any
+
+from sparsekit.storage.arrays import as_integer
 
 Label = str | int  # a letter, or a place in the ellipsis counted from its end
 Labels = tuple[Label, ...]
+
+
+def from_sublists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """Return the formula and the operands of a call such as ``einsum(a, [0, 1], v, [1], [0])``."""
+    letters = string.ascii_uppercase + string.ascii_lowercase  # in the order in which they sort
+
+    def letter(label: Any) -> str:
+        if label is Ellipsis:
+            return "..."
+        if not 0 <= as_integer(label) < len(letters):
+            raise ValueError(f"einsum: a subscript must be from 0 to 51, not {label}")
+        return letters[label]
+
+    count = len(arguments) // 2
+    formula = ",".join("".join(map(letter, labels)) for labels in arguments[1::2])
+    if len(arguments) % 2:
+        formula += "->" + "".join(map(letter, arguments[-1]))
+    return formula, arguments[: 2 * count : 2]
 
 
 def parsed(subscripts: str, ranks: list[int]) -> tuple[list[list[Label]], list[Label]]:

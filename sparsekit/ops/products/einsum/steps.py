@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sparsekit.dispatch.operands import data_of
-from sparsekit.ops.create import conversion
 from sparsekit.ops.elementwise import arithmetic
 from sparsekit.ops.index import diagonals
 from sparsekit.ops.products import contractions, matrices
@@ -124,8 +123,7 @@ def _masked(mask: Term, a: Term, b: Term) -> Term:
     row, column = mask.labels
     a, b = (a, b) if row in a.labels else (b, a)
     (inner,) = {*a.labels} & {*b.labels}
-    cells = conversion.cast(mask.x, value_dtype="int8") if mask.x.dtype == bool else mask.x
-    product = matrices.masked_matmul(a.arranged([row, inner]), b.arranged([inner, column]), cells)
+    product = matrices.masked_matmul(a.arranged([row, inner]), b.arranged([inner, column]), mask.x)
     return Term(arithmetic.multiply(mask.x, product), mask.labels)
 
 

@@ -36,7 +36,7 @@ def wide(rng):
 
 
 def launch_of(tensor):
-    return tensor._data.product_plan().tuned
+    return tensor._storage.product_plan().tuned
 
 
 def kinds_in(tensor):
@@ -137,4 +137,4 @@ def test_a_row_with_much_of_the_matrix_is_summed_in_pieces(rng, monkeypatch, ful
     for _ in range(3):
         assert_matches(a @ x, dense @ x)
     assert_matches(sk.addmm(dense @ x, a, x, 2, 3), 5 * (dense @ x) + 0)
-    assert a._data.product_plan().matrix.height > 30
+    assert a._storage.product_plan().matrix.height > 30

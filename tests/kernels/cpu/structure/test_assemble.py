@@ -34,7 +34,7 @@ def test_the_plan_changes_no_bit(both_paths, dtype, is_shuffled):
     for _ in range(2):
         again = triplets.with_values(values).to_sparse_csr()
         assert again.values().numpy().tobytes() == first.values().numpy().tobytes()
-        assert again._data.pattern is first._data.pattern
+        assert again._storage.pattern is first._storage.pattern
 
 
 def test_only_shuffled_entries_are_dealt_out(monkeypatch):
