@@ -315,3 +315,23 @@ def test_memory_follows_the_edges(tmp_path):
 
 def test_a_hexadecimal_name_is_no_exponent(load):
     assert load("source,target\n12e3,7\n12000,7\n")[1].tolist() == ["12000", "12e3", "7"]
+
+
+@pytest.mark.parametrize(
+    ("contents", "options", "edges"),
+    [
+        ("# i j layer\n1 2 5\n2 3 6\n", {"weight": None}, {(1, 2): 1, (2, 3): 1}),
+        ("# user,item,timestamp\n1,2,5\n2,3,6\n", {"weight": None}, {(1, 2): 1, (2, 3): 1}),
+        ("# sorted by time\n1 2 5\n2 3 6\n", {"weight": 2}, {(1, 2): 5, (2, 3): 6}),
+        ("0,1,2\na,b,3\nb,c,4\n", {"header": True}, {("a", "b"): 3, ("b", "c"): 4}),
+        ("2020-01-01,1,2\n2020-01-02,2,3\n", {"source": 1, "target": 2, "weight": None},
+         {(1, 2): 1, (2, 3): 1}),
+        ("# This graph is symmetric\n1 2\n", {"directed": False}, {(1, 2): 1, (2, 1): 1}),
+    ],
+)  # fmt: skip
+def test_a_doubtful_file_is_read_with_the_argument_that_the_error_names(
+    load, contents, options, edges
+):
+    with pytest.raises(ValueError, match=f"pass {next(iter(options))}="):
+        load(contents)
+    assert edges_of(*load(contents, **options)) == edges

@@ -34,7 +34,7 @@ _STATEMENT = re.compile(
     r"|^[#%]+\s*((?:un)?directed)\b(?!\W*[:=])",
     re.M,
 )
-_HINT = r"undirected|directed\W*[:=]|bipartite|skew-symmetric|hermitian"
+_HINT = r"undirected|directed\W*[:=]|bipartite|\bsymmetric|hermitian"
 
 
 @public
@@ -179,7 +179,9 @@ def _is_first_line_doubtful(table: Table, names: Array, ends: Array) -> bool:
     if table.names:
         return any(word in names for word in table.names[:2])
     is_alone = ends.size > 2 and not any(node in ends[:, 1:] for node in ends[:, 0])
-    return is_alone and not any(is_number(column[0]) for column in table.columns)
+    first = [column[0] for column in table.columns]
+    is_numbering = first == [*map(str, range(len(first)))]  # as pandas heads unnamed columns
+    return is_alone and (is_numbering or not any(map(is_number, first)))
 
 
 def _names(words: list[str]) -> Array:

@@ -17,8 +17,10 @@ _SOURCE = r"(node)?(source|src|from|origin|sender)(node|vertex)?(id|name)?"
 _TARGET = r"(node)?(target|tgt|dst|dest|destination|to|receiver)(node|vertex)?(id|name)?"
 _WEIGHT = r"(edge)?weights?|w|value|count|cost|distance|length|km|miles|score|rating|strength|sign"
 _LABEL = r"|(edge)?(id|index|key)|(unix)?(ts|time|timestamp)|date|datetime|year"  # or no name
+_NO_WEIGHT = _LABEL + r"|createdat|layer(id)?|relation|type|label"
 
-_TIME = re.compile(r"\d{8,}([.,]\d*)?|\d\.\d+[eE]\+?(0?[89]|1\d)")  # a Unix time, or 20240131
+# A Unix time, 20240131 or 2024-01-31.
+_TIME = re.compile(r"\d{8,}([.,]\d*)?|\d\.\d+[eE]\+?(0?[89]|1\d)|\d{4}-\d\d-\d\d([ T].*)?")
 _BLANKS = re.compile(rb"[-+.\deE]+\s+[-+.\deE]+(\s.*)?|([^\s,;]+\s+){2}-?\d+,\d+")  # or a b 0,5
 _REMARK = re.compile(r"(^[^\t,;]*?|\d)\s+#(\s.*)?$")  # where it can hardly be part of a name
 
@@ -71,7 +73,7 @@ def table_of(stream: IO[bytes], chosen: list[Any], delimiter: str | None, header
         raise bad_line(*opening[-1], "an edge has two fields or more; pass the right delimiter=")
     headings = [row for row in rows[:count] if row[1:] and not all(map(is_number, row))]
     names = max(headings, key=lambda row: (_is_header(row, chosen), len(row)), default=[])
-    comment = re.findall(r'[^\s#%",;|]+', notes.rpartition("\n")[2])  # as in SNAP's files
+    comment = _last_comment(notes)
     if not names and header is not False and len(comment) == width and _is_header(comment, chosen):
         names = comment
     if len(names) == width - 1 and all(line.startswith(b'"') for _, line in opening):
@@ -84,6 +86,11 @@ def table_of(stream: IO[bytes], chosen: list[Any], delimiter: str | None, header
     columns = [[row[at] for row in edges if row[at:]] for at in range(len(names) or width)]
     notes = "\n".join([notes, *map(" ".join, rows[:count])]).lower()
     return Table(notes, start, delimiter, names, columns)
+
+
+def _last_comment(notes: str) -> list[str]:
+    """Return the words of the last comment, where SNAP and ``np.savetxt`` name the columns."""
+    return re.findall(r'[^\s#%",;|]+', notes.rpartition("\n")[2])
 
 
 def _delimiter(notes: str, opening: list[bytes]) -> str:
@@ -155,6 +162,8 @@ def columns_of(table: Table, given: dict[str, Any]) -> tuple[int, int, int | Non
     elif rest == [2, 3] and (is_time[3] or table.notes.startswith("%")):  # KONECT's times
         rest = [2]
     is_plain = len(rest) == 1 and (rest[0] in weights if names else rest == [2] and not is_time[2])
+    if not names and len(comment := _last_comment(table.notes)) == len(every):
+        is_plain = is_plain and not _matching(_NO_WEIGHT, comment[2:3])  # it may be only prose
     if rest and not is_plain and "weight" not in found:
         shown = " or ".join(f"weight={names[at] if names else at!r}" for at in rest)
         raise ValueError(f"it is unclear if a column holds weights; pass {shown}, or weight=None")
