@@ -64,8 +64,13 @@ def _is_running_total(tensor: Variable, other: object) -> bool:
     return not (tensor._storage.ndim or is_leaf) and (is_tracked(tensor) or is_tracked(other))
 
 
+def _may_mean_matrix_product(op: Operator, tensor: Variable) -> bool:
+    """Return whether a matrix class reads the operator in another way. A scalar only scales."""
+    return OPS[op].operator == "pow" or (OPS[op].operator == "mul" and tensor._storage.ndim > 0)
+
+
 def _takes(op: Operator, tensor: Variable, other: object) -> bool:
-    if isinstance(other, np.matrix | spmatrix) and OPS[op].operator in ("mul", "pow"):
+    if isinstance(other, np.matrix | spmatrix) and _may_mean_matrix_product(op, tensor):
         kind = "an np.matrix" if isinstance(other, np.matrix) else f"a {type(other).__name__}"
         raise TypeError(
             f"{op.__name__}: on {kind}, * and ** are matrix products, but on a tensor they are "

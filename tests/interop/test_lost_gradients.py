@@ -100,3 +100,12 @@ def test_a_function_that_scipy_calls_back_may_have_gradients():
 
     found = scipy.optimize.minimize(loss_and_slope, np.zeros(3), jac=True, tol=1e-10).x
     assert_matches(found, np.linalg.solve(A, B), rtol=1e-6)
+
+
+def test_a_tensor_of_one_number_scales_a_scipy_matrix():
+    matrix = scipy.sparse.csr_matrix([[0.0, 2.0], [3.0, 0.0]])
+    scale = sk.to_tensor(2.0, stop_gradient=False)
+    for scaled in (scale * matrix, matrix * scale):
+        assert scaled.to_numpy().tolist() == [[0, 4], [6, 0]]
+        scaled.sum().backward()
+    assert scale.grad.item() == 10
