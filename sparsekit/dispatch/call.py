@@ -189,7 +189,7 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     elif data.ndim:  # a host scalar suits any place
         bits |= _PLAIN_ON_CPU
     elif not kind.is_written:  # the result is a tensor, which must not view the caller's scalar
-        data = data.copy()
+        data = data[()] if kind.keeps_scalars else data.copy()
     return data, bits
 
 

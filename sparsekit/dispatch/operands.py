@@ -26,6 +26,7 @@ class Kind:
     sparse: bool = True
     dense: bool = True
     keeps_numbers: bool = False  # Python numbers stay as they are, weak in NumPy's promotion
+    keeps_scalars: bool = False  # a 0-d array becomes a NumPy scalar, unlike a 0-d tensor
     keeps_literals: bool = False  # numbers, lists and tuples stay, for the op to give them a dtype
     as_given: bool = False  # COO entries are not coalesced first
     is_sequence: bool = False
@@ -44,6 +45,7 @@ Operands: TypeAlias = Annotated[list[Data], Kind(is_sequence=True)]
 OperandsOrNumbers: TypeAlias = Annotated[
     list[Data | Number], Kind(keeps_numbers=True, is_sequence=True)
 ]
+Choice: TypeAlias = Annotated[Data | Number, Kind(keeps_numbers=True, keeps_scalars=True)]
 MaskOperand: TypeAlias = Annotated[Data, Kind(is_mask=True)]
 DenseOperand: TypeAlias = Annotated[Array, Kind(sparse=False)]
 DenseOrLiteral: TypeAlias = Annotated[Array | Literals, Kind(sparse=False, keeps_literals=True)]

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsekit.dispatch.operands import PYTHON_NUMBERS
 from sparsekit.fusion.symbol import Symbol, UnfusableError, is_dense_symbol
-from sparsekit.ops.elementwise.masking import sparse_masks
+from sparsekit.ops.elementwise.masking import is_plain_number, sparse_masks
 from sparsekit.storage.align import is_scalar
 from sparsekit.storage.arrays import Array, DType, padded
 from sparsekit.storage.pattern import Pattern
@@ -145,13 +144,13 @@ class _Writer:
     def _stores_all(self, operand: Any, cells: int) -> bool:
         """Return whether ``operand`` is known to have a value of its own in each cell of a set."""
         if not _is_sparse(operand):
-            return type(operand) not in PYTHON_NUMBERS
+            return not is_plain_number(operand)
         return self._set_of[operand] == cells and self.flag_of[operand] is None
 
     def _stores(self, operand: Any) -> int:
         """Return a step that is True where ``operand`` has a value of its own."""
         if not _is_sparse(operand):
-            return self._as(type(operand) not in PYTHON_NUMBERS, _BOOL)
+            return self._as(not is_plain_number(operand), _BOOL)
         flag = self.flag_of[operand]
         return self._member(self._set_of[operand]) if flag is None else flag
 
@@ -245,7 +244,7 @@ class _Writer:
 
     def _as(self, operand: Any, dtype: DType) -> int:
         """The step that holds an operand as ``dtype``."""
-        if isinstance(operand, np.ndarray):
+        if isinstance(operand, np.ndarray) and operand.ndim:
             self.dense.append(_converted(operand, dtype))
             return self._step("dense", dtype, [len(self.dense) - 1])
         if not isinstance(operand, Sparse):

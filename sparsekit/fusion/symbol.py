@@ -111,7 +111,7 @@ def is_dense_symbol(operand: Any) -> bool:
 def _frozen(array: Array, model: Sparse) -> Any:
     """A copy, since the function may go on to change it; unless that outweighs the entries."""
     if not array.ndim:
-        return array[()]
+        return array.copy()  # not a scalar, which `where` would take for a plain number
     if not 0 < array.size <= model.unordered_values.size + sum(model.shape):
         raise refusal(UnfusableError())
     return np.array(array, array.dtype.newbyteorder("="), order="C")

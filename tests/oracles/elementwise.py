@@ -57,7 +57,7 @@ def _masked(expected, function, operands):
         expected.masked = ~masks[0] if masks else False
     elif function is np.where:
         x, y = (
-            ~one.stored if one.is_sparse else type(one.value) in (bool, int, float, complex)
+            ~one.stored if one.is_sparse else not (one.ndim or isinstance(one.value, sk.Tensor))
             for one in operands[1:]
         )
         expected.masked = np.where(operands[0].dense, x, y)

@@ -5,7 +5,7 @@ a cell that only holds their fill value:
 
 - a bool result, as of a comparison;
 - a product, where a sparse bool factor is False;
-- `where`, where it chooses a Python number or an unstored cell.
+- `where`, where it chooses a plain number or an unstored cell.
 
 Other zeros stay stored, since a gradient may flow through them. `fusion.lowering` writes the same
 rules into fused kernels.
@@ -62,6 +62,11 @@ def aligned_condition(condition: Sparse, choices: Sequence[Value]) -> Sparse:
     return condition
 
 
+def is_plain_number(choice: Any) -> bool:
+    """Return whether a choice of `where` is a scalar, but no tensor, which may need a gradient."""
+    return type(choice) in PYTHON_NUMBERS or isinstance(choice, np.generic)
+
+
 def sparse_masks(operands: Sequence[Any]) -> list[Sparse]:
     """Return the operands that are sparse and hold bools."""
     return [one for one in operands if isinstance(one, Sparse) and one.dtype == bool]
@@ -82,6 +87,6 @@ def _flags_on(result: Sparse, operand: Any) -> Array:
 def _chosen_entries(result: Sparse, choice: Any, is_chosen: Array) -> Array:
     """Return where ``choice`` is chosen and has a value of its own, on the cells of ``result``."""
     if not isinstance(choice, Sparse):
-        return np.zeros_like(is_chosen) if type(choice) in PYTHON_NUMBERS else is_chosen
+        return np.zeros_like(is_chosen) if is_plain_number(choice) else is_chosen
     is_stored = choice.with_values(np.ones(choice.values.shape, bool), np.False_)
     return is_chosen & _flags_on(result, is_stored)

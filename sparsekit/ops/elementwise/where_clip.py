@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit.dispatch.op import elementwise_op, op
-from sparsekit.dispatch.operands import PYTHON_NUMBERS, Operand, OperandOrNumber, Out
+from sparsekit.dispatch.operands import PYTHON_NUMBERS, Choice, Operand, OperandOrNumber, Out
 from sparsekit.dispatch.results import Broadcast, Same
 from sparsekit.ops.elementwise.engine import elementwise
 from sparsekit.storage.arrays import as_array
@@ -16,8 +16,8 @@ from sparsekit.storage.sparse import Sparse
 @op(method=True, gpu=True)
 def where(
     condition: Operand,
-    x: OperandOrNumber,
-    y: OperandOrNumber,
+    x: Choice,
+    y: Choice,
     name: str | None = None,
     *,
     out: Out = None,

@@ -18,6 +18,8 @@ THRESHOLDS = {
     "product with a True fill": lambda a: a * ~(a < 3),
     "logical op": lambda a: (a > 0) & ~(a == 1),
     "where": lambda a: np.where(a > 3, a, 0),
+    "where with a NumPy scalar": lambda a: np.where(a > 3, a, np.float64(0)),
+    "where with a 0-d array": lambda a: np.where(a <= 3, np.zeros(()), a),
     "where not": lambda a: np.where(a <= 3, 0.0, 2 * a),
     "scaled": lambda a: np.sqrt(a * (a > 3)) + a * (a > 4),
 }
@@ -42,6 +44,20 @@ def test_dask_agrees(a, threshold):
     pytest.importorskip("dask.array")
     graph = threshold(sk.to_dask(a, 2)).compute(scheduler="synchronous")
     assert_matches(stored_cells(graph), HEAVY)
+
+
+def test_xarray_agrees(a):
+    labelled = pytest.importorskip("xarray").DataArray(a)
+    assert_matches(stored_cells(labelled.where(labelled > 3, 0).data), HEAVY)
+
+
+@pytest.mark.parametrize("run", [lambda function: function, sk.fuse], ids=["eager", "fused"])
+def test_a_chosen_tensor_stays_stored_for_its_gradient(a, run):
+    limit, limited = sk.to_tensor(0.0), run(lambda a, limit: np.where(a < 3, a, limit))
+    assert limited(a, limit).nnz() == 6
+    limit.stop_gradient = False
+    limited(a, limit).sum().backward()
+    assert limit.grad.item() == 4
 
 
 def test_a_zero_that_no_mask_made_stays_stored(a):
