@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit.fusion.symbol import Symbol, UnfusableError, is_dense_symbol
-from sparsekit.ops.elementwise.masking import is_plain_number, sparse_masks
+from sparsekit.ops.elementwise.masking import is_plain_number, masks_among
 from sparsekit.storage.align import is_scalar
 from sparsekit.storage.arrays import Array, DType, padded
 from sparsekit.storage.pattern import Pattern
@@ -131,8 +131,8 @@ class _Writer:
     def _chosen_flag(self, symbol: Symbol) -> int | None:
         """Return the flag of the cells that no mask removes, by the rules of `masking`."""
         if symbol.function is np.multiply:
-            masks = [*filter(_is_sparse, sparse_masks(symbol.operands))]
-            return self.step_of[masks[0]] if masks else None
+            masks = masks_among(symbol.operands)
+            return self._as(masks[0], _BOOL) if masks else None
         if symbol.function is not np.where:
             return None
         condition, *choices = symbol.operands

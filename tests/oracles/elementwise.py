@@ -53,7 +53,7 @@ def _masked(expected, function, operands):
     if expected.dense.dtype == bool:
         expected.masked = True
     elif function is np.multiply:
-        masks = [one.dense for one in operands if one.is_sparse and one.dtype == bool]
+        masks = [one.dense for one in operands if one.ndim and one.dtype == bool]
         expected.masked = ~masks[0] if masks else False
     elif function is np.where:
         x, y = (

@@ -4,7 +4,7 @@ To a graph algorithm every stored cell is an edge, whatever it holds. So these r
 a cell that only holds their fill value:
 
 - a bool result, as of a comparison;
-- a product, where a sparse bool factor is False;
+- a product, where a bool factor other than a scalar is False;
 - `where`, where it chooses a plain number or an unstored cell.
 
 Other zeros stay stored, since a gradient may flow through them. `fusion.lowering` writes the same
@@ -19,7 +19,7 @@ import numpy as np
 
 from sparsekit.dispatch.operands import PYTHON_NUMBERS
 from sparsekit.ops.elementwise.routes import Function, Value, evaluate
-from sparsekit.storage.align import values_on
+from sparsekit.storage.align import is_scalar, values_on
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.cache import MASK_FLAGS
 from sparsekit.storage.places import CPU, moved
@@ -43,8 +43,8 @@ def without_masked(result: Sparse, function: Function, operands: Sequence[Value]
                 stays |= _chosen_entries(result, choice, is_chosen)
         return result.keeping(stays)
     if function is np.multiply:
-        for mask in sparse_masks(operands):
-            if mask.fill or mask.without_false is not mask:
+        for mask in masks_among(operands):
+            if not isinstance(mask, Sparse) or mask.fill or mask.without_false is not mask:
                 return result.keeping(_differs_from_fill(result) | _flags_on(result, mask))
     return result
 
@@ -67,9 +67,9 @@ def is_plain_number(choice: Any) -> bool:
     return type(choice) in PYTHON_NUMBERS or isinstance(choice, np.generic)
 
 
-def sparse_masks(operands: Sequence[Any]) -> list[Sparse]:
-    """Return the operands that are sparse and hold bools."""
-    return [one for one in operands if isinstance(one, Sparse) and one.dtype == bool]
+def masks_among(operands: Sequence[Any]) -> list[Any]:
+    """Return the operands that hold bools and are not scalars."""
+    return [one for one in operands if not is_scalar(one) and one.dtype == bool]
 
 
 def _differs_from_fill(x: Sparse) -> Array:

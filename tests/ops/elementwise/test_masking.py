@@ -60,6 +60,13 @@ def test_a_chosen_tensor_stays_stored_for_its_gradient(a, run):
     assert limit.grad.item() == 4
 
 
+@pytest.mark.parametrize("run", [lambda function: function, sk.fuse], ids=["eager", "fused"])
+def test_a_dense_mask_removes_edges_too(both_paths, a, run):
+    for mask in (HEAVY, np.array([True, False, True, True])[:, None]):
+        graph = run(lambda a, mask: a * mask)(a, mask)
+        assert_matches(stored_cells(graph), PATH * mask != 0)
+
+
 def test_a_zero_that_no_mask_made_stays_stored(a):
     assert (a - a).nnz() == (a * 0).nnz() == ((a - 5 * (a > 3)) * (a > 0)).nnz() == 6
 
