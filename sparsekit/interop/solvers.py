@@ -1,5 +1,7 @@
 """A matrix as SciPy's iterative solvers take it."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import scipy  # which loads `scipy.sparse.linalg` on first use
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
 from sparsekit.dispatch.tape import refuse_tracked, wrap
-from sparsekit.storage.arrays import computed_in
+from sparsekit.storage.arrays import Array, computed_in
 from sparsekit.storage.places import require_cpu
 
 
@@ -41,9 +43,16 @@ def as_linear_operator(x: Any) -> "scipy.sparse.linalg.LinearOperator":
     matrix = wrap(data).astype(dtype, copy=False)
     return scipy.sparse.linalg.LinearOperator(
         matrix.shape,
-        matvec=matrix.matvec,
-        rmatvec=matrix.rmatvec,
+        matvec=functools.partial(_times_vectors, matrix.matmat, matrix.shape[1]),
+        rmatvec=functools.partial(_times_vectors, matrix.rmatmat, matrix.shape[0]),
         matmat=matrix.matmat,
         rmatmat=matrix.rmatmat,
         dtype=matrix.dtype,
     )
+
+
+def _times_vectors(by_columns: Callable[[Array], Array], length: int, x: Array) -> Array:
+    """Multiply a vector, a column, or from SciPy 1.18 on, vectors that lie along the last axis."""
+    if x.ndim == 1 or x.shape == (length, 1):
+        return by_columns(x)
+    return by_columns(x.swapaxes(-1, -2)).swapaxes(-1, -2)

@@ -35,8 +35,6 @@ _SHOWN_AT_EACH_END = 4
 _Several: TypeAlias = "slice | list[Any] | Array | SparseTensor"
 _KeepsAxis: TypeAlias = "_Several | tuple[_Several, object] | tuple[object, _Several]"
 
-_SCIPY_STACKS_VECTORS = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
-
 
 class SparseTensor(SparseMethods, Tensor):
     """An immutable tensor that stores some cells; the others hold `fill_value`.
@@ -212,34 +210,19 @@ class SparseTensor(SparseMethods, Tensor):
         return np.asarray(matrices.matmul(self, x))
 
     def matvec(self, x: Any) -> Array:
-        """Return ``self @ x`` as an ndarray.
-
-        From release 1.18 on, SciPy also passes stacks of vectors that lie along the last axis.
-        With such a SciPy, an ``x`` that could be either a stack or a block of columns is refused.
-        """
-        shape, width = list(getattr(x, "shape", ())), self.shape[-1]
-        if not _SCIPY_STACKS_VECTORS or len(shape) < 2 or shape[-1] != width or shape == [1, 1]:
-            return self.matmat(x)
-        if shape[-2] == width:
-            raise ValueError(
-                f"matvec: x has shape {x.shape}, so its vectors could be its columns or its rows; "
-                "call matmat() for columns, or matvec() of as_linear_operator(a) for rows"
-            )
-        return self.matmat(x.swapaxes(-1, -2)).swapaxes(-1, -2)
+        """Return ``self @ x`` as an ndarray. This is `matmat` under SciPy's name for a vector."""
+        return self.matmat(x)
 
     def rmatmat(self, x: Any) -> Array:
         """The conjugate transpose times ``x``, as an ndarray."""
-        return self._by_adjoint(self.T.matmat, x)
+        if self.dtype.kind != "c":
+            return self.T.matmat(x)
+        product: Array = np.conj(self.T.matmat(np.conj(x)))
+        return product
 
     def rmatvec(self, x: Any) -> Array:
         """`rmatmat` of a vector."""
-        return self._by_adjoint(self.T.matvec, x)
-
-    def _by_adjoint(self, by_transpose: Callable[[Any], Array], x: Any) -> Array:
-        if self.dtype.kind != "c":
-            return by_transpose(x)
-        product: Array = np.conj(by_transpose(np.conj(x)))
-        return product
+        return self.rmatmat(x)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if is_in_scipy_operator():
