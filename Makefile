@@ -7,9 +7,12 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n $(WORKERS)
 GPU_TESTS := tests/kernels/cuda tests/gpu docs/gpu.md
 NEWEST_TESTS := tests/acceleration tests/interop/test_solvers.py tests/io tests/linalg tests/numpy_api
-# Another library's installed tests, under its own settings and with every size threshold at zero.
-ACCELERATED := PYTHONPATH="$(CURDIR)" $(PYTEST) -q -c /dev/null -p no:cacheprovider \
-	-p tests.acceleration.foreign_suite --rootdir $(VENV) -m "not slow and not xslow"
+# Another library's installed tests, under its own settings.
+FOREIGN_TESTS := PYTHONPATH="$(CURDIR)" $(PYTEST) -q -c /dev/null -p no:cacheprovider \
+	--rootdir $(VENV) -m "not slow and not xslow"
+ACCELERATED := $(FOREIGN_TESTS) -p tests.acceleration.foreign_suite
+SOLVER_TESTS := _isolve.tests.test_iterative _isolve.tests.test_minres _isolve.tests.test_lsmr \
+	_eigen.arpack.tests.test_arpack _eigen.tests.test_svds tests.test_expm_multiply
 
 # The emulated platforms: conda-forge's name for each, and the tags of its wheels.
 EMULATED_PYTHON := 3.12
@@ -21,7 +24,7 @@ WHEELS_win-64 := win_amd64
 .PHONY: demo test lint docs bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
 	test-torch test-wheel clean check-bounds check-bounds-quick test-generic test-lowest extras soak \
 	test-scipy test-scipy-quick test-scipy-releases test-sklearn test-newest test-arm test-wine generate \
-	test-many-threads
+	test-many-threads test-scipy-solvers
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/has-%
 
@@ -64,6 +67,10 @@ test-scipy: $(VENV)/has-test
 
 test-scipy-quick: $(VENV)/has-test
 	$(ACCELERATED) --pyargs scipy.sparse.tests.test_base -k "TestCSR and not Matrix and not Non"
+
+test-scipy-solvers: $(VENV)/has-test
+	$(FOREIGN_TESTS) -p tests.linalg.scipy_suite --pyargs $(SOLVER_TESTS:%=scipy.sparse.linalg.%) \
+		-k "not (cgs or qmr or lgmres or gcrotmk)" $(ARGS)
 
 test-sklearn: $(VENV)/has-test
 	$(ACCELERATED) --pyargs sklearn.linear_model sklearn.decomposition \

@@ -26,9 +26,9 @@ collect_ignore = ["sparsekit/interop/torch_bridge"]
 
 # Each size below which a simpler path is taken, and the value that sends tiny inputs the other way.
 THRESHOLDS = {
-    "sparsekit.linalg.multigrid.MAX_DENSE_SIZE": 8,
-    "sparsekit.linalg.strategy.MAX_ALWAYS_DIRECT": 0,
-    "sparsekit.linalg.strategy.DIRECT_WORK_PER_ENTRY": 0,
+    "sparsekit.linalg.preconditioners.multigrid.MAX_DENSE_SIZE": 8,
+    "sparsekit.linalg.systems.strategy.MAX_ALWAYS_DIRECT": 0,
+    "sparsekit.linalg.systems.strategy.DIRECT_WORK_PER_ENTRY": 0,
     "sparsekit.acceleration.hooks.MIN_ENTRIES": 0,
     "sparsekit.acceleration.conversions.MIN_SORTED_LENGTH": 0,
     "sparsekit.acceleration.products.MIN_COLUMNS_TO_COMPRESS": 0,

@@ -14,6 +14,7 @@ _OF_OPS = (
     "creation dense division dropout generators grids indexing joining logic losses lowrank "
     "norms parts pooling powers ranking reductions seeding shapes structure trigonometry updates"
 )
+_OF_LINALG = "eigenvalues exponential krylov least_squares singular_values"
 _NAMES = ["autograd", "autograd.tape", "tensor.fusing", *(f"ops.{one}" for one in _OF_OPS.split())]
 
 
@@ -24,3 +25,4 @@ def register(package: str) -> None:
     public = sys.modules[package]
     vars(namespace).update({name: getattr(public, name) for name in public.__all__})
     sys.modules.update({f"sparsekit.{name}": namespace for name in _NAMES})
+    sys.modules.update({f"sparsekit.linalg.{name}": public.linalg for name in _OF_LINALG.split()})

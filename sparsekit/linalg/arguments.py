@@ -10,7 +10,8 @@ import scipy
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import dense_operand, named_data_of, refuse_own_ufuncs
 from sparsekit.dispatch.tape import Variable, is_tracked
-from sparsekit.linalg.operators import Function, Matrix, Operator, with_dtype
+from sparsekit.linalg.matrices import with_dtype
+from sparsekit.linalg.operators import Function, Matrix, Operator
 from sparsekit.storage.arrays import Array, DType, as_dtype, as_integer, computed_in
 from sparsekit.storage.places import require_cpu
 from sparsekit.storage.sparse import Sparse, SparseBase, sparsified
@@ -105,7 +106,7 @@ def as_vector(name: str, given: Any, length: int) -> Array:
     refuse_own_ufuncs(name, given)
     array = dense_operand(name, given)
     require_cpu(array, "a solver")
-    if array.shape not in ((length,), (length, 1)):
+    if array.shape not in ((length,), (length, 1)) and not array.size == length == 1:
         raise ValueError(
             f"{name} must have shape ({length},) or ({length}, 1) to fit the matrix, "
             f"not {array.shape}"
@@ -127,8 +128,9 @@ def as_count(name: str, given: Any, default: int, least: int = 1) -> int:
 
 
 def check_tolerances(**tolerances: float) -> None:
+    """Raise unless each is finite and not negative. SciPy allows infinite ``rtol`` and ``atol``."""
     for name, value in tolerances.items():
-        if not 0 <= value < np.inf:
+        if not (0 <= value < np.inf or (name in ("rtol", "atol") and value > 0)):
             raise ValueError(f"{name} must be finite and not negative, but is {value}")
 
 
@@ -139,7 +141,7 @@ def check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:
 
 def require_finite(name: str, values: Array) -> None:
     if not np.isfinite(values).all():
-        raise np.linalg.LinAlgError(f"{name} holds NaN or infinity; find where it was computed")
+        raise np.linalg.LinAlgError(f"{name} contains NaN or infinity; find where it was computed")
 
 
 def _is_matrix_free(given: Any) -> bool:

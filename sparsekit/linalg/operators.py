@@ -2,23 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
 
-from sparsekit.ops.elementwise.engine import elementwise
+from sparsekit.linalg.matrices import adjoint_of, row_norms, with_dtype
 from sparsekit.storage.arrays import Array, DType
-from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import converted
-from sparsekit.storage.sparse import CSR, INT64, Sparse
+from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.backend import Update
-from sparsekit_kernels.cpu.reduce.fold import fold_by, fold_runs
-from sparsekit_kernels.cpu.solvers.vectors import combine, inner, norm
-from sparsekit_kernels.cpu.structure.gather import gather
-from sparsekit_kernels.cpu.structure.locate import locate_in_rows
-from sparsekit_kernels.csr import starts_of
+from sparsekit_kernels.cpu.solvers.vectors import axpby, dot, norm
 from sparsekit_kernels.runtime.buffers import empty
+
+# A matrix that was symmetric before it was scaled in single precision differs by less than this.
+SYMMETRY_TOLERANCE = 2e-6
 
 
 class Operator:
@@ -36,12 +33,12 @@ class Operator:
     def residual(self, b: Array, x: Array, out: Array) -> None:
         """Set ``out = b - self(x)``."""
         self.apply(x, out)
-        combine(out, 1, b, -1, out)
+        axpby(out, 1, b, -1, out)
 
-    def energy(self, x: Array, out: Array) -> Any:
-        """`apply`, which returns the real part of ``inner(x, out)``."""
+    def apply_and_dot(self, x: Array, out: Array) -> Any:
+        """`apply`, which returns the real part of ``dot(x, out)``."""
         self.apply(x, out)
-        return inner(x, out).real
+        return dot(x, out).real
 
     def apply_to_columns(self, columns: Array) -> Array:
         images = empty((columns.shape[1], self.shape[0]), self.dtype)
@@ -52,6 +49,14 @@ class Operator:
     def astype(self, dtype: DType) -> "Operator":
         """The same map on vectors of another dtype, which is complex if ours is."""
         return self if dtype == self.dtype else _Converted(self, dtype)
+
+    def is_hermitian(self, tolerance: float = SYMMETRY_TOLERANCE) -> bool:
+        """Return whether ``dot(x, A y) == dot(A x, y)`` for two random vectors, up to rounding."""
+        rng = np.random.default_rng(0)
+        x, y = (random_vector(rng, self.shape[0], self.dtype) for _ in range(2))
+        ax, ay = self(x), self(y)
+        slack = max(np.sqrt(np.finfo(self.dtype).eps) / 8, tolerance) * (norm(ax) + norm(ay))
+        return not self.shape[0] or bool(abs(dot(x, ay) - dot(ax, y)) <= slack)
 
     def __call__(self, x: Array) -> Array:
         out = empty(self.shape[0], self.dtype)
@@ -84,6 +89,17 @@ class Matrix(Operator):
     def astype(self, dtype: DType) -> "Matrix":
         return Matrix(with_dtype(self.sparse, dtype))
 
+    def is_hermitian(self, tolerance: float = SYMMETRY_TOLERANCE) -> bool:
+        """Return whether ``A x == A.H x`` for a random vector, in each row by that row's own size.
+
+        An entry that differs from its mirror image shows in two rows, so it is measured against the
+        smaller of them, and large rows hide nothing.
+        """
+        x = random_vector(np.random.default_rng(0), self.shape[0], self.dtype)
+        x += np.sign(x) / 2
+        differences = np.abs(self(x) - self.adjoint()(x))
+        return bool((differences <= tolerance * row_norms(self.sparse)).all())
+
 
 class Diagonal(Operator):
     def __init__(self, weights: Array) -> None:
@@ -91,10 +107,10 @@ class Diagonal(Operator):
         self._weights = weights
 
     def apply(self, x: Array, out: Array) -> None:
-        combine(out, 1, x, weights=self._weights)
+        axpby(out, 1, x, weights=self._weights)
 
-    def energy(self, x: Array, out: Array) -> Any:
-        return combine(out, 1, x, weights=self._weights, against=x).real
+    def apply_and_dot(self, x: Array, out: Array) -> Any:
+        return axpby(out, 1, x, weights=self._weights, against=x).real
 
     def adjoint(self) -> "Diagonal":
         return Diagonal(self._weights.conj())
@@ -159,6 +175,23 @@ class Product(Operator):
         return Product(self._right.adjoint(), self._left.adjoint())
 
 
+class Scaled(Operator):
+    """``diag(rows) @ operator @ diag(columns)``, for real vectors ``rows`` and ``columns``."""
+
+    def __init__(self, operator: Operator, rows: Array, columns: Array) -> None:
+        super().__init__(operator.shape, operator.dtype)
+        self._operator = operator
+        self._rows, self._columns = (np.asarray(one, self.dtype) for one in (rows, columns))
+
+    def apply(self, x: Array, out: Array) -> None:
+        axpby(scaled := empty(len(x), x.dtype), 1, x, weights=self._columns)
+        self._operator.apply(scaled, out)
+        axpby(out, 1, out, weights=self._rows)
+
+    def adjoint(self) -> "Scaled":
+        return Scaled(self._operator.adjoint(), self._columns, self._rows)
+
+
 class Shifted(Operator):
     """``operator - shift * mass``, where the mass is the identity by default."""
 
@@ -168,69 +201,18 @@ class Shifted(Operator):
 
     def apply(self, x: Array, out: Array) -> None:
         self._operator.apply(x, out)
-        combine(out, 1, out, -self._shift, self._mass(x) if self._mass else x)
+        axpby(out, 1, out, -self._shift, self._mass(x) if self._mass else x)
 
     def adjoint(self) -> "Shifted":
         mass = self._mass and self._mass.adjoint()
         return Shifted(self._operator.adjoint(), self._shift.conjugate(), mass)
 
 
-def with_dtype(sparse: Sparse, dtype: DType) -> Sparse:
-    if sparse.dtype == dtype:
-        return sparse
-    return sparse.mapped(lambda values: converted(values, dtype), dtype.type(0))
-
-
-def adjoint_of(sparse: Sparse) -> Sparse:
-    is_complex = sparse.dtype.kind == "c"
-    return (sparse.mapped(np.conj, sparse.fill) if is_complex else sparse).mT
-
-
-def diagonal_matrix(diagonal: Array) -> Sparse:
-    positions = np.arange(len(diagonal) + 1)
-    pattern = Pattern.from_rows((len(diagonal),) * 2, positions, positions[:-1])
-    return CSR(pattern, diagonal, diagonal.dtype.type(0), INT64)
-
-
-def diagonal_of(a: Sparse) -> Array:
-    a, positions = a.source or a, np.arange(a.shape[0])
-    entries = locate_in_rows(a.pattern.indptr, a.pattern.cols, positions, positions)
-    diagonal = np.zeros(len(positions), a.dtype)
-    diagonal[entries >= 0] = a.values[entries[entries >= 0]]
-    return diagonal
-
-
-def row_sizes(a: Sparse) -> Array:
-    """The sum of the magnitudes in each row."""
-    sizes = np.abs(a.values)
-    return fold_runs(fold_by(np.add, sizes.dtype), a.pattern.indptr, sizes)
-
-
-def with_entries(a: Sparse, is_kept: Array) -> Sparse:
-    kept = np.flatnonzero(is_kept)
-    lengths = fold_runs(fold_by(np.add, INT64), a.pattern.indptr, is_kept)
-    pattern = Pattern.from_rows(a.shape, starts_of(lengths), gather(a.pattern.cols, kept))
-    return a.like(pattern, gather(a.values, kept))
-
-
-def sum_of(a: Sparse, b: Sparse) -> Sparse:
-    return cast(Sparse, elementwise(np.add, a, b))
-
-
-def noise(rng: np.random.Generator, length: int, dtype: DType) -> Array:
+def random_vector(rng: np.random.Generator, length: int, dtype: DType) -> Array:
     """A random vector, whose parts are uniform between -0.5 and 0.5."""
     parts: Array = rng.random(length * (2 if dtype.kind == "c" else 1), np.finfo(dtype).dtype)
     parts -= 0.5
     return parts.view(dtype)
-
-
-def is_hermitian(operator: Operator) -> bool:
-    """Whether ``inner(x, A y) == inner(A x, y)`` for two random vectors, to half the digits."""
-    rng = np.random.default_rng(0)
-    x, y = (noise(rng, operator.shape[0], operator.dtype) for _ in range(2))
-    ax, ay = operator(x), operator(y)
-    slack = np.sqrt(np.finfo(operator.dtype).eps) * (norm(ax) + norm(ay)) / 8
-    return not operator.shape[0] or bool(abs(inner(x, ay) - inner(ax, y)) <= slack)
 
 
 def exported(operator: Operator) -> "scipy.sparse.linalg.LinearOperator":

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 
 DTYPES = ["float64", "float32", "complex128"]
@@ -53,6 +54,15 @@ def diffusion(side, strengths=(1, 1), roughness=0.0):
     return compact(total)
 
 
+def line(size):
+    return compact(sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(size, size)))
+
+
+def free_grid(side, axes=2):
+    """The Laplacian of a grid whose edges are not held, so that constants are its null space."""
+    return laplacian(-sp.triu(held := diffusion(side, (1,) * axes), 1) - sp.tril(held, -1))
+
+
 def laplacian(graph):
     return compact(sp.diags_array(graph.sum(axis=1)) - graph)
 
@@ -63,11 +73,40 @@ def power_law_graph(size):
     return sp.csr_array(graph + graph.T)
 
 
+def with_awkward_spectrum(seed, largest):
+    """A dense symmetric matrix and its rising eigenvalues: repeats, zeros, and often outliers.
+
+    The outliers have rows of their own, so that rounding the entries does not blur the others.
+    """
+    rng = np.random.default_rng(seed)
+    choices = np.r_[0, 0, rng.integers(-3, 4, 3), rng.standard_normal(rng.integers(30))]
+    values = rng.choice(np.abs(choices) if rng.random() < 0.3 else choices, rng.integers(2, 60))
+    basis = np.linalg.qr(rng.standard_normal((len(values),) * 2))[0]
+    block = (basis * values) @ basis.T if rng.random() < 0.6 else np.diag(values)
+    outliers = np.full(
+        rng.choice([0, 0, 1, 3]), rng.choice([-1, 1]) * largest ** rng.uniform(0.2, 1)
+    )
+    a = scipy.linalg.block_diag(np.diag(outliers), (block + block.T) / 2)
+    return a, np.sort(np.r_[outliers, values])
+
+
 def compact(a):
     """With sorted int32 indices, for which the kernels are compiled anyway."""
     a = sp.csr_array(a)
     a.sum_duplicates()
     return sp.csr_array((a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)), a.shape)
+
+
+def solved_in_extended_precision(a, b):
+    """By Gaussian elimination with partial pivoting, for a dense matrix that is well scaled."""
+    rows = np.column_stack([a, b]).astype(np.promote_types(np.result_type(a, b), np.longdouble))
+    for at in range(len(rows)):
+        pivot = at + np.abs(rows[at:, at]).argmax()
+        rows[[at, pivot]] = rows[[pivot, at]]
+        rows[at] /= rows[at, at]
+        others = np.arange(len(rows)) != at
+        rows[others] -= rows[others, at, None] * rows[at]
+    return rows[:, -1]
 
 
 def tolerance(dtype):

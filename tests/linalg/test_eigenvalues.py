@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import sparsekit as sk
 from tests.linalg import systems
 from tests.linalg.systems import DTYPES, assert_close, tolerance
+from tests.strategies import seeds
 
 
 def wanted(values, k, which, keys=None):
@@ -107,9 +108,9 @@ def test_too_few_restarts_raise_scipys_error():
     ("a", "options", "message"),
     [
         (np.tri(9), {}, "A is not symmetric"),
-        (np.eye(9) * np.nan, {}, "A holds NaN"),
+        (np.eye(9) * np.nan, {}, "A contains NaN"),
         (np.eye(9), {"k": 10}, "k must be from 1 to 9"),
-        (np.eye(9), {"sigma": 1}, "is singular"),
+        (np.zeros((9, 9)), {"sigma": 1, "M": np.zeros((9, 9))}, "share no null vector"),
         (np.eye(9), {"M": -np.eye(9)}, "M is not positive definite"),
         (np.eye(9), {"v0": np.zeros(9)}, "v0 must be finite and not all zero"),
         (np.eye(9), {"mode": "cayley"}, "only with sigma"),
@@ -139,3 +140,89 @@ def test_values_alone_come_in_scipys_order(which):
     a, options = np.diag(np.arange(60) - 29.7), {"which": which, "return_eigenvectors": False}
     expected = scipy.sparse.linalg.eigsh(a, 4, **options)
     np.testing.assert_allclose(sk.linalg.eigsh(a, 4, **options), expected)
+
+
+@given(seeds, st.sampled_from(["LM", "SM", "LA", "SA", "BE"]), st.sampled_from(["d", "f"]))
+def test_spectra_with_repeats_zeros_and_outliers(seed, which, dtype):
+    a, values = systems.with_awkward_spectrum(seed, largest=1e18)
+    k = 1 + seed % min(len(values), 14)
+    found, vectors = sk.linalg.eigsh(a.astype(dtype), k, which=which)
+    expected, error = wanted(values, k, which), 1e-4 if dtype == "f" else 1e-8
+    if which[1] == "M":  # opposite values may tie
+        found, expected = np.sort(np.abs(found)), np.sort(np.abs(expected))
+    np.testing.assert_allclose(found, expected, rtol=error, atol=error)
+    assert_close(vectors.T @ vectors, np.eye(k), error)
+
+
+def test_no_value_is_skipped_beside_repeated_zeros():
+    diagonal = np.repeat([0.0, 1, 2], [5, 10, 10])
+    a = sp.diags_array(diagonal).tocsr()
+    assert_pairs(a, sk.linalg.eigsh(a, 13, which="SA"), diagonal[:13], 1e-12)
+
+
+def test_both_ends_of_a_star():
+    star = np.zeros((50, 50))
+    star[0, 1:] = star[1:, 0] = 1
+    assert_pairs(star, sk.linalg.eigsh(star, 6, which="BE"), [-7, 0, 0, 0, 0, 7], 1e-12)
+
+
+def test_a_pair_that_rounding_has_spoilt_is_never_returned():
+    a = systems.line(100) + sp.diags_array(1e30 * np.isin(np.arange(100), [0, 99]))
+    expected = np.linalg.eigvalsh(systems.line(98).toarray())[:2]
+    assert_close(sk.linalg.eigsh(a, 2, which="SA")[0], expected, 1e-10)
+    with pytest.raises(sla.ArpackNoConvergence, match=r"0 of 2 .* accurate.*pass a sigma"):
+        sk.linalg.eigsh(sla.aslinearoperator(a), 2, which="SA")
+
+
+def test_single_precision_gives_way_to_double():
+    a = (systems.line(60) + sp.diags_array(1e6 * np.eye(1, 60)[0])).astype("float32")
+    values, _ = sk.linalg.eigsh(sla.aslinearoperator(a), 2, which="SA")
+    assert values.dtype == np.float32
+    assert_close(values, np.linalg.eigvalsh(a.toarray().astype(float))[:2], 1e-6)
+
+
+@pytest.mark.parametrize("has_mass", [False, True])
+@pytest.mark.parametrize("k", [4, 9])
+def test_a_free_body_has_six_rigid_motions(has_mass, k):
+    points = np.random.default_rng(0).random((30, 3))
+    first, second = np.triu_indices(30, 1)
+    strain = np.zeros((len(first), 30, 3))
+    strain[range(len(first)), first] = points[first] - points[second]
+    strain[range(len(first)), second] = points[second] - points[first]
+    a = 2e11 * strain.reshape(-1, 90).T @ strain.reshape(-1, 90)
+    mass = np.diag(np.linspace(1, 2, 90)) if has_mass else None
+    expected = scipy.linalg.eigvalsh(a, mass)[:k]
+    assert_pairs(a, sk.linalg.eigsh(a, k, mass, sigma=0), expected, 1e-12, mass)
+
+
+def test_sigma_may_be_an_eigenvalue():
+    a = sp.diags_array(np.arange(40.0)).tocsr()
+    assert_pairs(a, sk.linalg.eigsh(a, 3, sigma=7), [6, 7, 8], 1e-12)
+
+
+def test_the_values_farthest_from_sigma():
+    a, mass = systems.line(80), sp.diags_array(np.linspace(1, 3, 80)).tocsr()
+    expected = scipy.linalg.eigvalsh(a.toarray(), mass.toarray())[-3:]
+    assert_pairs(a, sk.linalg.eigsh(a, 3, mass, 0.01, "SM"), expected, 1e-10, mass)
+
+
+def test_a_matrix_that_was_normalised_in_single_precision():
+    graph = (abs(systems.hermitian(200)) + sp.eye_array(200)).astype("float32")
+    scales = sp.diags_array(1 / np.sqrt(graph.sum(axis=1)))
+    a = (scales @ graph @ scales).astype(float)
+    assert (a != a.T).nnz
+    expected = np.linalg.eigvalsh((a + a.T).toarray() / 2)[-3:]
+    assert_pairs((a + a.T) / 2, sk.linalg.eigsh(a, 3, which="LA"), expected, 1e-12)
+    assert_pairs(a, sk.linalg.eigsh(sla.aslinearoperator(a), 3, which="LA"), expected, 1e-6)
+
+
+@pytest.mark.parametrize(("name", "sigma"), [("Minv", None), ("OPinv", 0.5)])
+def test_a_given_inverse_is_used_and_its_results_are_checked(name, sigma):
+    a, mass, calls = systems.definite(40), systems.definite(40, seed=1), []
+    inverse = np.linalg.inv((mass if sigma is None else a - sigma * mass).toarray())
+    counted = sla.LinearOperator(a.shape, lambda x: calls.append(1) or inverse @ x, dtype=float)
+    values, _ = sk.linalg.eigsh(a, 2, mass, sigma, **{name: counted})
+    assert calls
+    assert_close(values, sk.linalg.eigsh(a, 2, mass, sigma)[0], 1e-12)
+    with pytest.raises(sla.ArpackNoConvergence, match="0 of 2 eigenpairs are accurate"):
+        sk.linalg.eigsh(a, 2, mass, sigma, **{name: np.linalg.inv(a.toarray() + np.eye(40))})

@@ -48,3 +48,10 @@ def test_what_would_never_end_is_refused():
         expm_multiply(-1e12 * systems.diffusion(3), np.ones(9))
     with pytest.raises(np.linalg.LinAlgError, match="NaN"):
         expm_multiply(np.array([[np.inf]]), np.ones(1))
+
+
+def test_columns_do_not_affect_each_other():
+    a, b = np.diag([0, 1, -1]).astype("float32"), np.array([[1e8, 0], [0, 1], [0, 1]], "float32")
+    for first in (1e8, np.nan, np.inf):
+        b[0, 0] = first
+        assert_close(expm_multiply(a, b)[:, 1], np.array([0, np.e, 1 / np.e]), 1e-6)

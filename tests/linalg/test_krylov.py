@@ -137,3 +137,25 @@ def test_minres_shifts_and_checks():
 def test_bad_arguments_are_named(arguments, error, message):
     with pytest.raises(error, match=f"cg: {message}"):
         cg(**{"A": np.eye(3), "b": np.ones(3)} | arguments)
+
+
+@pytest.mark.parametrize("side", [10, 40])
+@pytest.mark.parametrize("rtol", [1e-5, 1e-12])
+def test_minres_gives_the_least_squares_solution_where_there_is_no_other(side, rtol):
+    a, x = systems.free_grid(side), numbers(side**2)
+    found, info = minres(a, a @ x + 1e-3, rtol=rtol)
+    assert 0 < info < 20 * side
+    assert_close(found, x - x.mean(), 1e-5)
+
+
+def test_minres_goes_on_where_the_matrix_only_seems_singular():
+    a = systems.free_grid(20) + sp.diags_array(1e10 * (np.arange(400) < 20))
+    x, info = minres(a, np.ones(400), rtol=1e-9)
+    assert info == 0
+    assert residual(a, x, np.ones(400)) <= 1e-9
+
+
+@pytest.mark.parametrize("solver", [cg, gmres, bicgstab])
+def test_an_infinite_atol_accepts_the_first_guess(solver):
+    x, info = solver(np.eye(2), [1.0, 2.0], [3.0, 4.0], atol=np.inf)
+    assert (x.tolist(), info) == ([3, 4], 0)

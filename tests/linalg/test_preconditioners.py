@@ -106,3 +106,10 @@ def test_bad_matrices_are_named(kind):
     if kind is not ilu:
         with pytest.raises(np.linalg.LinAlgError, match="diagonal is 0 in row 1"):
             kind(np.array([[1.0, 1], [1, 0]]))
+
+
+def test_ilu_recovers_from_factors_that_blow_up():
+    """With strong convection every pivot is large, but the substitutions grow exponentially."""
+    along = sp.diags_array([-1.0, 0.2, 1], offsets=[-1, 0, 1], shape=(80, 80))
+    a, b = sp.kronsum(along, along, "csr"), numbers(6400)
+    assert residual(a, ilu(a) @ b, b) < 1e8

@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparsekit as sk
+from tests.linalg import systems
 from tests.linalg.systems import DTYPES, assert_close, numbers, scattered, tolerance
+from tests.strategies import seeds
 
 
 def assert_decomposes(dense, triplets, expected, error):
@@ -79,3 +81,42 @@ def test_one_factor_can_be_left_out():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=f"svds: {message}"):
         sk.linalg.svds(scattered((20, 10)), **options)
+
+
+@given(seeds, st.sampled_from(["LM", "SM"]))
+def test_values_with_repeats_zeros_and_outliers(seed, which):
+    a, values = systems.with_awkward_spectrum(seed, largest=1e6)
+    k, rising = 1 + seed % min(len(values), 12), np.sort(np.abs(values))
+    triplets, expected = (
+        sk.linalg.svds(a, k, which=which),
+        rising[:k] if which == "SM" else rising[-k:],
+    )
+    np.testing.assert_allclose(triplets[1], expected, rtol=1e-7, atol=1e-7)
+    assert_decomposes(a, triplets, expected, 1e-7)
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sla.aslinearoperator])
+def test_null_vectors_come_in_true_pairs(form):
+    cliques = sp.block_diag([size * np.eye(size) - 1 for size in range(3, 14)]).toarray()
+    path, steps = systems.free_grid(20, 1).toarray(), np.eye(19, 20) - np.eye(19, 20, 1)
+    tall = np.vstack([steps, steps[:5]])
+    for dense, k in ((cliques, 14), (path, 1), (tall, 3), (tall.T, 3)):
+        expected = np.linalg.svdvals(dense)[::-1][:k]
+        assert_decomposes(dense, sk.linalg.svds(form(dense), k, which="SM"), expected, 1e-9)
+
+
+def test_single_precision_gives_way_to_double_and_that_to_an_error():
+    rest = np.linspace(1, 2, 200)
+    u, s, _ = sk.linalg.svds(sp.diags_array(np.r_[1e8, rest].astype("float32")), 3)
+    assert u.dtype == s.dtype == np.float32
+    np.testing.assert_allclose(s, [*rest[-2:], 1e8], rtol=1e-6)
+    a = systems.line(100) + sp.diags_array(1e30 * np.isin(np.arange(100), [0, 99]))
+    with pytest.raises(sla.ArpackNoConvergence, match="only 2 of 4 singular values are accurate"):
+        sk.linalg.svds(a, 4)
+
+
+def test_scipys_spellings():
+    a = scattered((30, 20))
+    expected = np.linalg.svdvals(a.toarray())[:2][::-1]
+    for options in ({"solver": "ARPACK"}, {"solver": "propack", "v0": np.ones(30)}):
+        assert_close(sk.linalg.svds(a, 2, **options)[1], expected, 1e-12)

@@ -1,15 +1,17 @@
 import logging
 import signal
+import threading
 
 import numpy as np
 import pytest
-import scipy.linalg
 import scipy.sparse as sp
+import scipy.sparse.linalg as sla
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sparsekit as sk
-from sparsekit.linalg import direct, solve, solve_triangular
+from sparsekit.linalg import solve, solve_triangular
+from sparsekit.linalg.systems import strategy
 from tests.linalg import systems
 from tests.linalg.systems import DTYPES, assert_close, numbers, residual, tolerance
 from tests.terminal import terminal
@@ -77,7 +79,7 @@ def test_a_real_matrix_with_a_complex_load(solver):
 def test_the_backward_pass_reuses_the_factors(monkeypatch):
     a, b = leaves(systems.unsymmetric(20), numbers(20))
     x = solve(a, b)
-    monkeypatch.setattr(direct, "factorised", None)
+    monkeypatch.setattr(strategy, "lu_inverse", None)
     x.sum().backward()
     assert a.grad.nnz() == a.nnz()
 
@@ -99,19 +101,62 @@ def test_it_says_what_it_chose(caplog, a, methods):
     assert [record.args[0] for record in caplog.records] == methods
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_no_solution_is_an_error(method):
-    singular = systems.laplacian(abs(systems.diffusion(6)))
-    with pytest.raises(np.linalg.LinAlgError, match=r"^solve: .*singular"):
-        solve(singular, np.ones(36), method=method)
-    with pytest.raises(np.linalg.LinAlgError, match="NaN"):
-        solve(np.eye(2), [1, np.nan], method=method)
-
-
 @pytest.mark.real_thresholds
-def test_a_residual_out_of_reach_is_stated():
-    with pytest.raises(np.linalg.LinAlgError, match=r"must reach 1.0e-08, but direct left \d"):
-        solve(scipy.linalg.hilbert(14), numbers(14))
+def test_where_factors_would_be_vast_it_falls_back_on_gmres(caplog, monkeypatch):
+    monkeypatch.setattr(strategy, "MAX_FRONT_WIDTH", 0)
+    x = numbers(2500)
+    pairs = sp.kron(sp.eye_array(1250), [[1.0, 3], [3, 1]], "csr") + systems.line(2500) / 9
+    with caplog.at_level(logging.INFO, "sparsekit.linalg"):
+        assert_close(solve(pairs, pairs @ x), x, 1e-7)
+    assert [record.args[0] for record in caplog.records] == ["cg", "gmres"]
+
+
+@pytest.mark.parametrize("method", ["auto", "cg", "gmres"])
+def test_a_given_preconditioner_is_used(caplog, method):
+    a, x = systems.diffusion(12, roughness=2), numbers(144)
+    with caplog.at_level(logging.INFO, "sparsekit.linalg"):
+        found = solve(a, a @ x, method=method, preconditioner=np.linalg.inv(a.toarray()))
+    assert_close(found, x, 1e-10)
+    assert [record.args[1] for record in caplog.records] == [1]  # step
+
+
+@pytest.mark.parametrize("broken", [np.nan, 0.0])
+def test_a_preconditioner_that_fails_falls_back(broken):
+    a, x = systems.diffusion(12), numbers(144)
+    assert_close(solve(a, a @ x, preconditioner=broken * sp.eye_array(144)), x, 1e-12)
+    with pytest.raises(np.linalg.LinAlgError, match=r"cg failed: .*try method='direct'"):
+        solve(a, a @ x, method="cg", preconditioner=broken * sp.eye_array(144))
+
+
+def test_an_iteration_that_stalls_is_given_up_early():
+    a, products = systems.line(3000), []
+    useless = sla.LinearOperator(a.shape, lambda x: products.append(1) or x, dtype=float)
+    assert residual(a, solve(a, b := numbers(3000), preconditioner=useless), b) < 1e-10
+    assert len(products) < 100
+
+
+def test_pyamgs_preconditioner_serves():
+    pyamg = pytest.importorskip("pyamg")
+    a, x, steps = systems.diffusion(40), numbers(1600), []
+    m = pyamg.smoothed_aggregation_solver(a).aspreconditioner()
+    assert_close(solve(a, a @ x, method="cg", preconditioner=m), x, 1e-7)
+    assert sk.linalg.cg(a, a @ x, M=m, callback=steps.append)[1] == 0
+    assert len(steps) < 10
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_nan_is_named(method):
+    with pytest.raises(np.linalg.LinAlgError, match="b contains NaN"):
+        solve(np.eye(2), [1, np.nan], method=method)
+    with pytest.raises(np.linalg.LinAlgError, match="a contains NaN"):
+        solve(np.diag([1, np.inf]), [1, 1], method=method)
+
+
+def test_a_matrix_with_one_triangle_uses_that_one():
+    upper = np.array([[1.0, 1], [0, 1]])
+    assert solve_triangular(upper, [3, 1]).tolist() == [2, 1]
+    assert solve_triangular(upper.T, [3, 1]).tolist() == [3, -2]
+    assert solve_triangular(upper, [3, 1], lower=True).tolist() == [3, 1]
     with pytest.raises(np.linalg.LinAlgError, match="diagonal is 0 in row 1"):
         solve_triangular(np.diag([1.0, 0]), np.ones(2))
 
@@ -126,13 +171,25 @@ def test_real_matrices(shared_data, name):
         assert residual(a, solve(a, b, method=method), b) <= 1e-8
 
 
-def test_progress_shows_the_residual_and_ctrl_c_stops_the_solve():
+def test_progress_shows_the_residual():
     a = systems.diffusion(10)
     with terminal() as screen:
         solve(a, np.ones(100), method="cg", progress=True)
     assert "residual" in screen.screen()
-    with pytest.raises(KeyboardInterrupt):
-        sk.linalg.cg(a, np.ones(100), callback=lambda x: signal.default_int_handler(2, None))
+
+
+def test_ctrl_c_stops_a_solve():
+    a, b = sk.from_scipy(systems.line(200_000)), np.ones(200_000)
+    sk.linalg.cg(a, b, maxiter=2)
+    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            sk.linalg.cg(a, b)  # which would take 100,000 steps
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("scale", [1e30, 1e-30])

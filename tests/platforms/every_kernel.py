@@ -217,6 +217,7 @@ def solvers():
     a = a + a.T + 100 * sk.eye(SIZE)
     for prepare in (sk.linalg.ilu, sk.linalg.amg):
         assert_close(a @ sk.linalg.cg(a, b, rtol=1e-13, M=prepare(a))[0], b)
+    assert_close(a[::-1] @ sk.linalg.solve(a[::-1], b), b)
 
 
 @check

@@ -64,7 +64,9 @@ BAD = NONSENSE | DOUBTFUL
 # The exceptions, by parameter or by function and parameter.
 LEGITIMATE = {
     **dict.fromkeys(["name", "key"], ("text", "digits")),
-    **dict.fromkeys(["seed", "rng", "inputs", ("concatenate", "x")], ("ragged list",)),
+    **dict.fromkeys(
+        ["seed", "rng", "random_state", "inputs", ("concatenate", "x")], ("ragged list",)
+    ),
     **dict.fromkeys([("is_same_shape", "x"), ("is_same_shape", "y")], tuple(NONSENSE)),
     ("save", "obj"): ("text", "digits", "ragged list"),
     ("from_buffer", "buffer"): ("masked array",),
@@ -96,6 +98,8 @@ NEVER_SUCCEED = {"COOTensor", "CSRTensor", "SparseTensor", "Tensor", "forward", 
 
 # Valid, but one never ends and the other opens a figure.
 LEFT_OUT = {("niter", "2**62"), ("niter", "2**70"), ("ax", "None")}
+# Valid, but no eigenvalue can be told from there, which SciPy's own exception reports.
+LEFT_OUT |= {("sigma", "2**62"), ("sigma", "2**70"), ("sigma", "-2**70")}
 
 
 def must_refuse(call, parameter, label):

@@ -14,6 +14,10 @@ def leaf():
     return sk.to_tensor(CELLS, stop_gradient=False)
 
 
+def definite():
+    return sk.diags([-1.0, 3.0, -1.0], [-1, 0, 1], (3, 3))
+
+
 # What a required parameter is given, unless `ARGUMENTS` has a value for it.
 BY_PARAMETER = {
     **samples.BY_PARAMETER,
@@ -40,6 +44,14 @@ ARGUMENTS = {
     "set_value": lambda: {"value": CELLS},
     "retain_grads": lambda: {"self": sk.to_tensor(sparse(), stop_gradient=False)},
     "to_sparse_coo": lambda: {"x": dense()},
+    **{
+        name: lambda: {"A": definite(), "b": np.ones(3)}
+        for name in ("cg", "minres", "gmres", "bicgstab", "lsmr")
+    },
+    **{name: lambda: {"a": definite(), "b": np.ones(3)} for name in ("solve", "solve_triangular")},
+    **{name: lambda: {"a": definite()} for name in ("jacobi", "ilu", "amg")},
+    **{name: lambda: {"A": definite(), "k": 1} for name in ("eigsh", "svds")},
+    "expm_multiply": lambda: {"A": definite(), "B": np.ones(3)},
     **{name: lambda: {"parameters": [leaf()]} for name in ("SGD", "Adam")},
 }
 
@@ -87,7 +99,7 @@ INSTANCES = {
 
 def public_calls():
     """One `Call` for each distinct callable. A new one fails until it has valid arguments."""
-    modules = sk, sk.nn, sk.nn.functional, sk.optim
+    modules = sk, sk.linalg, sk.nn, sk.nn.functional, sk.optim
     members = [(None, name, getattr(one, name)) for one in modules for name in one.__all__]
     members += [(kind, name, getattr(kind, name)) for kind in INSTANCES for name in dir(kind)]
     calls = {}

@@ -77,6 +77,7 @@ def solvers(x):
     return [
         sk.linalg.cg(a, VECTOR, maxiter=2, M=sk.linalg.amg(a))[0],
         sk.linalg.ilu(a) @ VECTOR,
+        sk.linalg.solve(a[::-1], VECTOR, method="direct"),
         sk.linalg.gmres(a, VECTOR, restart=4, maxiter=1)[0],
     ]
 

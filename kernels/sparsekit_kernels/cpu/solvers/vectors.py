@@ -22,7 +22,7 @@ _WIDE = {np.dtype(code): np.dtype(wide) for code, wide in zip("fdFD", "ddDD", st
 _SAFE_SQUARE = {dtype: float(np.finfo(dtype).tiny / np.finfo(dtype).eps ** 2) for dtype in _WIDE}
 
 
-def combine(
+def axpby(
     out: Array,
     a: Any,
     x: Array,
@@ -34,14 +34,14 @@ def combine(
     weights: Array | None = None,
     against: Array | None = None,
 ) -> Any:
-    """Set ``out = weights * (a * x + b * y) + c * z``, and return ``inner(against, out)`` if asked.
+    """Set ``out = weights * (a * x + b * y) + c * z``, and return ``dot(against, out)`` if asked.
 
     ``out`` may be any of the other vectors.
     """
     number, absent, blocks = out.dtype.type, out[:0], -(-out.size // _BLOCK)
     sums = np.empty(0 if against is None else blocks, _WIDE[out.dtype])
     run(
-        _combine,
+        _axpby,
         blocks,
         out.size,
         out,
@@ -58,18 +58,18 @@ def combine(
     return None if against is None else np.add.reduce(sums)
 
 
-def combine_to_norm(out: Array, *terms: Any) -> Any:
-    """`combine`, which returns the norm of ``out``."""
-    return _root(combine(out, *terms, against=out), out)
+def axpby_norm(out: Array, *terms: Any) -> Any:
+    """`axpby`, which returns the norm of ``out``."""
+    return _root(axpby(out, *terms, against=out), out)
 
 
-def inner(x: Array, y: Array) -> Any:
+def dot(x: Array, y: Array) -> Any:
     """``sum(conj(x) * y)``."""
-    return project(x, y)[0]
+    return gemv_h(x, y)[0]
 
 
 def norm(x: Array) -> Any:
-    return _root(inner(x, x), x) if x.size else np.float64(0)
+    return _root(dot(x, x), x) if x.size else np.float64(0)
 
 
 def _root(square: Any, x: Array) -> Any:
@@ -81,24 +81,24 @@ def _root(square: Any, x: Array) -> Any:
     return largest * np.sqrt(np.square(sizes / largest).sum()) if 0 < largest < np.inf else largest
 
 
-def project(basis: Array, x: Array) -> Array:
+def gemv_h(basis: Array, x: Array) -> Array:
     """``conj(basis) @ x``, for vectors that are not empty."""
     count, blocks = basis.size // x.size, -(-x.size // _BLOCK)
     sums = np.empty((count, blocks), _WIDE[x.dtype])
-    run(_project, blocks, basis.size, basis, x, count, sums)
+    run(_gemv_h, blocks, basis.size, basis, x, count, sums)
     products: Array = np.add.reduce(sums, axis=1)
     return products
 
 
-def expand(out: Array, coefficients: Array, basis: Array, *, adds: bool = False) -> None:
+def gemv(out: Array, coefficients: Array, basis: Array, *, adds: bool = False) -> None:
     """Set ``out``, a vector or another basis, to ``coefficients @ basis``, or add that to it."""
     count, length = basis.shape
     factors = np.ascontiguousarray(coefficients, out.dtype)
     work = factors.size * length // (1 if factors.ndim == 1 else 4)
-    run(_expand, -(-length // _BLOCK), work, out, factors, basis, count, length, adds)
+    run(_gemv, -(-length // _BLOCK), work, out, factors, basis, count, length, adds)
 
 
-def _real_inner(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
+def _real_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
     sums = zeros(x, _LANES)
     for at in range(0, length, _LANES):
         left = load_before(x, x_at + at, x_at + length, _LANES)
@@ -106,7 +106,7 @@ def _real_inner(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
     return total(sums)
 
 
-def _complex_inner(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
+def _complex_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
     result = 0j
     for at in range(length):
         result += x[x_at + at].conjugate() * y[y_at + at]
@@ -114,12 +114,12 @@ def _complex_inner(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any
 
 
 @by_type
-def _inner(x: Any, x_at: Any, y: Any, y_at: Any, length: Any) -> Any:
-    return _complex_inner if x.kind == "c" else _real_inner
+def _dot(x: Any, x_at: Any, y: Any, y_at: Any, length: Any) -> Any:
+    return _complex_dot if x.kind == "c" else _real_dot
 
 
 @kernel
-def _combine(
+def _axpby(
     start: int,
     stop: int,
     out: Array,
@@ -145,21 +145,21 @@ def _combine(
                 value = multiply_add(c, load_before(z, at, end, _LANES), value)
             store_before(out, at, end, value)
         if len(sums):
-            sums[block] = _inner(against, first, out, first, end - first)
+            sums[block] = _dot(against, first, out, first, end - first)
 
 
 @kernel
-def _project(start: int, stop: int, basis: Array, x: Array, count: int, sums: Array) -> None:
+def _gemv_h(start: int, stop: int, basis: Array, x: Array, count: int, sums: Array) -> None:
     blocks = (len(x) + _BLOCK - 1) // _BLOCK
     for row in range(count):
         for block in range(start, stop):
             first = block * _BLOCK
             length = min(_BLOCK, len(x) - first)
-            sums[row * blocks + block] = _inner(basis, row * len(x) + first, x, first, length)
+            sums[row * blocks + block] = _dot(basis, row * len(x) + first, x, first, length)
 
 
 @kernel
-def _expand(
+def _gemv(
     start: int,
     stop: int,
     out: Array,

@@ -6,9 +6,10 @@ import numpy as np
 import scipy
 
 from sparsekit.linalg.arguments import as_columns, as_finite_matrix, require_finite, solver
-from sparsekit.linalg.multigrid import cycle_for
-from sparsekit.linalg.operators import Diagonal, Operator, diagonal_of, exported
-from sparsekit.linalg.triangles import incomplete_inverse
+from sparsekit.linalg.matrices import diagonal_of
+from sparsekit.linalg.operators import Diagonal, Operator, exported
+from sparsekit.linalg.preconditioners.incomplete import ilu0
+from sparsekit.linalg.preconditioners.multigrid import cycle_for
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse
 
@@ -38,7 +39,7 @@ def ilu(a: Any) -> "scipy.sparse.linalg.LinearOperator":
     >>> sk.linalg.ilu(a) @ np.array([1.0, 0.0, 1.0])  # exact, as this matrix has no fill
     array([1., 1., 1.])
     """
-    return exported(incomplete_inverse(as_finite_matrix("a", a)))
+    return exported(ilu0(as_finite_matrix("a", a)))
 
 
 @solver

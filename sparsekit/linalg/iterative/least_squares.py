@@ -14,13 +14,19 @@ from sparsekit.linalg.arguments import (
     solver,
     working_dtype,
 )
-from sparsekit.linalg.operators import Operator
-from sparsekit.linalg.reporting import reporting
-from sparsekit.storage.arrays import Array
-from sparsekit_kernels.cpu.solvers.vectors import combine, combine_to_norm, norm
+from sparsekit.linalg.operators import Operator, Scaled
+from sparsekit.linalg.reporting import Report, reporting
+from sparsekit.storage.arrays import Array, DType
+from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm, norm
 
 _SOLVED, _LEAST, _ILL_CONDITIONED, _NOT_CONVERGED = 1, 2, 3, 7
 _AT_PRECISION = 3  # added to the first three
+
+
+class _Limits(NamedTuple):
+    atol: float
+    btol: float
+    conlim: float
 
 
 class _Sizes(NamedTuple):
@@ -67,7 +73,8 @@ def lsmr(
     istop : int
         0 if ``x0`` is a solution; 1 if ``x`` solves the system, and 2 if it is the least-squares
         solution, each by the true residual; 3 if ``conlim`` was passed; 4 to 6 for those three at
-        the precision of the dtype; 7 if the steps ran out, or NaN arose.
+        the precision of the dtype; 7 if the steps ran out, NaN arose, or ``x`` is beyond
+        the range of the dtype.
     itn : int
     normr, normar : float
         The norms of the residual ``r`` and of ``A.H @ r``, both with the damping.
@@ -84,9 +91,36 @@ def lsmr(
     b = as_vector("b", b, a.shape[0])
     start = None if x0 is None else as_vector("x0", x0, a.shape[1])
     a = a.astype(dtype := working_dtype(a, b, start))
-    b, adjoint = np.ascontiguousarray(b, dtype), a.adjoint()
-    most, size, eps = as_count("maxiter", maxiter, min(a.shape), 0), norm(b), np.finfo(dtype).eps
-    start = np.zeros(a.shape[1], dtype) if start is None or not size else np.array(start, dtype)
+    most = as_count("maxiter", maxiter, min(a.shape), 0)
+    b = np.ascontiguousarray(b, dtype)
+    start = np.array(start, dtype) if start is not None and b.any() else np.zeros(a.shape[1], dtype)
+
+    # Powers of two change no digit, and keep the products of A and b within the dtype's range.
+    of_b = _unit(norm(b), dtype)
+    of_a = _unit(max(norm(a.adjoint()(b / of_b / (norm(b / of_b) or 1))), abs(damp)), dtype)
+    if of_a != 1:
+        a = Scaled(a, np.full(a.shape[0], of_a**-0.5), np.full(a.shape[1], of_a**-0.5))
+    with reporting("lsmr", progress or show) as report:
+        problem = a, b / of_b, start / of_b * of_a, damp / of_a
+        y, stop, steps, sizes = _solve(*problem, _Limits(atol, btol, conlim), most, report)
+    x = (y.astype(np.promote_types(dtype, np.float64)) * (of_b / of_a)).astype(dtype)
+    if not np.isfinite(x).all() or (y.any() and norm(x) < np.finfo(dtype).tiny):
+        stop = _NOT_CONVERGED
+    norms = sizes.residual * of_b, sizes.normal_residual * of_b * of_a, sizes.matrix * of_a
+    return x, stop, steps, *norms, sizes.condition, float(norm(x))
+
+
+def _unit(size: float, dtype: DType) -> float:
+    """Return 1 for a moderate size, and otherwise a power of four near it."""
+    exponent, widest = math.frexp(size)[1], np.finfo(dtype).maxexp - 2
+    return 1.0 if abs(exponent) < 16 else 4.0 ** (min(max(exponent, -widest), widest) // 2)
+
+
+def _solve(
+    a: Operator, b: Array, start: Array, damp: float, limits: _Limits, most: int, report: Report
+) -> tuple[Array, int, int, _Sizes]:
+    """Iterate from ``start``, and return the solution, the code, the steps and the true sizes."""
+    adjoint, size, eps = a.adjoint(), norm(b), float(np.finfo(b.dtype).eps)
     x, r = start.copy(), np.empty_like(b)
 
     def checked(sizes: _Sizes) -> _Sizes:
@@ -95,28 +129,25 @@ def lsmr(
         residual = math.hypot(norm(r), damp * norm(x - start))
         return sizes._replace(residual=residual, normal_residual=float(norm(gradient)))
 
-    def verdict(sizes: _Sizes, atol: float, btol: float, conlim: float) -> int:
-        if sizes.residual <= btol * size + atol * sizes.matrix * norm(x):
+    def verdict(sizes: _Sizes, limits: _Limits) -> int:
+        if sizes.residual <= limits.btol * size + limits.atol * sizes.matrix * norm(x):
             return _SOLVED
-        if sizes.normal_residual <= atol * sizes.matrix * sizes.residual:
+        if sizes.normal_residual <= limits.atol * sizes.matrix * sizes.residual:
             return _LEAST
-        return _ILL_CONDITIONED if 0 < conlim <= sizes.condition else 0
+        return _ILL_CONDITIONED if 0 < limits.conlim <= sizes.condition else 0
 
     sizes, steps = checked(_Sizes(0, 0, 0, 1)), 0
-    stop = 0 if sizes.normal_residual == 0 else _NOT_CONVERGED
-    with reporting("lsmr", progress or show) as report:
-        method = _steps(a, adjoint, x, r.copy(), damp) if stop else iter(())
-        for steps, sizes in zip(range(1, most + 1), method, strict=False):
-            report(steps, sizes.residual / size)
-            if verdict(sizes, atol, btol, conlim) and (
-                found := verdict(checked(sizes), atol, btol, conlim)
-            ):
-                stop = found
-                break
-            if found := verdict(sizes, eps / 2, eps / 2, 2 / eps):
-                stop = found + _AT_PRECISION
-                break
-    return x, stop, steps, *checked(sizes), float(norm(x))
+    if sizes.normal_residual == 0:
+        return x, 0, 0, sizes
+    for steps, sizes in zip(
+        range(1, most + 1), _steps(a, adjoint, x, r.copy(), damp), strict=False
+    ):
+        report(steps, sizes.residual / size)
+        if verdict(sizes, limits) and (found := verdict(checked(sizes), limits)):
+            return x, found, steps, checked(sizes)
+        if found := verdict(sizes, _Limits(eps / 2, eps / 2, 2 / eps)):
+            return x, found + _AT_PRECISION, steps, checked(sizes)
+    return x, _NOT_CONVERGED, steps, checked(sizes)
 
 
 def _rotation(a: float, b: float) -> tuple[float, float, float]:
@@ -125,7 +156,7 @@ def _rotation(a: float, b: float) -> tuple[float, float, float]:
 
 
 def _normalised(vector: Array, length: Any) -> float:
-    combine(vector, 1 / length if length else 0, vector)
+    axpby(vector, 1 / length if length else 0, vector)
     return float(length)
 
 
@@ -139,9 +170,9 @@ def _steps(a: Operator, adjoint: Operator, x: Array, u: Array, damp: float) -> I
     size, largest, smallest = alpha, 0.0, math.inf
     while True:
         a.apply(v, image)
-        beta = _normalised(u, combine_to_norm(u, 1, image, -alpha, u))
+        beta = _normalised(u, axpby_norm(u, 1, image, -alpha, u))
         adjoint.apply(u, back)
-        alpha = _normalised(v, combine_to_norm(v, 1, back, -beta, v))
+        alpha = _normalised(v, axpby_norm(v, 1, back, -beta, v))
 
         # Rotations remove the damping, make the bidiagonal matrix upper, and factorise that.
         former_rho, former_rho_bar, former_zeta = rho, rho_bar, zeta
@@ -153,9 +184,9 @@ def _steps(a: Operator, adjoint: Operator, x: Array, u: Array, damp: float) -> I
         zeta, zeta_bar = c_bar * zeta_bar, -s_bar * zeta_bar
         if not 0 < rho_bar < math.inf:
             return
-        combine(h_bar, 1, h, -theta_bar / former_rho * rho / former_rho_bar, h_bar)
-        combine(x, 1, x, zeta / rho / rho_bar, h_bar)
-        combine(h, 1, v, -theta / rho, h)
+        axpby(h_bar, 1, h, -theta_bar / former_rho * rho / former_rho_bar, h_bar)
+        axpby(x, 1, x, zeta / rho / rho_bar, h_bar)
+        axpby(h, 1, v, -theta / rho, h)
 
         # The same rotations, and one more, give the residual's norm.
         lost, turned = math.hypot(lost, s_hat * beta_ddot), c_hat * beta_ddot

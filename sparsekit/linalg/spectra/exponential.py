@@ -16,18 +16,11 @@ from sparsekit.linalg.arguments import (
     solver,
     working_dtype,
 )
-from sparsekit.linalg.operators import (
-    Matrix,
-    Operator,
-    Shifted,
-    diagonal_matrix,
-    diagonal_of,
-    exported,
-    sum_of,
-)
+from sparsekit.linalg.matrices import diagonal_matrix, diagonal_of, sum_of
+from sparsekit.linalg.operators import Matrix, Operator, Shifted, exported
 from sparsekit.storage.arrays import Array, require_memory
 from sparsekit.storage.sparse import SparseBase
-from sparsekit_kernels.cpu.solvers.vectors import combine, combine_to_norm, norm
+from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm
 
 MAX_STEPS = 10**7
 
@@ -120,19 +113,27 @@ class _Flow:
         steps = math.ceil(length) or 1
         term, new = np.empty_like(state), np.empty_like(state)
         for _ in range(steps if state.size and time else 0):
-            term[...], former = state, norm(state)
+            term[...], small_terms = state, 0
             for power in range(1, _MAX_TERMS + 1):
                 if state.ndim == 1 or isinstance(self._a, Matrix):
                     self._a.apply(term, new)
                 else:
                     new[...] = self._a.apply_to_columns(term)
-                size = combine_to_norm(term, time / steps / power, new)
-                total = combine_to_norm(state, 1, state, 1, term)
-                if not former + size > limits.eps / 2 * total:
+                size = axpby_norm(term, time / steps / power, new)
+                is_small = not size > limits.eps / 4 * axpby_norm(state, 1, state, 1, term)
+                if is_small and state.ndim == 2:  # a large column or a NaN may hide the others
+                    is_small = not (_column_sizes(term) > limits.eps * _column_sizes(state)).any()
+                small_terms = small_terms + 1 if is_small else 0
+                if small_terms == 2:
                     break
-                former = size
-            combine(state, np.exp(self._mean * time / steps), state)
+            axpby(state, np.exp(self._mean * time / steps), state)
         return state
+
+
+def _column_sizes(columns: Array) -> Array:
+    """Return the sum of the magnitudes in each column."""
+    sizes: Array = np.einsum("ij->j", np.abs(columns))  # far faster than sum() on a few columns
+    return sizes
 
 
 def _effective_norm(a: Operator) -> float:

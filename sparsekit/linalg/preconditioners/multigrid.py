@@ -4,22 +4,14 @@ import copy
 
 import numpy as np
 
-from sparsekit.linalg.coarsening import coarsened
-from sparsekit.linalg.operators import (
-    Diagonal,
-    Matrix,
-    Operator,
-    Product,
-    diagonal_of,
-    is_hermitian,
-    noise,
-    row_sizes,
-)
+from sparsekit.linalg.matrices import diagonal_of, row_norms
+from sparsekit.linalg.operators import Diagonal, Matrix, Operator, Product, random_vector
+from sparsekit.linalg.preconditioners.coarsening import coarsened
 from sparsekit.ops.products.engine import product
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse, sparsified
 from sparsekit_kernels.backend import Update
-from sparsekit_kernels.cpu.solvers.vectors import combine, combine_to_norm, norm
+from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm, norm
 from sparsekit_kernels.runtime.buffers import empty
 
 MAX_DENSE_SIZE = 200
@@ -33,7 +25,7 @@ _TWICE_BELOW = 0.4  # a level with under this share of the entries above it is v
 
 def cycle_for(a: Sparse, null_space: Array | None) -> Operator:
     """An approximate inverse, which is Hermitian and definite if ``a`` is."""
-    return _level(a, null_space, np.abs(diagonal_of(a)), is_hermitian(Matrix(a)), depth=0)
+    return _level(a, null_space, np.abs(diagonal_of(a)), Matrix(a).is_hermitian(), depth=0)
 
 
 def _level(
@@ -69,22 +61,22 @@ def _pseudo_inverse(a: Sparse, sizes: Array, negligible: float) -> Operator:
 
 def _spectral_radius(a: Sparse, sizes: Array, is_hermitian: bool) -> float:
     """A bound on that of ``sizes * a``: Gershgorin's, or if it is lower, from Lanczos's method."""
-    bound = float((row_sizes(a) * sizes).max()) or 1.0
+    bound = float((row_norms(a) * sizes).max()) or 1.0
     if not is_hermitian:
         return bound
     scaling = Diagonal(np.sqrt(sizes).astype(a.dtype))
     operator = Product(scaling, Product(Matrix(a), scaling))
-    vector = noise(np.random.default_rng(0), a.shape[0], a.dtype)
+    vector = random_vector(np.random.default_rng(0), a.shape[0], a.dtype)
     former, new, coupling = np.zeros_like(vector), np.empty_like(vector), 0.0
-    combine(vector, 1 / norm(vector), vector)
+    axpby(vector, 1 / norm(vector), vector)
     projected = np.zeros((_LANCZOS_STEPS + 1,) * 2)
     for step in range(_LANCZOS_STEPS):
-        projected[step, step] = diagonal = operator.energy(vector, new)
-        coupling = combine_to_norm(new, 1, new, -diagonal, vector, -coupling, former)
+        projected[step, step] = diagonal = operator.apply_and_dot(vector, new)
+        coupling = axpby_norm(new, 1, new, -diagonal, vector, -coupling, former)
         if not coupling > 1e-6:
             break
         projected[step + 1, step] = coupling
-        combine(new, 1 / coupling, new)
+        axpby(new, 1 / coupling, new)
         former, vector, new = vector, new, former
     largest = np.abs(np.linalg.eigvalsh(projected[:-1, :-1])).max()
     return min(_MARGIN * float(largest) or 1.0, bound)
@@ -112,18 +104,18 @@ class _Level(Operator):
     def _smooth(self, b: Array, start: Array | None, out: Array, r: Array, step: Array) -> None:
         """By Chebyshev's fourth kind of polynomial (Lottes, 2023). ``start`` may be ``step``."""
         if start is None:
-            combine(out, 4 / 3, b, weights=self._weights)
+            axpby(out, 4 / 3, b, weights=self._weights)
             former = out
         else:
             self.a.residual(b, start, r)
-            combine(r, 4 / 3, r, weights=self._weights)
-            combine(out, 1, start, 1, r)
+            axpby(r, 4 / 3, r, weights=self._weights)
+            axpby(out, 1, start, 1, r)
             former, r, step = r, step, r
         for k in range(1, _DEGREE):
             self.a.residual(b, out, r)
             of_residual, of_former = (8 * k + 4) / (2 * k + 3), (2 * k - 1) / (2 * k + 3)
-            combine(step, of_residual, r, c=of_former, z=former, weights=self._weights)
-            combine(out, 1, out, 1, step)
+            axpby(step, of_residual, r, c=of_former, z=former, weights=self._weights)
+            axpby(out, 1, out, 1, step)
             former = step
 
     def adjoint(self) -> "_Level":
@@ -144,7 +136,7 @@ class _Twice(Operator):
     def apply(self, x: Array, out: Array) -> None:
         self._level.apply(x, out)
         self._level.a.residual(x, out, r := empty(len(x), x.dtype))
-        combine(out, 1, out, 1, self._level(r))
+        axpby(out, 1, out, 1, self._level(r))
 
     def adjoint(self) -> "_Twice":
         return _Twice(self._level.adjoint())

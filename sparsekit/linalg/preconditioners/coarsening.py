@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from sparsekit.linalg.operators import adjoint_of, with_entries
+from sparsekit.linalg.matrices import adjoint_of
 from sparsekit.ops.products.engine import product
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.pattern import Pattern
@@ -70,7 +70,7 @@ def _strengths(a: Sparse, damping: Array, is_scalar: bool, is_diagonal: Array) -
 def _jacobi_step(a: Sparse, damping: Array, is_kept: Array, is_diagonal: Array) -> Sparse:
     """``I - damping * a``, with the weak entries moved onto the diagonal, which keeps constants."""
     weak = fold_runs(fold_by(np.add, a.dtype), a.pattern.indptr, a.values * ~is_kept)
-    strong = with_entries(a, is_kept)
+    strong = a.keeping(is_kept)
     values = strong.values * -damping.repeat(np.diff(strong.pattern.indptr))
     rows = a.pattern.cols[is_diagonal]
     values[is_diagonal[is_kept]] += 1 - (damping * weak)[rows]

@@ -4,27 +4,28 @@ A Krylov space holds one vector of each eigenspace, so one run can miss the copi
 eigenvalue. The pairs that it finds are therefore *locked*, and a cheap probe from a new random
 vector shows that nothing better is orthogonal to them, or else the method runs again there.
 
-Rounding blurs each value by a share of the largest. So outliers, as from a penalty on a boundary,
-are locked before the others if they are wanted, and otherwise *set aside*.
+Rounding blurs each value by a share of the largest. So wanted values that dwarf the others are
+locked first, and the others are left to the next run. The restarts are Wu and Simon's (2000); each
+step takes one product, and O(n) work for each vector of the basis.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy
 
-from sparsekit.linalg.operators import Operator, noise
+from sparsekit.linalg.operators import Operator, random_vector
 from sparsekit.linalg.reporting import Report
 from sparsekit.storage.arrays import Array, require_memory
-from sparsekit_kernels.cpu.solvers.vectors import combine, expand, inner, norm, project
+from sparsekit_kernels.cpu.solvers.vectors import axpby, dot, gemv, gemv_h, norm
 from sparsekit_kernels.runtime.buffers import empty
 
 _MISS_CHANCE = 1e-5  # that the probe's random vector is too nearly orthogonal to a missing copy
 _START_NOISE = 1e-2  # added to the user's vector, which symmetry may hide from some eigenvectors
 _MIN_BASIS = 24
-_STEPS_TO_SEE_OUTLIERS = 16
-_MAX_ASIDE = 1024
+_MIN_STEPS = 16  # before which Ritz values may not have seen the whole spectrum
+_POWER_STEPS = 2
 
 
 @dataclass
@@ -41,9 +42,6 @@ class Search:
 
     def ranked(self, values: Array) -> Array:
         """The positions of ``values``, from the most wanted on."""
-        if self.which == "BE":  # the two ends take turns, the upper one first
-            rising = np.argsort(values, kind="stable")
-            return np.stack([rising[::-1], rising], axis=1).ravel()[: len(values)]
         sizes = np.abs(values) if self.which[1] == "M" else values
         return np.argsort(-sizes if self.which[0] == "L" else sizes, kind="stable")
 
@@ -55,45 +53,35 @@ def no_convergence(message: str, values: Array, vectors: Array) -> Exception:
     return error
 
 
-class _LopsidedError(Exception):
-    """There are outliers, so the two ends of the spectrum need a search each."""
-
-
 class Lanczos:
-    """A search on ``operator``, which is Hermitian in the inner product ``inner(x, metric(y))``.
+    """A search on ``operator``, which is Hermitian in the inner product ``dot(x, metric(y))``.
 
-    After `run`, ``values`` and the rows of ``vectors`` are the converged pairs, best first.
+    The search is for one end of the spectrum, among the vectors that are orthogonal to the rows of
+    ``excluded``. After `run`, ``values`` and the rows of ``vectors`` are the pairs, best first.
     """
 
     def __init__(
-        self, operator: Operator, metric: Operator | None, search: Search, report: Report
+        self,
+        operator: Operator,
+        metric: Operator | None,
+        search: Search,
+        report: Report,
+        excluded: Array | None = None,
     ) -> None:
         self._operator, self._metric, self._search, self._report = operator, metric, search, report
         self._length, self._dtype = operator.shape[0], operator.dtype
         self._eps = float(np.finfo(self._dtype).eps)
-        self._steps, self._norm, self._latest_norm = 0, 0.0, 0.0  # by the largest Ritz values
+        self._steps, self._norm = 0, 0.0  # the largest Ritz value of the latest run
         self.values, self.vectors = np.empty(0), np.empty((0, self._length), self._dtype)
-        self._aside = self.vectors
+        self._excluded = self.vectors if excluded is None else excluded
 
     def run(self) -> bool:
-        """Whether all the wanted pairs converged."""
-        try:
-            return self._run()
-        except _LopsidedError:
-            search, lower = self._search, self._search.count // 2
-            counts = {"LA": search.count - lower, "SA": lower}
-            searches = [replace(search, which=end, count=n) for end, n in counts.items() if n]
-            ends = [Lanczos(self._operator, self._metric, one, self._report) for one in searches]
-            verdicts = [end.run() for end in ends]
-            self.values = np.concatenate([end.values for end in ends])
-            self.vectors = np.vstack([end.vectors for end in ends])
-            return all(verdicts)
-
-    def _run(self) -> bool:
+        """Find the pairs, and return whether all of them converged."""
         search, start = self._search, self._search.start
         while True:
             known = self.values
-            count = min(search.count - len(known) or self._copies_wanted(), self._room)
+            # At most half of the pairs can give way to one more copy of each better one.
+            count = min(search.count - len(known) or max(search.count // 2, 1), self._room)
             values, vectors, has_converged = self._iterate(count, start)
             start = None
             values = np.concatenate([known, values])
@@ -101,18 +89,22 @@ class Lanczos:
             self.values, self.vectors = values[best], np.vstack([self.vectors, vectors])[best]
             if not has_converged or not self._room:
                 return has_converged
-            if len(values) == len(known):  # outliers were set aside
-                continue
             if len(known) == search.count and self._are_close(self.values, known).all():
                 return True
             if len(self.values) == search.count and not self._may_miss_copies():
                 return True
 
-    def purify(self) -> None:
-        """Errors that a singular metric cannot see may have grown. One product removes them."""
-        for row, vector in enumerate(self.vectors):
-            vector[:] = self._operator(vector)
-            self._orthonormalise(vector, self.vectors[:row])
+    def powered(self, vectors: Array, locked: Array) -> tuple[Array, Array]:
+        """Return the operator's products with ``vectors``, made orthonormal after ``locked``.
+
+        That shrinks what they hold of eigenvectors whose values are smaller in magnitude. The
+        second result has the lengths of the products.
+        """
+        rows, lengths = np.vstack([locked, vectors]), []
+        for row in range(len(locked), len(rows)):
+            rows[row] = self._operator(rows[row])
+            lengths.append(self._orthonormalise(rows[row], rows[:row]))
+        return rows[len(locked) :], np.array(lengths)
 
     @property
     def _room(self) -> int:
@@ -120,23 +112,18 @@ class Lanczos:
 
     @property
     def _locked(self) -> int:
-        return len(self.values) + len(self._aside)
-
-    def _copies_wanted(self) -> int:
-        """At most half of the pairs can give way to one more copy of each better one."""
-        return max(self._search.count // 2, 2 if self._search.which == "BE" else 1)
+        return len(self.values) + len(self._excluded)
 
     def _iterate(self, count: int, start: Array | None) -> tuple[Array, Array, bool]:
-        """The best ``count`` pairs orthogonal to the locked ones, or those that converge."""
-        search = self._search
+        """Return the best ``count`` pairs orthogonal to the locked ones, or the first of them."""
+        search, locked = self._search, self._locked
         size = min(max(search.basis_size or max(2 * count + 8, _MIN_BASIS), count + 2), self._room)
-        locked, first_check = self._locked, max(count, _STEPS_TO_SEE_OUTLIERS)
         require_memory((locked + size + 1) * self._length * self._dtype.itemsize, "the basis")
         rows = empty((locked + size + 1, self._length), self._dtype)
-        np.concatenate([self.vectors, self._aside], out=rows[:locked])
+        np.concatenate([self.vectors, self._excluded], out=rows[:locked])
         basis, projected = rows[locked:], np.zeros((size + 1, size + 1))
         self._draw(rows, locked, start)
-        kept, between_checks, ranked = 0, 2 + count // 5, search.ranked
+        kept, first_check, between_checks = 0, max(count + 1, _MIN_STEPS), 2 + count // 5
         for _ in range(search.restarts):
             for step in range(kept, size):
                 projected[step, step], coupling = self._extend(rows, locked + step, projected[step])
@@ -144,20 +131,12 @@ class Lanczos:
                 if filled < size and (filled < first_check or (size - filled) % between_checks):
                     continue
                 values, rotation = np.linalg.eigh(projected[:filled, :filled])
-                order = ranked(values)
-                if not kept and (is_outlier := self._are_outliers(values)).any():
-                    if search.which == "BE":
-                        raise _LopsidedError
-                    if not (wanted := order[:count][is_outlier[order[:count]]]).size:
-                        vectors = self._rotated(basis, rotation[:, is_outlier])
-                        return values[:0], vectors[:0], self._set_aside(vectors)
-                    count, ranked = len(wanted), replace(search, which="LM").ranked
-                    order = np.concatenate([wanted, order[~np.isin(order, wanted)]])
-                errors = np.abs(coupling * rotation[-1])
-                is_done = self._has_converged(values, errors, order[:count])
+                order = search.ranked(values)
+                wanted = self._resolved(values, order[:count])
+                is_done = self._has_converged(values, np.abs(coupling * rotation[-1]), wanted)
                 if is_done.all():
-                    chosen = self._resolved(values, order[:count])
-                    return values[chosen], self._rotated(basis, rotation[:, chosen]), True
+                    vectors = self._rotated(basis, rotation[:, wanted])
+                    return *self._to_lock(values, wanted, vectors, rows[:locked], count), True
             # Restart from the best Ritz vectors. Each is coupled to the newest vector alone.
             kept = min(count + (size - count) * 2 // 5, size - 1)
             chosen = order[:kept]
@@ -165,37 +144,33 @@ class Lanczos:
             projected[:] = 0
             projected[range(kept), range(kept)] = values[chosen]
             projected[kept, :kept] = coupling * rotation[-1, chosen]
-        return values[order[:count]][is_done], basis[:count][is_done], False
+        return values[wanted][is_done], basis[: len(wanted)][is_done], False
 
-    def _are_outliers(self, values: Array) -> Array:
-        """Of the Ritz values before any restart, which spread over the whole spectrum."""
-        sizes = np.abs(values)
-        usual = np.sort(sizes)[len(sizes) // 4]
-        if self._search.which == "LM" or usual <= 10 * self._noise_level:
-            return np.zeros(len(sizes), bool)
-        is_large = sizes * self._eps ** (1 / 3) > usual
-        is_apart = sizes[~is_large].max() < self._eps**0.25 * sizes[is_large].min(initial=np.inf)
-        are_outliers: Array = is_large & is_apart
-        return are_outliers
-
-    def _set_aside(self, vectors: Array) -> bool:
-        """Products shrink whatever they still hold of the other eigenvectors."""
-        before = len(self._aside)
-        for vector in vectors:
-            locked = np.vstack([self.vectors, self._aside])
-            if all(
-                self._orthonormalise(vector := self._operator(vector), locked) for _ in range(3)
-            ):
-                self._aside = np.vstack([self._aside, vector])
-        return before < len(self._aside) <= _MAX_ASIDE
+    def _to_lock(
+        self, values: Array, wanted: Array, vectors: Array, locked: Array, count: int
+    ) -> tuple[Array, Array]:
+        """Return converged pairs, cleaned of errors that huge eigenvalues would magnify."""
+        found, sizes = values[wanted], np.abs(values)
+        has_gap = len(found) < count or sizes.min() < self._eps ** (2 / 3) * sizes.max()
+        below = np.delete(sizes, wanted).max(initial=self._eps ** (1 / 3) * sizes.max())
+        if has_gap and sizes[wanted].min() > below:
+            powers = vectors
+            for _ in range(_POWER_STEPS):
+                powers, lengths = self.powered(powers, locked)
+            # The inverse of a singular matrix is so inexact that it has spurious huge Ritz values.
+            if (is_true := lengths > sizes[wanted] / 100).any():
+                found, vectors = found[is_true], powers[is_true]
+        for vector in vectors if len(locked) else ():
+            self._orthonormalise(vector, locked)
+        return found, vectors
 
     def _extend(self, rows: Array, last: int, couplings: Array) -> tuple[Any, Any]:
         """Add the row after ``last``, and return the diagonal entry and the one below it."""
         vector, new, step = rows[last], rows[last + 1], last - self._locked
         self._operator.apply(vector, new)
         self._steps += 1
-        diagonal = inner(self._weighted(vector), new).real
-        combine(
+        diagonal = dot(self._weighted(vector), new).real
+        axpby(
             new,
             1,
             new,
@@ -205,7 +180,7 @@ class Lanczos:
             rows[max(last - 1, 0)],
         )
         if step > 1 and couplings[: step - 1].any():  # just after a restart
-            expand(new, -couplings[: step - 1], rows[last - step : last - 1], adds=True)
+            gemv(new, -couplings[: step - 1], rows[last - step : last - 1], adds=True)
         coupling = self._orthonormalise(new, rows[: last + 1])
         if not np.isfinite(diagonal + coupling):
             raise np.linalg.LinAlgError("a product gave NaN or infinity; check or scale the matrix")
@@ -217,20 +192,21 @@ class Lanczos:
 
     def _draw(self, rows: Array, row: int, start: Array | None = None) -> None:
         vector = rows[row]
-        vector[:] = noise(self._search.rng, self._length, self._dtype)
+        vector[:] = random_vector(self._search.rng, self._length, self._dtype)
         if start is not None:
-            combine(vector, 1 / norm(start), start, _START_NOISE / norm(vector), vector)
+            start = start.astype(self._dtype, copy=False)
+            axpby(vector, 1 / norm(start), start, _START_NOISE / norm(vector), vector)
         if not self._orthonormalise(vector, rows[:row]):
             raise np.linalg.LinAlgError("M is not positive definite; check it, or lower k and ncv")
 
     def _orthonormalise(self, vector: Array, basis: Array) -> Any:
         """Return the length that was left, or 0 if ``vector`` was in the span of ``basis``."""
         for _ in range(3):  # a pass that removes most of the vector leaves its rounding errors
-            overlaps = project(basis, self._weighted(vector))
-            expand(vector, -overlaps, basis, adds=True)
+            overlaps = gemv_h(basis, self._weighted(vector))
+            gemv(vector, -overlaps, basis, adds=True)
             length = self._measure(vector)
             if not length <= np.linalg.norm(overlaps) + np.finfo(self._dtype).tiny:
-                combine(vector, 1 / length, vector)
+                axpby(vector, 1 / length, vector)
                 return length
         return 0.0
 
@@ -240,22 +216,17 @@ class Lanczos:
     def _measure(self, vector: Array) -> Any:
         if self._metric is None:
             return norm(vector)
-        return np.sqrt(max(inner(vector, self._metric(vector)).real, 0))
+        return np.sqrt(max(dot(vector, self._metric(vector)).real, 0))
 
     def _rotated(self, basis: Array, rotation: Array) -> Array:
         vectors = empty((rotation.shape[1], self._length), self._dtype)
-        expand(vectors, rotation.T, basis[: len(rotation)])
+        gemv(vectors, rotation.T, basis[: len(rotation)])
         return vectors
 
-    @property
-    def _noise_level(self) -> float:
-        """What rounding leaves of the operator once its largest pairs are locked."""
-        return 10 * self._eps**2 * self._norm
-
     def _has_converged(self, values: Array, errors: Array, wanted: Array) -> Array:
-        largest = np.abs(values).max()
-        self._norm, self._latest_norm = max(self._norm, largest), largest
-        floor = max(self._eps * largest, self._noise_level)
+        """Return for each wanted value whether its estimated residual is small enough."""
+        self._norm = largest = np.abs(values).max()
+        floor = self._eps * largest
         if np.count_nonzero(np.abs(values) > largest * (1 - self._eps ** (1 / 3))) > 2:
             # In so tight a cluster, each step's rounding undoes some of what the others gained.
             floor *= np.where(np.abs(values[wanted]) > largest / 2, self._steps, 1)
@@ -265,19 +236,17 @@ class Lanczos:
         return is_done
 
     def _resolved(self, values: Array, wanted: Array) -> Array:
-        """Values that the largest dwarfs have few right digits, and are left to the next run."""
+        """Return the wanted values up to the first that an earlier one dwarfs, and so blurs."""
         sizes = np.abs(values[wanted])
-        if self._search.which != "LM" or sizes[0] <= 10 * self._noise_level:
-            return wanted
-        resolved: Array = wanted[sizes >= self._eps ** (1 / 3) * sizes[0]]
-        return resolved
+        is_blurred = sizes < self._eps ** (1 / 3) * np.maximum.accumulate(sizes)
+        return wanted[: np.argmax(is_blurred)] if is_blurred.any() else wanted
 
     def _are_close(self, values: Array, others: Any) -> Array:
         """Whether these are equally wanted, within their errors."""
         sizes = np.abs(values)
         gaps = np.abs(sizes - np.abs(others) if self._search.which[1] == "M" else values - others)
-        scale = sizes if self._search.which == "LM" else np.maximum(sizes, self._latest_norm)
-        errors = self._search.tolerance * sizes + 100 * (self._eps * scale + self._noise_level)
+        scale = np.maximum(sizes, self._norm)
+        errors = self._search.tolerance * sizes + 100 * self._eps * scale
         are_close: Array = gaps <= errors
         return are_close
 
@@ -288,9 +257,7 @@ class Lanczos:
 
     def _may_miss_copies(self) -> bool:
         which, values = self._search.which, self.values
-        if which == "BE":
-            bounds = [(self._edge(values[::2]), 1), (self._edge(values[1::2]), -1)]
-        elif which[1] == "A":
+        if which[1] == "A":
             bounds = [(self._edge(values), 1 if which == "LA" else -1)]
         elif (edge := self._edge(np.abs(values))) is None:
             bounds = []
@@ -307,15 +274,15 @@ class Lanczos:
         ``p`` only grows. Once it is large there, such a part would be implausibly small.
         """
         locked = self._locked
-        rows = np.vstack([self.vectors, self._aside, self.vectors[:1]])
+        rows = np.vstack([self.vectors, self._excluded, self.vectors[:1]])
         self._draw(rows, locked)
         vector, previous, new = rows[locked], np.zeros_like(rows[0]), np.empty_like(rows[0])
         growth, former, coupling = np.ones(len(edges)), np.zeros(len(edges)), 0.0
         enough = np.sqrt(self._length) / _MISS_CHANCE
         for _ in range(2 * self._steps):
             self._operator.apply(vector, new)
-            diagonal = inner(self._weighted(vector), new).real
-            combine(new, 1, new, -diagonal, vector, -coupling, previous)
+            diagonal = dot(self._weighted(vector), new).real
+            axpby(new, 1, new, -diagonal, vector, -coupling, previous)
             growth, former = sides * (edges - diagonal) * growth - coupling * former, growth
             if not (growth > 0).all():
                 return False

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparsekit.linalg import recurrences
 from sparsekit.linalg.arguments import (
     as_companion,
     as_count,
@@ -17,8 +16,9 @@ from sparsekit.linalg.arguments import (
     solver,
     working_dtype,
 )
-from sparsekit.linalg.iteration import Iteration, Method, Outcome
-from sparsekit.linalg.operators import Function, Operator, Shifted, is_hermitian
+from sparsekit.linalg.iterative import recurrences
+from sparsekit.linalg.iterative.driver import Iteration, Method, Outcome
+from sparsekit.linalg.operators import Function, Operator, Shifted
 from sparsekit.linalg.reporting import reporting
 from sparsekit.storage.arrays import Array
 
@@ -72,7 +72,7 @@ def cg(
     """
     system = _System(A, b, x0, M, rtol, atol)
     steps = as_count("maxiter", maxiter, 10 * system.size, 0)
-    return system.solve("cg", recurrences.conjugate_gradients, steps, callback, progress)
+    return system.solve("cg", recurrences.cg_steps, steps, callback, progress)
 
 
 @solver
@@ -94,6 +94,8 @@ def minres(
 
     Arguments and results are as for `cg`, with ``5 * n`` steps by default. ``M`` must be positive
     definite. ``check`` refuses an ``A`` or ``M`` that is not Hermitian. ``show`` is ``progress``.
+    If ``A`` is singular and ``b`` is not in its range, ``x`` is the least-squares solution, and
+    ``info`` is positive.
 
     Examples
     --------
@@ -103,12 +105,12 @@ def minres(
     """
     system = _System(A, b, x0, M, rtol, 0.0)
     for name, operator in (("A", system.a), ("M", system.preconditioner)) if check else ():
-        if operator and not is_hermitian(operator):
+        if operator and not operator.is_hermitian():
             raise ValueError(f"{name} is not Hermitian; use gmres or bicgstab")
     if shift:
         system.a = Shifted(system.a, shift)
     steps = as_count("maxiter", maxiter, 5 * system.size, 0)
-    return system.solve("minres", recurrences.minimal_residuals, steps, callback, progress or show)
+    return system.solve("minres", recurrences.minres_steps, steps, callback, progress or show)
 
 
 @solver
@@ -136,7 +138,7 @@ def bicgstab(
     """
     system = _System(A, b, x0, M, rtol, atol)
     steps = as_count("maxiter", maxiter, 10 * system.size, 0)
-    method = recurrences.stabilised_biconjugate_gradients
+    method = recurrences.bicgstab_steps
     return system.solve("bicgstab", method, steps, callback, progress)
 
 
@@ -181,7 +183,7 @@ def gmres(
     cycle = max(min(as_count("restart", restart, 20), system.size), 1)
     counted = 1 if callback and callback_type in (None, "legacy") else cycle
     steps = counted * as_count("maxiter", maxiter, 10 * system.size, 0)
-    method = functools.partial(recurrences.generalised_minimal_residuals, restart=cycle)
+    method = functools.partial(recurrences.gmres_steps, restart=cycle)
     with reporting("gmres", progress) as show:
 
         def report(step: int, residual: Any) -> None:
@@ -236,7 +238,7 @@ def _check_callback(callback: object) -> None:
 def minres_inverse(a: Operator, name: str) -> Operator:
     """The inverse of a Hermitian operator, as exact as iteration can make it."""
     eps = float(np.finfo(a.dtype).eps)
-    iteration = Iteration(recurrences.minimal_residuals, 100 * eps, 0, 20 * a.shape[0])
+    iteration = Iteration(recurrences.minres_steps, 100 * eps, 0, 20 * a.shape[0])
 
     def solved(b: Array) -> Array:
         outcome = iteration.solve(a, None, b)

@@ -6,40 +6,41 @@ from typing import Any
 import numpy as np
 import scipy
 
-from sparsekit.linalg.iteration import Breakdown, Start
+from sparsekit.linalg.iterative.driver import Breakdown, Start
+from sparsekit.linalg.iterative.stationary import StationaryPoint
 from sparsekit.linalg.operators import Operator
 from sparsekit.storage.arrays import Array, require_memory
 from sparsekit_kernels.cpu.solvers.vectors import (
-    combine,
-    combine_to_norm,
-    expand,
-    inner,
+    axpby,
+    axpby_norm,
+    dot,
+    gemv,
+    gemv_h,
     norm,
-    project,
 )
 from sparsekit_kernels.runtime.buffers import empty
 
 _MOSTLY_CANCELLED = 1e-2  # of a vector by Gram and Schmidt, after which they run again
 
 
-def conjugate_gradients(start: Start) -> Iterator[Any]:
+def cg_steps(start: Start) -> Iterator[Any]:
     """Of Hestenes and Stiefel. A matrix or preconditioner may also be negative definite."""
     a, m, x, r, goal, steps = start
     p, q, z = start.vectors(3)
     z = z if m else r
     size, rho, curvature = norm(r), 0.0, 0.0
     for step in range(steps):
-        former_rho, rho = rho, m.energy(r, z) if m else size**2
+        former_rho, rho = rho, m.apply_and_dot(r, z) if m else size**2
         _require_definite("the preconditioner", rho, former_rho)
         if step:
-            combine(p, 1, z, rho / former_rho, p)
+            axpby(p, 1, z, rho / former_rho, p)
         else:
-            combine(p, 1, z)
-        former_curvature, curvature = curvature, a.energy(p, q)
+            axpby(p, 1, z)
+        former_curvature, curvature = curvature, a.apply_and_dot(p, q)
         _require_definite("the matrix", curvature, former_curvature)
         alpha = rho / curvature
-        combine(x, 1, x, alpha, p)
-        size = combine_to_norm(r, 1, r, -alpha, q)
+        axpby(x, 1, x, alpha, p)
+        size = axpby_norm(r, 1, r, -alpha, q)
         yield size
         if size <= goal:
             return
@@ -52,7 +53,7 @@ def _require_definite(name: str, energy: Any, former: Any) -> None:
         raise Breakdown(f"{name} is indefinite or singular")
 
 
-def minimal_residuals(start: Start) -> Iterator[Any]:
+def minres_steps(start: Start) -> Iterator[Any]:
     """Of Paige and Saunders: Lanczos's recurrence, whose tridiagonal matrix rotations factorise.
 
     The Lanczos vectors ``v`` have length 1 in the preconditioner's norm, and ``z = M v``. They also
@@ -64,77 +65,83 @@ def minimal_residuals(start: Start) -> Iterator[Any]:
     phi = _normalise(v, m, z)
     beta = delta = epsilon = sin = largest = np.float64(0)
     cos = np.float64(-1)
+    stationary = StationaryPoint(start)
     for _ in range(steps):
         direction = z if m else v
-        alpha = a.energy(direction, new)
-        combine(new, 1, new, -alpha, v, -beta, former_v)
+        alpha = a.apply_and_dot(direction, new)
+        axpby(new, 1, new, -alpha, v, -beta, former_v)
         # The last two rotations act on the new column, which gives the next direction.
         above, diagonal = cos * delta + sin * alpha, sin * delta - cos * alpha
-        combine(former_w, 1, direction, -above, w, -epsilon, former_w)
+        axpby(former_w, 1, direction, -above, w, -epsilon, former_w)
         w, former_w, former_v, v, new = former_w, w, v, new, former_v
         beta = _normalise(v, m, z)
         epsilon, delta = sin * beta, -cos * beta
         gamma, largest = np.hypot(diagonal, beta), max(largest, np.hypot(alpha, beta))
-        if not np.hypot(diagonal, delta) > 10 * np.finfo(x.dtype).eps * largest:
+        slope = np.hypot(diagonal, delta) / largest  # norm(A @ r) over norm(A) * norm(r)
+        if not stationary.follow(slope):
+            break
+        if not slope > 10 * np.finfo(x.dtype).eps:
+            stationary.restore_if_no_worse()
             raise Breakdown("the matrix is singular, or gave NaN")
         cos, sin = diagonal / gamma, beta / gamma
-        combine(w, 1 / gamma, w)
-        combine(x, 1, x, cos * phi, w)
+        axpby(w, 1 / gamma, w)
+        axpby(x, 1, x, cos * phi, w)
         phi *= sin
-        size = combine_to_norm(r, sin**2, r, -phi * cos, v)
+        size = axpby_norm(r, sin**2, r, -phi * cos, v)
         yield size
         if size <= goal:
-            return
+            break
+    stationary.restore_if_no_worse()
 
 
 def _normalise(v: Array, m: Operator | None, z: Array) -> Any:
     """Scale ``v``, set ``z = M v`` if there is an ``M``, and return the former length."""
-    length = np.sqrt(m.energy(v, z)) if m else norm(v)
+    length = np.sqrt(m.apply_and_dot(v, z)) if m else norm(v)
     if np.isnan(length):
         raise Breakdown("the preconditioner is not positive definite, or a product gave NaN")
     for vector in (v, z) if m else (v,):
-        combine(vector, 1 / length if length else 0, vector)
+        axpby(vector, 1 / length if length else 0, vector)
     return length
 
 
-def stabilised_biconjugate_gradients(start: Start) -> Iterator[Any]:
+def bicgstab_steps(start: Start) -> Iterator[Any]:
     """Of van der Vorst. Where the recurrence would break down it returns, to be started afresh."""
     a, m, x, r, goal, steps = start
     shadow, p, v, t, y, z = start.vectors(6)
     y, z = (y, z) if m else (p, r)
     shadow[:] = p[:] = r
-    rho, size = inner(shadow, r), norm(r)
+    rho, size = dot(shadow, r), norm(r)
     negligible = np.finfo(x.dtype).eps ** 2 * size
     for step in range(steps):
         if m:
             m.apply(p, y)
         a.apply(y, v)
-        alpha = rho / inner(shadow, v)
+        alpha = rho / dot(shadow, v)
         if not np.isfinite(alpha):
             if step:
                 return
             raise Breakdown("the recurrence broke down at its first step")
-        size = combine_to_norm(r, 1, r, -alpha, v)
+        size = axpby_norm(r, 1, r, -alpha, v)
         if size <= goal:
-            combine(x, 1, x, alpha, y)
+            axpby(x, 1, x, alpha, y)
             yield size
             return
         if m:
             m.apply(r, z)
         a.apply(z, t)
         length = norm(t)
-        omega = inner(t, r) / length / length if length else length
-        combine(x, 1, x, alpha, y, omega, z)
-        size = combine_to_norm(r, 1, r, -omega, t)
+        omega = dot(t, r) / length / length if length else length
+        axpby(x, 1, x, alpha, y, omega, z)
+        size = axpby_norm(r, 1, r, -omega, t)
         yield size
-        former_rho, rho = rho, inner(shadow, r)
+        former_rho, rho = rho, dot(shadow, r)
         if size <= goal or not omega or abs(rho) <= negligible * size:
             return
         beta = rho / former_rho * alpha / omega
-        combine(p, 1, r, beta, p, -beta * omega, v)
+        axpby(p, 1, r, beta, p, -beta * omega, v)
 
 
-def generalised_minimal_residuals(start: Start, restart: int) -> Iterator[Any]:
+def gmres_steps(start: Start, restart: int) -> Iterator[Any]:
     """One cycle of Saad and Schultz's method, which updates ``x`` at its end.
 
     The preconditioner acts on the right, so that it is the true residual that is least.
@@ -143,7 +150,7 @@ def generalised_minimal_residuals(start: Start, restart: int) -> Iterator[Any]:
     steps, size = min(steps, restart), norm(r)
     require_memory((steps + 1) * x.nbytes, f"a basis of {steps} vectors")
     basis = empty((steps + 1, len(x)), x.dtype)
-    combine(basis[0], 1 / size, r)
+    axpby(basis[0], 1 / size, r)
     columns: list[list[Any]] = []  # of the triangular factor
     rotations: list[tuple[Any, Any]] = []
     rotated = [size]  # the residual's coordinates
@@ -170,18 +177,18 @@ def generalised_minimal_residuals(start: Start, restart: int) -> Iterator[Any]:
         raise Breakdown("the matrix is singular")
     triangle = np.array([column + [0] * (len(columns) - len(column)) for column in columns]).T
     coefficients = scipy.linalg.solve_triangular(triangle, rotated[:-1], check_finite=False)
-    expand(r, coefficients, basis[: len(columns)])
-    combine(x, 1, x, 1, m(r) if m else r)
+    gemv(r, coefficients, basis[: len(columns)])
+    axpby(x, 1, x, 1, m(r) if m else r)
 
 
 def _orthonormalise(vector: Array, basis: Array) -> tuple[Array, Any]:
     """Return the coordinates that ``vector`` had in ``basis``, and the length that was left."""
     coordinates: Any = 0
     for _ in range(2):
-        overlaps = project(basis, vector)
-        expand(vector, -overlaps, basis, adds=True)
+        overlaps = gemv_h(basis, vector)
+        gemv(vector, -overlaps, basis, adds=True)
         coordinates, length = coordinates + overlaps, norm(vector)
         if length > _MOSTLY_CANCELLED * np.linalg.norm(overlaps):
             break
-    combine(vector, 1 / length if length else 0, vector)
+    axpby(vector, 1 / length if length else 0, vector)
     return coordinates, length

@@ -1,10 +1,10 @@
 """Eigenpairs of ``A x = value * M x``, as those of an operator on which they stand out."""
 
+from dataclasses import replace
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from sparsekit.linalg import direct
 from sparsekit.linalg.arguments import (
     as_companion,
     as_count,
@@ -16,21 +16,13 @@ from sparsekit.linalg.arguments import (
     solver,
     working_dtype,
 )
-from sparsekit.linalg.krylov import minres_inverse
-from sparsekit.linalg.lanczos import Lanczos, Search, no_convergence
-from sparsekit.linalg.operators import (
-    Matrix,
-    Operator,
-    Product,
-    Shifted,
-    diagonal_matrix,
-    is_hermitian,
-    noise,
-    sum_of,
-)
-from sparsekit.linalg.reporting import reporting
+from sparsekit.linalg.matrices import adjoint_of, sum_of
+from sparsekit.linalg.operators import Matrix, Operator
+from sparsekit.linalg.reporting import Report, reporting
+from sparsekit.linalg.spectra.lanczos import Lanczos, Search, no_convergence
+from sparsekit.linalg.spectra.pencil import Pairs, Pencil, ShiftInvert
 from sparsekit.storage.arrays import Array, DType
-from sparsekit_kernels.cpu.solvers.vectors import combine_to_norm, norm
+from sparsekit_kernels.cpu.solvers.vectors import norm
 
 
 @overload
@@ -56,7 +48,7 @@ def eigsh(
     *,
     progress: bool = False,
 ) -> Array | tuple[Array, Array]:
-    """``k`` eigenvalues of a Hermitian matrix, each as often as it is repeated, and their vectors.
+    """Find ``k`` eigenpairs of a Hermitian matrix, each value as often as it is repeated.
 
     Parameters
     ----------
@@ -97,7 +89,9 @@ def eigsh(
     Raises
     ------
     scipy.sparse.linalg.ArpackNoConvergence
-        With the pairs that did converge, as ``eigenvalues`` and ``eigenvectors``.
+        If a pair fails to converge, or its residual shows that rounding has spoilt it. Single
+        precision is first replaced by double. The good pairs are in ``eigenvalues`` and
+        ``eigenvectors``.
 
     Examples
     --------
@@ -113,40 +107,75 @@ def eigsh(
     inverse = as_companion("Minv", Minv, a) or as_companion("OPinv", OPinv, a)
     dtype = working_dtype(a, mass)
     search = checked_search(a.shape[0], dtype, k, which, v0, ncv, maxiter, tol, rng)
-    a, mass, inverse = (
-        a.astype(dtype),
-        mass and mass.astype(dtype),
-        inverse and inverse.astype(dtype),
-    )
-    for name, operator in (("A", a), ("M", mass)):
-        if operator:
-            _require_hermitian(name, operator)
+    for precision in precisions_from(dtype):
+        hermitian = _as_hermitian("A", a, dtype, precision)
+        pencil = Pencil(hermitian, mass and _as_hermitian("M", mass, dtype, precision))
+        transform = ShiftInvert(sigma, mode, inverse and inverse.astype(precision))
+        with reporting("eigsh", progress) as report:
+            pairs, has_converged = _eigenpairs(pencil, transform, search, report)
+        if not has_converged or pairs.is_accurate.all():
+            break
 
-    operator = _transformed(a, mass, sigma, inverse, mode)
-    metric = a if mode == "buckling" else mass
-    with reporting("eigsh", progress) as report:
-        lanczos = Lanczos(operator, metric, search, report)
-        has_converged = lanczos.run()
-    values, vectors = lanczos.values, lanczos.vectors
-    if sigma is not None:
-        if metric:
-            lanczos.purify()
-        values = _untransformed(values, sigma, mode)
-
-    rising = np.argsort(values, kind="stable")
-    rising = rising[_are_accurate(a, mass, values, vectors, tol)[rising]]
-    values, vectors = values[rising].astype(np.finfo(dtype).dtype), vectors[rising].T
+    rising = np.argsort(pairs.values, kind="stable")
+    rising = rising[pairs.is_accurate[rising]]
+    values = pairs.values[rising].astype(np.finfo(dtype).dtype)
+    vectors = pairs.vectors[rising].astype(dtype, copy=False).T
     if not has_converged or len(values) < k:
-        advice = "move sigma off the eigenvalues, and check that M is positive definite"
-        raise no_convergence(
-            f"eigsh: {len(values)} of {k} eigenpairs converged; "
-            + (advice if has_converged else "raise maxiter, ncv or tol, or pass a sigma near them"),
-            values,
-            vectors,
-        )
+        raise no_convergence(_failure(len(values), k, has_converged, sigma, M), values, vectors)
     if return_eigenvectors:
         return values, vectors
     return values[search.ranked(values)[::-1]] if sigma is None and which != "BE" else values
+
+
+def precisions_from(dtype: DType) -> list[DType]:
+    """Return the dtypes in which to compute, in turn: ``dtype``, and then double precision."""
+    return [*dict.fromkeys([dtype, np.promote_types(dtype, np.float64)])]
+
+
+def _eigenpairs(
+    pencil: Pencil, transform: ShiftInvert, search: Search, report: Report
+) -> tuple[Pairs, bool]:
+    """Search each wanted end of the spectrum. Return the pairs, and whether all converged."""
+    lower = search.count // 2
+    counts = {"LA": search.count - lower, "SA": lower} if search.which == "BE" else {}
+    vectors, has_converged = np.empty((0, pencil.a.shape[0]), pencil.a.dtype), True
+    for which, count in (counts or {search.which: search.count}).items():
+        if not count:
+            continue
+        end = replace(search, which=which, count=count)
+        shift = pencil.shift_past_outliers(which) if transform.sigma is None else None
+        attempts = [] if shift is None else [(ShiftInvert(shift), replace(end, which="LM"))]
+        for one, aim in [*attempts, (transform, end)]:
+            operator, metric = one.apply_to(pencil)
+            lanczos = Lanczos(operator, metric, aim, report, vectors if one is transform else None)
+            is_done = lanczos.run()
+            pairs = pencil.checked(np.vstack([vectors, lanczos.vectors]), metric, aim, one.sigma)
+            if one.sigma is not None and not pairs.is_at_rounding:
+                # A product removes errors along stiff directions, and those that M cannot see.
+                powered = np.vstack([vectors, lanczos.powered(lanczos.vectors, vectors[:0])[0]])
+                pairs = min(pairs, pencil.checked(powered, metric, aim, one.sigma), key=Pairs.worst)
+            if is_done and pairs.is_accurate.all():
+                break
+        vectors, has_converged = pairs.vectors, has_converged and is_done
+    return pairs, has_converged
+
+
+def _failure(found: int, k: int, has_converged: bool, sigma: float | None, M: Any) -> str:
+    """Return the message for a search that found too few accurate pairs."""
+    near = "pass a sigma near the wanted values" if sigma is None else "move sigma nearer to them"
+    if found == k:
+        return (
+            "eigsh: the restarts ran out while checking for more copies of repeated eigenvalues; "
+            "raise maxiter or ncv"
+        )
+    if not has_converged:
+        return f"eigsh: {found} of {k} eigenpairs converged; raise maxiter, ncv or tol, or {near}"
+    return (
+        f"eigsh: only {found} of {k} eigenpairs are accurate, since rounding errors of far larger "
+        f"values swamp the others; {near}"
+        + ", or check that M is positive definite"
+        * (M is not None)
+    )
 
 
 def checked_search(
@@ -186,56 +215,16 @@ def _check_combination(M: Any, sigma: float | None, Minv: Any, OPinv: Any, mode:
         raise ValueError(f"sigma cannot be {sigma} in {mode} mode; choose another shift")
 
 
-def _require_hermitian(name: str, operator: Operator) -> None:
-    if not is_hermitian(operator):
-        require_finite(name, operator(np.ones(operator.shape[0], operator.dtype)))
+def _as_hermitian(name: str, operator: Operator, given: DType, dtype: DType) -> Operator:
+    """Check symmetry to the precision of ``given``, and return the operator in ``dtype``."""
+    if not (operator := operator.astype(given)).is_hermitian():
+        require_finite(name, operator(np.ones(operator.shape[0], given)))
         raise ValueError(
             f"{name} is not symmetric, or if complex, not Hermitian; pass "
             f"({name} + {name}.conj().T) / 2, or use scipy.sparse.linalg.eigs"
         )
-
-
-def _transformed(
-    a: Operator, mass: Operator | None, sigma: float | None, inverse: Operator | None, mode: str
-) -> Operator:
-    if sigma is None:
-        return Product(inverse or _inverse(mass, 0, None, "M"), a) if mass else a
-    inverse = inverse or _inverse(a, sigma, mass, "A - sigma * M")
-    right = {"normal": mass, "buckling": a, "cayley": Shifted(a, -sigma, mass)}[mode]
-    return Product(inverse, right) if right else inverse
-
-
-def _untransformed(values: Array, sigma: float, mode: str) -> Array:
-    if mode == "normal":
-        return sigma + 1 / values
-    original: Array = sigma * (values + (mode == "cayley")) / (values - 1)
-    return original
-
-
-def _inverse(a: Operator, shift: float, mass: Operator | None, name: str) -> Operator:
-    """That of ``a - shift * mass``: by factors, or by iteration if the entries are not at hand."""
-    mass = mass or Matrix(diagonal_matrix(np.ones(a.shape[0], a.dtype)))
-    if not (isinstance(a, Matrix) and isinstance(mass, Matrix)):
-        return minres_inverse(Shifted(a, shift, mass), name)
-    scaled = mass.sparse.with_values(mass.sparse.values * -float(shift), mass.sparse.fill)
-    inverse = direct.factorised(sum_of(a.sparse, scaled) if shift else a.sparse)
-    if inverse is None:
-        raise np.linalg.LinAlgError(
-            f"eigsh: {name} is singular; pass a sigma that is not itself an eigenvalue"
-        )
-    return inverse
-
-
-def _are_accurate(
-    a: Operator, mass: Operator | None, values: Array, vectors: Array, tol: float
-) -> Array:
-    """Whether the true residual of each pair bears out the recurrence's estimate."""
-    sample = noise(np.random.default_rng(0), a.shape[0], a.dtype)
-    typical = norm(a(sample)) / norm(sample)
-    slack = max(100 * tol, np.sqrt(np.finfo(a.dtype).eps))
-    verdicts = np.empty(len(values), bool)
-    for at, (value, vector) in enumerate(zip(values, vectors, strict=True)):
-        image, weighted = a(vector), mass(vector) if mass else vector
-        scale = typical * norm(vector) + np.abs(values).max() * norm(weighted)
-        verdicts[at] = combine_to_norm(image, 1, image, -value, weighted) <= slack * scale
-    return verdicts
+    operator = operator.astype(dtype)
+    if isinstance(operator, Matrix) and not operator.is_hermitian(10 * np.finfo(dtype).eps):
+        half = operator.sparse.mapped(lambda values: values / 2, dtype.type(0))
+        return Matrix(sum_of(half, adjoint_of(half)))
+    return operator

@@ -14,7 +14,7 @@ import numpy as np
 from sparsekit.linalg.operators import Operator
 from sparsekit.linalg.reporting import Report, silent
 from sparsekit.storage.arrays import Array
-from sparsekit_kernels.cpu.solvers.vectors import combine, norm
+from sparsekit_kernels.cpu.solvers.vectors import axpby, norm
 from sparsekit_kernels.runtime.buffers import empty
 
 _MAX_IDLE_STARTS = 3
@@ -23,6 +23,10 @@ _LEAST_PROGRESS = 0.9999  # a start that leaves more of the best residual so far
 
 class Breakdown(Exception):
     """A method cannot take its next step. The message says why."""
+
+
+class Stagnation(Exception):
+    """A method has left ``x`` at a point that no further step can improve."""
 
 
 class Start(NamedTuple):
@@ -48,6 +52,7 @@ class Outcome(NamedTuple):
     residual: float  # the true one, relative to b
     failure: str | None = None
     has_broken_down: bool = False
+    has_stagnated: bool = False
 
     @property
     def info(self) -> int:
@@ -57,7 +62,10 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Iteration:
-    """A method, and when it stops. ``after_step`` and ``after_start`` get a copy of ``x``."""
+    """A method, and when it stops. ``after_step`` and ``after_start`` get a copy of ``x``.
+
+    With ``patience``, it gives up once that many steps have not cut the residual tenfold.
+    """
 
     method: Method
     rtol: float
@@ -66,6 +74,7 @@ class Iteration:
     report: Report = silent
     after_step: Callable[[Array], object] | None = None
     after_start: Callable[[Array], object] | None = None
+    patience: int | None = None
 
     def solve(
         self, a: Operator, preconditioner: Operator | None, b: Array, x0: Array | None = None
@@ -75,29 +84,32 @@ class Iteration:
         if not size:
             return Outcome(np.zeros_like(b), 0, 0.0)
         if not np.isfinite(size):
-            return Outcome(np.full_like(b, np.nan), 0, np.nan, "b holds NaN or infinity", True)
+            return Outcome(np.full_like(b, np.nan), 0, np.nan, "b contains NaN or infinity", True)
         # A power of two changes no digit, and keeps the inner products in range.
         widest = np.finfo(b.dtype).maxexp - 2
         unit = 2.0 ** int(np.clip(np.frexp(size)[1], -widest, widest))
         scaled, x, r = (empty(len(b), b.dtype) for _ in range(3))
-        combine(scaled, 1 / unit, b)
+        axpby(scaled, 1 / unit, b)
         if x0 is None:
             x[:], r[:] = 0, scaled
         else:
-            combine(x, 1 / unit, x0)
+            axpby(x, 1 / unit, x0)
             a.residual(scaled, x, r)
         size /= unit
         goal, eps = max(self.rtol * size, self.atol / unit), np.finfo(b.dtype).eps
 
-        steps, idle, best, breakdown = 0, 0, np.inf, None
+        steps, idle, best, breakdown, is_stuck = 0, 0, np.inf, None, False
+        milestone, steps_at_milestone = norm(r), 0
         while not (residual := norm(r)) <= goal:
             idle = 0 if residual < _LEAST_PROGRESS * best else idle + 1
             best = min(best, residual)
             if not np.isfinite(residual):
                 breakdown = "the residual is NaN or infinite"
-            if breakdown or steps == self.max_steps or idle == _MAX_IDLE_STARTS:
+            is_stuck |= idle == _MAX_IDLE_STARTS
+            if breakdown or steps == self.max_steps or is_stuck:
                 stop = "the steps ran out" if steps == self.max_steps else "the residual stagnates"
-                return Outcome(x * unit, steps, residual / size, breakdown or stop, bool(breakdown))
+                flags = bool(breakdown), is_stuck
+                return Outcome(x * unit, steps, residual / size, breakdown or stop, *flags)
             # After an idle start, a margin is left for the drift.
             aim = max(goal / 2**idle, eps * residual)
             start = Start(a, preconditioner, x, r, aim, self.max_steps - steps)
@@ -109,13 +121,22 @@ class Iteration:
                         self.after_step(x * unit)
                     if not estimate < residual / eps:
                         raise Breakdown("the residual diverges")
+                    # The residual may rise at first, and then it must fall from its peak.
+                    if estimate <= milestone / 10:
+                        milestone, steps_at_milestone = estimate, steps
+                    elif not steps_at_milestone:
+                        milestone = max(milestone, estimate)
+                    if self.patience and steps - steps_at_milestone > self.patience:
+                        raise Breakdown("the residual falls too slowly")
             except Breakdown as error:
                 breakdown = str(error)
+            except Stagnation:
+                is_stuck = True
             if self.after_start:
                 self.after_start(x * unit)
             a.residual(scaled, x, r)
         length = float(norm(x)) * unit
-        combine(x, unit, x)
+        axpby(x, unit, x)
         if not np.isfinite(norm(x)) or (steps and length < np.finfo(b.dtype).tiny):
             return Outcome(x, steps, np.nan, "the solution overflows or underflows", True)
         return Outcome(x, steps, residual / size)

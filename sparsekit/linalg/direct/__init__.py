@@ -1,0 +1,1 @@
+"""Factorisations, and the scaling and refinement that make their solutions accurate."""

@@ -1,0 +1,1 @@
+"""Krylov methods for square systems and for least squares."""
