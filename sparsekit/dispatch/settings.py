@@ -8,7 +8,7 @@ import numbers
 import reprlib
 from collections.abc import Callable
 from types import NoneType, UnionType
-from typing import Any, get_args
+from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
@@ -40,16 +40,24 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 class Setting:
-    """A parameter. Its type is checked if it is annotated with Python's scalar types alone."""
+    """A parameter, which is checked if it is annotated with scalar types and `Literal` alone."""
 
     def __init__(self, name: str, annotation: Any) -> None:
-        members = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+        is_union = get_origin(annotation) in (UnionType, Union)
+        members = get_args(annotation) if is_union else (annotation,)
         self.name = name
-        self.types = members if all(one in _WORDS for one in members) else ()
-        wider = (also for one in self.types for also in _ALSO_TAKES.get(one, ()))
-        self.plain = frozenset({*self.types, *wider}) or _COMMON  # these types need no `check`
+        self.choices = [
+            choice for one in members if get_origin(one) is Literal for choice in get_args(one)
+        ]
+        scalars = [one for one in members if get_origin(one) is not Literal]
+        every = (*dict.fromkeys([*scalars, *map(type, self.choices)]),)
+        self.types = every if all(one in _WORDS for one in every) else ()
+        wider = (also for one in scalars for also in _ALSO_TAKES.get(one, ()))
+        # Arguments of these types need no `check`.
+        self.plain = frozenset({*scalars, *wider}) if self.types else _COMMON
 
     def check(self, given: Any) -> None:
+        """Raise TypeError for an argument of another type, and ValueError for a wrong choice."""
         if is_tracked(given):
             raise ValueError(
                 f"{self.name} is a constant, and gets no gradient; pass its item() or detach()"
@@ -59,6 +67,11 @@ class Setting:
         found = _scalar_type(given)
         if found in self.plain or (bool in self.types and found is int and int(given) in (0, 1)):
             return
+        if found in self.types:
+            if given in self.choices:
+                return
+            choices = ", ".join(map(repr, self.choices))
+            raise ValueError(f"{self.name} must be one of {choices}, not {given!r}")
         is_array = getattr(given, "ndim", 0)
         shown = f"an array of shape {tuple(given.shape)}" if is_array else reprlib.repr(given)
         advice = "; pass the arguments that follow the required ones by keyword"

@@ -71,7 +71,8 @@ class Components:
             return np.array([norm(vector)])
         scales = self.largest(magnitudes := np.abs(vector)) + _TINY
         squares = np.bincount(self.labels, (magnitudes / scales[self.labels]) ** 2)
-        return np.multiply(scales, np.sqrt(squares))
+        norms: Array = scales * np.sqrt(squares)
+        return norms
 
     def balanced(self, vector: Array) -> Array:
         """Return ``vector`` without its parts along the null vectors of floating components."""
