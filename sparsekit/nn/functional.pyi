@@ -6,8 +6,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Self, TypeVar, overload
 
-from sparsekit.ops.reduce.engine import Axes
-from sparsekit.ops.reduce.semirings import Combine
+import numpy as np
+
 from sparsekit.storage.arrays import Array
 from sparsekit.tensor.likes import ArrayLike, Number, SciPySparse, TensorLike
 from sparsekit.tensor.base import Tensor

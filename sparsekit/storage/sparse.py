@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
+from sparsekit.storage.annotations import Layout
 from sparsekit.storage.arrays import (
     MAX_RANK,
     Array,
@@ -47,7 +48,7 @@ class SparseBase:
     scalar of its dtype. ``index_dtype`` is what the user would like accessors to return.
     """
 
-    layout: ClassVar[str] = "coo"
+    layout: ClassVar[Layout] = "coo"
     source: "Sparse | None" = None  # of a lazy transpose
 
     def __init__(self, sparse_shape: Shape, values: Array, fill: Any, index_dtype: DType) -> None:

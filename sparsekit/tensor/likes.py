@@ -1,20 +1,12 @@
 """What may be passed for a tensor, as type checkers see it."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import TypeAlias
 
-import numpy as np
-
+from sparsekit.storage.annotations import NestedSequence
+from sparsekit.storage.annotations import Number as Number
+from sparsekit.storage.annotations import SciPySparse as SciPySparse
 from sparsekit.storage.arrays import Array
 from sparsekit.tensor.base import Tensor
 
-
-class SciPySparse(Protocol):
-    """A sparse array or matrix of SciPy's."""
-
-    def asformat(self, format: Any, /) -> Any: ...
-
-
-Number: TypeAlias = complex | np.number[Any] | np.bool
-ArrayLike: TypeAlias = Array | Sequence[Any]
+ArrayLike: TypeAlias = Array | NestedSequence
 TensorLike: TypeAlias = Tensor | SciPySparse | ArrayLike | Number

@@ -61,5 +61,6 @@ def _namespace(
     ending = f"\n{aliases}\n__all__ = [\n{listed}]\n"
     code = f'"""{docstring}"""\n\n{HEADER}\n{imports}'
     code += "".join(f"from {op.module} import {op.name}\n" for op in ops)
-    stub = stubs.PREAMBLE + (imports or stubs.CLASSES) + stubs.VARIABLES + "\n"
+    stub = stubs.PREAMBLE + stubs.imports(ops)
+    stub += (imports or stubs.CLASSES) + stubs.VARIABLES + "\n"
     return code + ending, stub + "".join(map(stubs.function, ops)) + ending

@@ -19,7 +19,8 @@ def files(ops: list[Op]) -> dict[str, str]:
     code = f'"""The ops that take a tensor first, as methods and operators."""\n\n{HEADER}\n'
     code += "".join("from {} import {}\n".format(*one.rsplit(".", 1)) for one in modules)
     code += "from sparsekit.tensor.binding import augmented, forward, in_place, reflected\n"
-    stub = stubs.PREAMBLE + stubs.CLASSES + stubs.VARIABLES
+    stub = stubs.PREAMBLE + stubs.imports([op for op, *_ in members])
+    stub += stubs.CLASSES + stubs.VARIABLES
     for name, docstring in _CLASSES.items():
         own = [(line, typed) for _, owner, line, typed in members if owner == name]
         code += f'\n\nclass {name}:\n    """{docstring}"""\n\n    __slots__ = ()\n\n'

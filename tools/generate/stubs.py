@@ -1,7 +1,11 @@
 """The typed signatures of an op: as a function, a method or an operator."""
 
 import ast
+import copy
+import functools
+import inspect
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -15,8 +19,8 @@ PREAMBLE = f"""{HEADER}\
 from collections.abc import Sequence
 from typing import Any, Literal, Self, TypeVar, overload
 
-from sparsekit.ops.reduce.engine import Axes
-from sparsekit.ops.reduce.semirings import Combine
+import numpy as np
+
 from sparsekit.storage.arrays import Array
 from sparsekit.tensor.likes import ArrayLike, Number, SciPySparse, TensorLike
 """
@@ -30,6 +34,7 @@ SparseT = TypeVar("SparseT", bound=SparseTensor)
 OutT = TypeVar("OutT", bound=DenseTensor | Array)
 """
 
+_IN_PREAMBLE = {"Any", "Literal", "Sequence", "np"}
 _TENSORS = {OWN, "SparseT", TENSOR, DENSE, SPARSE, COO, CSR}
 _SCALES = {"alpha", "beta", "value", "weight"}  # operands that do not decide the result's type
 
@@ -103,18 +108,60 @@ def _allowed(union: str, kind: object) -> str:
     return " | ".join(dict.fromkeys(members))
 
 
+def imports(ops: list[Op]) -> str:
+    """Return the imports of the modules whose types appear in the annotations of the ops."""
+    aliases = {_alias(module): module for op in ops for module in _origins(op).values()}
+    return "".join(f"import {module} as {alias}\n" for alias, module in sorted(aliases.items()))
+
+
+def _alias(module: str) -> str:
+    return "_" + module.removeprefix("sparsekit.").replace(".", "_")
+
+
+@functools.cache
+def _imported_names(module: str) -> dict[str, str]:
+    """Return the module from which ``module`` imports each name."""
+    found = {}
+    for node in ast.walk(ast.parse(inspect.getsource(sys.modules[module]))):
+        if isinstance(node, ast.ImportFrom):
+            found |= {one.name: node.module for one in node.names}
+    return found
+
+
+def _origins(op: Op) -> dict[str, str]:
+    """Return the module that defines each name in the annotations of an op's settings."""
+    imported, namespace = _imported_names(op.module), vars(sys.modules[op.module])
+    return {
+        node.id: imported.get(node.id, op.module)
+        for one in ast.walk(op.definition.args)
+        if isinstance(one, ast.arg) and one.arg not in op.declaration.kinds
+        for node in ast.walk(one.annotation)
+        if isinstance(node, ast.Name) and node.id in namespace and node.id not in _IN_PREAMBLE
+        if not inspect.isfunction(namespace[node.id])
+    }
+
+
+def _qualified(op: Op, annotation: ast.expr) -> str:
+    """Return an annotation with each name prefixed by its module, as `imports` calls that."""
+    origins, copied = _origins(op), copy.deepcopy(annotation)
+    for node in ast.walk(copied):
+        if isinstance(node, ast.Name) and node.id in origins:
+            node.id = f"{_alias(origins[node.id])}.{node.id}"
+    return ast.unparse(copied)
+
+
 def _parameters(op: Op) -> Iterator[tuple[str, str, bool]]:
     """Each one's name and annotation, and whether it has a default. A name may also be "*"."""
     args = op.definition.args
     required = len(args.args) - len(args.defaults)
     for at, one in enumerate(args.args):
-        yield one.arg, ast.unparse(one.annotation), at >= required
+        yield one.arg, _qualified(op, one.annotation), at >= required
     if args.vararg:
-        yield f"*{args.vararg.arg}", ast.unparse(args.vararg.annotation), False
+        yield f"*{args.vararg.arg}", _qualified(op, args.vararg.annotation), False
     elif args.kwonlyargs:
         yield "*", "", False
     for one, default in zip(args.kwonlyargs, args.kw_defaults, strict=True):
-        yield one.arg, ast.unparse(one.annotation), default is not None
+        yield one.arg, _qualified(op, one.annotation), default is not None
 
 
 def _spelled(op: Op, signature: Signature) -> dict[str, str]:
