@@ -5,11 +5,11 @@ the split in train.txt, val.txt and test.txt. Every setting is the paper's.
 """
 
 import argparse
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import trange
 
 import sparsekit as sk
 from sparsekit.nn import functional as F
@@ -99,25 +99,17 @@ class Trainer:
         return F.cross_entropy(scores, labels) + penalty, np.mean(scores.argmax(1) == labels)
 
 
-def show_progress(done, note):
-    if sys.stderr.isatty():
-        bar = "#" * (30 * done // EPOCHS)
-        print(f"\r[{bar:<30}] epoch {done:3}/{EPOCHS}  {note}", end="", file=sys.stderr, flush=True)
-
-
 def run(graph, seed):
     """The test accuracy, after training until the validation loss rises above its recent mean."""
     sk.seed(seed)
     trainer, losses = Trainer(graph), []
-    for epoch in range(1, EPOCHS + 1):
+    for _ in (bar := trange(EPOCHS, unit="epoch", disable=None)):
         trainer.epoch()
         loss, accuracy = trainer.evaluate(graph.val)
-        show_progress(epoch, f"validation loss {loss:.3f}, accuracy {accuracy:6.1%}")
+        bar.set_postfix_str(f"validation loss {loss:.3f}, accuracy {accuracy:.1%}", refresh=False)
         if len(losses) > PATIENCE and loss > np.mean(losses[-PATIENCE:]):
             break
         losses.append(loss)
-    if sys.stderr.isatty():
-        print(file=sys.stderr)
     return trainer.evaluate(graph.test)[1]
 
 

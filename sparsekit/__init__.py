@@ -345,7 +345,7 @@ from sparsekit import former_modules
 former_modules.register(__name__)
 
 import sparsekit.interop.numba as _numba
-from sparsekit import compile_notice as _compile_notice
+from sparsekit.support import compile_notice as _compile_notice
 from sparsekit.tensor.scipy_spellings import module_getattr as __getattr__
 
 _compile_notice.register()

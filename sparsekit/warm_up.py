@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import sparsekit as sk
-from sparsekit import compile_notice
 from sparsekit.nn import functional
-from sparsekit.progress import Progress
+from sparsekit.support import compile_notice
+from sparsekit.support.progress import progress_bar
 from sparsekit_kernels.cpu.products.plan import MAX_USES_BEFORE_FIRST_TUNING
 
 _FLOATS = "float64", "float32"
@@ -188,8 +188,8 @@ def compile_common_kernels() -> None:
     compile_notice.withdraw()
     sk.set_num_threads(max(sk.get_num_threads(), 2))
     steps = _steps()
-    with Progress("Compiling kernels", len(steps), keep=True) as line:
+    with progress_bar("Compiling kernels", len(steps), delay=0, keep=True, interval=0) as update:
         for done, (label, step, dtype) in enumerate(steps):
-            line.update(done, f"{label}, {dtype}")
+            update(done, f"{label}, {dtype}")
             step(dtype)
-        line.update(len(steps), "")
+        update(len(steps))

@@ -15,13 +15,13 @@ from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
 from sparsekit.dispatch.tape import is_tracked, wrap
-from sparsekit.extras import require
 from sparsekit.io.files import load, peek
 from sparsekit.io.single_cell import h5ad
 from sparsekit.ops.create.generators import zeros
 from sparsekit.storage.arrays import Array, DType, Shape, differs
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.positions import run_starts
+from sparsekit.support.extras import require
 
 if TYPE_CHECKING:
     from dask.array import Array as DaskArray

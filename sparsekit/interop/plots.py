@@ -7,10 +7,10 @@ import numpy as np
 
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
-from sparsekit.extras import require
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.histogram import aspect_of, block_histogram
 from sparsekit.storage.sparse import Sparse
+from sparsekit.support.extras import require
 
 if TYPE_CHECKING:
     from matplotlib.image import AxesImage

@@ -12,12 +12,12 @@ import numpy as np
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import wrap
-from sparsekit.extras import require
 from sparsekit.nn.layer import Layer
 from sparsekit.ops.create.constructors import sparse_coo_tensor, sparse_csr_tensor, to_tensor
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import CPU, require_cpu
 from sparsekit.storage.sparse import SparseBase
+from sparsekit.support.extras import require
 from sparsekit.tensor.base import Tensor
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import math
 from typing import IO, Any
 
-from sparsekit.extras import require
 from sparsekit.storage.arrays import Array, as_dtype, require_memory
+from sparsekit.support.extras import require
 
 
 def library() -> Any:

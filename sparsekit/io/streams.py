@@ -16,9 +16,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from sparsekit.io.permissions import copy_permissions
-from sparsekit.progress import Progress
-
-SECONDS_BEFORE_PROGRESS = 2.0
+from sparsekit.support.progress import Update, progress_bar
 
 # What gzip, bz2, zipfile and h5py raise for bytes that they cannot make sense of.
 _DAMAGE = (EOFError, KeyError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -28,8 +26,8 @@ _DAMAGE = (EOFError, KeyError, OSError, RuntimeError, zipfile.BadZipFile, zlib.e
 def reading(path: Path) -> Iterator[IO[bytes]]:
     """The uncompressed contents of a file."""
     with (
-        Progress(f"Loading {path.name}", path.stat().st_size, delay=SECONDS_BEFORE_PROGRESS) as bar,
-        io.BufferedReader(_MeteredFile(bar, path, "r")) as file,
+        progress_bar(f"Loading {path.name}", path.stat().st_size) as update,
+        io.BufferedReader(_MeteredFile(update, path, "r")) as file,
         _uncompressed(file, path.name) as stream,
         _blaming_the_file(),
     ):
@@ -40,8 +38,8 @@ def reading(path: Path) -> Iterator[IO[bytes]]:
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """The uncompressed contents of a file that replaces ``path`` if the block succeeds."""
     with (
-        Progress(f"Saving {path.name}", delay=SECONDS_BEFORE_PROGRESS) as bar,
-        _draft_of(path, bar) as draft,
+        progress_bar(f"Saving {path.name}", None) as update,
+        _draft_of(path, update) as draft,
         _uncompressed(draft, path.name) as stream,
     ):
         yield stream
@@ -50,20 +48,20 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 class _MeteredFile(io.FileIO):
     """A file that reports the bytes that pass, so that no format has to."""
 
-    def __init__(self, bar: Progress, path: Path, mode: str, permissions: int = 0o666) -> None:
+    def __init__(self, update: Update, path: Path, mode: str, permissions: int = 0o666) -> None:
         super().__init__(str(path), mode, opener=functools.partial(os.open, mode=permissions))
-        self._bar, self._passed = bar, 0
+        self._update, self._passed = update, 0
 
     def readinto(self, buffer: Any) -> int:
         count = super().readinto(buffer) or 0
         self._passed += count
-        self._bar.update(self._passed)
+        self._update(self._passed)
         return count
 
     def write(self, buffer: Any) -> int:
         count = super().write(buffer)
         self._passed += count
-        self._bar.update(status=f"{self._passed / 1e6:,.0f} MB")
+        self._update(status=f"{self._passed / 1e6:,.0f} MB")
         return count
 
 
@@ -79,7 +77,7 @@ def _uncompressed(file: IO[bytes], name: str) -> AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def _draft_of(path: Path, bar: Progress) -> Iterator[IO[bytes]]:
+def _draft_of(path: Path, update: Update) -> Iterator[IO[bytes]]:
     """The file that replaces ``path`` if the block succeeds.
 
     It is an ordinary neighbour: on Windows, it would keep a temporary folder's owner-only access.
@@ -92,7 +90,7 @@ def _draft_of(path: Path, bar: Progress) -> Iterator[IO[bytes]]:
     # 48 characters of any script leave the name within 255 bytes.
     draft = target.with_name(f"{target.name[:48]}.{secrets.token_hex(6)}.unfinished")
     try:
-        with io.BufferedWriter(_MeteredFile(bar, draft, "x", permissions)) as file:
+        with io.BufferedWriter(_MeteredFile(update, draft, "x", permissions)) as file:
             yield file
             file.flush()
             if target.exists():

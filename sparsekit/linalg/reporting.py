@@ -1,22 +1,24 @@
-"""The line that ``progress=True`` shows."""
+"""The line of steps and residuals that a solver shows for ``progress=True``."""
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import SupportsFloat, TypeAlias
 
-from sparsekit.progress import Progress
+from sparsekit.support.progress import progress_bar
 
-Report: TypeAlias = Callable[[int, Any], None]  # takes the steps so far, and the relative residual
+# Takes the number of steps so far, and the relative residual.
+Report: TypeAlias = Callable[[int, SupportsFloat], None]
 
 
-def silent(steps: int, residual: Any) -> None:
-    """The `Report` that nobody reads."""
+def silent(steps: int, residual: SupportsFloat) -> None:
+    """Ignore a report."""
 
 
 @contextlib.contextmanager
 def reporting(label: str, is_shown: bool) -> Iterator[Report]:
+    """Yield a `Report` that shows the step and the residual, or `silent` unless ``is_shown``."""
     if not is_shown:
         yield silent
         return
-    with Progress(label, keep=True) as line:
-        yield lambda steps, residual: line.update(status=f"step {steps}, residual {residual:.1e}")
+    with progress_bar(label, None, delay=0, keep=True) as update:
+        yield lambda steps, residual: update(status=f"step {steps}, residual {residual:.1e}")

@@ -13,4 +13,4 @@ def test_a_generated_graph_is_learnt_behind_a_progress_bar(capsys, monkeypatch):
     gcn.main(["--seeds", "1"])
     out, err = capsys.readouterr()
     assert float(out.split()[4].rstrip("%")) > 60
-    assert "\r[#" in err
+    assert "validation loss" in err

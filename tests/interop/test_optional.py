@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import sparsekit as sk
-from sparsekit.extras import require
+from sparsekit.support.extras import require
 
 OPTIONAL = {
     "dask",

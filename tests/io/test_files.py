@@ -1,8 +1,10 @@
 import errno
 import gc
 import os
+import re
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from numpy.testing import assert_array_equal
 import sparsekit as sk
 from sparsekit.io import streams
 from sparsekit.io.files import FORMATS
+from sparsekit.support import progress
 from tests.memory import scattered
 from tests.terminal import terminal
 
@@ -181,22 +184,22 @@ def test_an_option_that_the_format_lacks_is_refused(tmp_path):
 
 def test_a_quick_load_or_save_shows_nothing(path):
     with pytest.MonkeyPatch.context() as patch, terminal() as screen:
-        patch.setattr(streams, "SECONDS_BEFORE_PROGRESS", 600)
+        patch.setattr(progress, "SECONDS_BEFORE_PROGRESS", 600)
         sk.save(path, sk.eye(2))
         sk.load(path)
     assert screen.getvalue() == ""
 
 
 def test_a_slow_load_or_save_shows_progress_and_erases_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(streams, "progress_bar", partial(progress.progress_bar, interval=0))
     path = tmp_path / "a.npz"
     with terminal() as screen:
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "fsync", lambda file: screen.wait_for("Saving a.npz  2 MB"))
-            sk.save(path, np.zeros(250_000))
+        sk.save(path, np.zeros(250_000))
+        assert re.search(r"Saving a.npz: [\d:]+, 2 MB", screen.getvalue())
         with streams.reading(path) as stream:
             stream.read(1_010_000)
-            screen.wait_for("Loading a.npz  [##########          ]  5")
+            assert screen.screen().startswith("Loading a.npz:  5")
     assert screen.screen() == ""
 
 

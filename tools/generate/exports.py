@@ -28,7 +28,7 @@ OTHERS = {
 # Left out of the stub, where a `__getattr__` would make every name pass for an export.
 _HOOKS = """
 import sparsekit.interop.numba as _numba
-from sparsekit import compile_notice as _compile_notice
+from sparsekit.support import compile_notice as _compile_notice
 from sparsekit.tensor.scipy_spellings import module_getattr as __getattr__
 
 _compile_notice.register()

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from sparsekit.progress import is_watched
+from sparsekit.support.progress import is_watched
 from sparsekit_kernels.runtime.compile import compiler
 
 _PATIENCE = 2.0  # seconds

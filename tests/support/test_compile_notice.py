@@ -1,6 +1,6 @@
 import pytest
 
-from sparsekit import compile_notice
+from sparsekit.support import compile_notice
 from sparsekit_kernels.runtime.compile import compiler
 from tests.terminal import terminal
 

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of tensors: progress bars, notices and optional imports."""
