@@ -10,7 +10,7 @@ from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.memory import note_write
 from sparsekit.dispatch.mode import no_grad
 from sparsekit.dispatch.op import public
-from sparsekit.dispatch.tape import wrap
+from sparsekit.dispatch.tape import stored, wrap
 from sparsekit.ops.elementwise.arithmetic import subtract
 from sparsekit.storage.arrays import Array, computed_in
 from sparsekit.storage.places import converted, is_on_cpu
@@ -57,7 +57,7 @@ class _Optimizer:
                     continue
                 data, grad = parameter._storage, collected._storage
                 if isinstance(data, SparseBase):
-                    change = self._decayed_change(at, grad.values, data.coalesced.values)
+                    change = self._decayed_change(at, stored(grad), data.coalesced.values)
                     replace(parameter, _lessened(data, change))
                 elif isinstance(grad, Sparse) and self._is_lazy:
                     self._step_rows(at, data, grad)
@@ -93,7 +93,7 @@ class _Optimizer:
         if not table.flags.writeable:
             raise ValueError(f"step: parameter {at} is read-only")
         rows = grad.pattern.cols
-        subtract_rows(table, rows, self._decayed_change(at, grad.values, table, rows))
+        subtract_rows(table, rows, self._decayed_change(at, stored(grad), table, rows))
         note_write(table)
 
     def _decayed_change(

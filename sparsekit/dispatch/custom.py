@@ -12,7 +12,7 @@ from sparsekit.dispatch.mode import no_grad
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.snapshots import snapshot
-from sparsekit.dispatch.tape import Node, Variable, as_gradient_of, is_tracked, wrap
+from sparsekit.dispatch.tape import Node, Variable, as_gradient_of, is_tracked, stored, wrap
 from sparsekit.storage.arrays import Array, read_only
 from sparsekit.storage.places import converted
 from sparsekit.storage.scipy_exchange import is_scipy
@@ -109,7 +109,9 @@ class _Rule:
     ) -> None:
         self._name, self._backward, self._args, self._result = name, backward, args, result
         data = (one._storage for one in (*args, *others) if isinstance(one, Variable))
-        self._watches = [Watch(getattr(one, "unordered_values", one)) for one in data]
+        self._watches = [
+            Watch(one.unordered_values if isinstance(one, SparseBase) else one) for one in data
+        ]
         self._last = needed[-1]
         self._shared: tuple[Array, Sequence[Any]] | None = None  # among the edges of one pass
 
@@ -121,9 +123,7 @@ class _Rule:
         argument, gradient = self._args[at], shared[1][at]
         data = argument._storage
         if gradient is None:
-            return np.zeros(
-                (data.values if isinstance(data, SparseBase) else data).shape, data.dtype
-            )
+            return np.zeros(stored(data).shape, data.dtype)
         with errors_named(f"{self._name}: the gradient of argument {at}"), no_grad():
             found = wrap(data_of(gradient))
             seed: Array = argument._seed(found if data.dtype.kind == "c" else found.real())

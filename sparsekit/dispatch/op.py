@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, Protocol, TypeVar
 
 from sparsekit.dispatch.call import wrapper_of
 from sparsekit.dispatch.errors import ERRORS, put_label
@@ -15,6 +15,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class OpDecorator(Protocol):
+    """What `op` returns. ``tools/mypy_plugin.py`` gives the decorated function its signature."""
+
+    def __call__(self, function: Function, /) -> Function: ...
+
+
 def op(
     *numpy: Function,
     aliases: Sequence[str] = (),
@@ -24,7 +30,7 @@ def op(
     operator: str | None = None,
     gpu: bool = False,
     composite: bool = False,
-) -> Callable[[Function], Function]:
+) -> OpDecorator:
     """Declare an op, which is written on sparse data and arrays, and all else that it is.
 
     Parameters annotated from `sparsekit.dispatch.operands` are unwrapped and checked; the others

@@ -68,7 +68,7 @@ def kind_of(annotation: object) -> Kind | None:
 def data_of(value: Any) -> SparseBase | Array:
     """The sparse data or dense array of anything that may be an operand, sharing its data."""
     if isinstance(value, Variable):
-        return cast(SparseBase | Array, value._storage)
+        return value._storage
     if type(value) is np.ndarray and value.dtype in SUPPORTED:
         return value
     if is_scipy(value):

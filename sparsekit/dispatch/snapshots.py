@@ -25,8 +25,8 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(snapshot, value))
     if isinstance(value, Variable):
-        is_sparse = isinstance(value._storage, SparseBase)
-        return value.detach() if is_sparse else moved(value._storage, CPU).copy()
+        data = value._storage
+        return value.detach() if isinstance(data, SparseBase) else moved(data, CPU).copy()
     if is_scipy(value) or hasattr(value, "__cuda_array_interface__"):
         return copy.deepcopy(value)
     if isinstance(value, memoryview) or any(hasattr(value, name) for name in _ARRAY_PROTOCOLS):

@@ -8,7 +8,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast, overload
 
 import numpy as np
 
@@ -16,7 +16,11 @@ from sparsekit.dispatch.mode import is_recording
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, as_array
 from sparsekit.storage.places import backend_of, converted, place_of
-from sparsekit.storage.sparse import Sparse, SparseBase, Triplets, coo_of
+from sparsekit.storage.sparse import Sparse, SparseBase, Storage, Triplets, coo_of
+
+if TYPE_CHECKING:
+    from sparsekit.tensor.dense import DenseTensor
+    from sparsekit.tensor.sparse import SparseTensor
 
 Gradient: TypeAlias = Array | SparseBase
 Pull = Callable[[Array], Gradient]  # from the gradient of a result to that of one operand
@@ -105,7 +109,7 @@ def _dense(gradient: Gradient) -> Array:
     return gradient.coalesced.to_array() if isinstance(gradient, SparseBase) else gradient
 
 
-def stored(data: SparseBase | Array) -> Array:
+def stored(data: Storage) -> Array:
     """The array of dense or sparse data that gradients are shaped like."""
     return data.values if isinstance(data, SparseBase) else data
 
@@ -117,7 +121,7 @@ class Variable:
     __slots__ = ("__weakref__", "_node", "_place", "_storage", "_was_leaf")
     _classes: ClassVar[dict[type, type["Variable"]]] = {}
 
-    _storage: Any
+    _storage: Storage
     _node: Node | None
     _place: str
     _was_leaf: bool  # set only once it is frozen, after which a layer still counts it
@@ -157,7 +161,9 @@ class Variable:
                 "retain_grads() on it before backward()"
             )
         gradient = self._node.gradient if self._node else None
-        return None if gradient is None else wrap(as_gradient_of(self._storage, gradient))
+        if gradient is None:
+            return None
+        return cast(Self, wrap(as_gradient_of(self._storage, gradient)))
 
     def retain_grads(self) -> None:
         """Have `backward` collect this tensor's `grad` although it is not a leaf."""
@@ -175,8 +181,7 @@ class Variable:
 
     def detach(self) -> Self:
         """The same data, shared, without a gradient."""
-        detached: Self = wrap(self._storage)
-        return detached
+        return cast(Self, wrap(self._storage))
 
     def backward(
         self, grad: Any = None, retain_graph: bool = False, *, grad_tensor: Any = None
@@ -232,7 +237,7 @@ class Variable:
         return data.uncoalesced.spread(seed) if isinstance(data, Triplets) else seed
 
 
-def as_gradient_of(data: SparseBase | Array, gradient: Any) -> SparseBase | Array:
+def as_gradient_of(data: Storage, gradient: Any) -> Storage:
     """The gradient of the stored values of ``data``, as data with a gradient for each cell."""
     if not isinstance(data, SparseBase):
         return cast(Gradient, gradient)
@@ -241,7 +246,11 @@ def as_gradient_of(data: SparseBase | Array, gradient: Any) -> SparseBase | Arra
     return data.coalesced.with_values(gradient, data.dtype.type(0))
 
 
-def wrap(data: Any) -> Any:
+@overload
+def wrap(data: SparseBase) -> "SparseTensor": ...
+@overload
+def wrap(data: Array) -> "DenseTensor": ...
+def wrap(data: Storage) -> Variable:
     """The tensor that holds ``data``. Whatever no sparse class has claimed is a dense array."""
     tensor = object.__new__(Variable._classes.get(type(data)) or Variable._classes[np.ndarray])
     tensor._storage, tensor._node, tensor._place = data, None, place_of(data)

@@ -88,6 +88,7 @@ class _StandIn(SparseTensor, wraps=[Symbol]):
     """What a function that is being traced sees of a sparse tensor."""
 
     __slots__ = ()
+    _storage: Symbol
 
     @property
     def layout(self) -> str:  # type: ignore[override]

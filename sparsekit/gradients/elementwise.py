@@ -1,6 +1,7 @@
 """Gradients of element-wise ops. That of a step is zero, and operands that tie get half each."""
 
 import math
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -78,6 +79,7 @@ elementwise_gradient(
     complex_parts.imag, x=lambda grad, x: grad * 1j if x.dtype.kind == "c" else zero_slope(grad)
 )
 elementwise_gradient(complex_parts.angle, x=_angle)
+_op: Callable[..., object]
 for _op in (rounding.floor, rounding.ceil, rounding.trunc, rounding.round, rounding.rint):
     elementwise_gradient(_op, x=zero_slope)
 

@@ -1,5 +1,6 @@
 """Gradients of reading and updating the cells that an index, a mask or a diagonal selects."""
 
+from collections.abc import Callable
 from typing import Any
 
 from sparsekit.dispatch.recording import gradient, non_differentiable, refused
@@ -11,6 +12,7 @@ from sparsekit.ops.shape.reshaping import reshaped
 from sparsekit.storage.arrays import Array, padded
 from sparsekit.storage.sparse import Data
 
+_op: Callable[..., object]
 for _op in (indexing.getitem, indexing.slice, indexing.select, indexing.index_select):
     gather_gradient(_op, "x")
 gather_gradient(indexing.masked_fill, "x", "value")

@@ -1,5 +1,6 @@
 """Gradients of reductions. Cells that tie for an extreme, stored or not, share it evenly."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -92,6 +93,7 @@ def _aminmax(grad: Array, x: Data, axis: Any, result_form: Data, output: int) ->
     return np.where(parts == 0, 0, parts * _sum(grad, x, axis, result_form))
 
 
+_op: Callable[..., object]
 for _op in (
     reductions.argmax,
     reductions.argmin,

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba import extending, types
 
-from sparsekit.dispatch.tape import is_tracked
+from sparsekit.dispatch.tape import is_tracked, stored
 from sparsekit.storage.arrays import Array, read_only
 from sparsekit.storage.places import CPU
 from sparsekit.tensor.base import Tensor
@@ -91,7 +91,7 @@ def _require_argument(tensor: Any, purpose: str) -> None:
 
 
 def _array_of(tensor: Tensor) -> Array:
-    return read_only(tensor._storage)
+    return read_only(stored(tensor._storage))
 
 
 def _members_of(tensor: Any) -> dict[str, Any]:

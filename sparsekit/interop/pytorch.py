@@ -19,6 +19,7 @@ from sparsekit.storage.places import CPU, require_cpu
 from sparsekit.storage.sparse import SparseBase
 from sparsekit.support.extras import require
 from sparsekit.tensor.base import Tensor
+from sparsekit.tensor.sparse import COOTensor, CSRTensor
 
 if TYPE_CHECKING:
     import torch
@@ -89,9 +90,9 @@ def to_torch(x: Any) -> "torch.Tensor":
             f"to_torch: unstored cells must be zero, but fill_value is {data.fill}; "
             "call with_fill(0) if that is what you mean, or to_dense()"
         )
-    sparse, shape = wrap(data.coalesced.without_false), data.shape
+    sparse, shape = cast(COOTensor | CSRTensor, wrap(data.coalesced.without_false)), data.shape
     values = copied(sparse.values(), data.dtype)
-    if data.layout == "coo":
+    if not isinstance(sparse, CSRTensor):
         indices = copied(sparse.indices(), np.int64)
         return torch.sparse_coo_tensor(
             indices, values, shape, is_coalesced=True, check_invariants=False

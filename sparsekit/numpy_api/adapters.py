@@ -47,8 +47,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @implements(np.trace)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
-    axes = [as_axis("trace", axis, a.shape) for axis in (axis1, axis2)]
-    return reductions.sum(diagonals.diagonal(a, offset, *axes), -1, dtype)
+    first, second = (as_axis("trace", axis, a.shape) for axis in (axis1, axis2))
+    return reductions.sum(diagonals.diagonal(a, offset, first, second), -1, dtype)
 
 
 @implements(np.swapaxes)

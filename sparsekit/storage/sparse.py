@@ -390,6 +390,7 @@ class Triplets(SparseBase):
 
 
 Data: TypeAlias = Sparse | Array  # what an op computes on
+Storage: TypeAlias = SparseBase | Array  # what a tensor holds, which may be uncoalesced
 
 
 def layout_named(layout: str) -> type[Sparse]:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
     """
 
     __slots__ = ()
+    _storage: Array
     layout = "dense"
 
     @public
@@ -245,7 +246,7 @@ class DenseTensor(DenseMethods, Tensor, wraps=[np.ndarray]):
         return array.__cuda_array_interface__
 
     def __copy__(self) -> Self:
-        copied: Self = wrap(self._storage.copy())
+        copied = cast(Self, wrap(self._storage.copy()))
         copied.stop_gradient = self.stop_gradient
         return copied
 

@@ -1,14 +1,14 @@
 """Giving a tensor other contents while it stays the same object, as training and loading must."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.mode import no_grad
 from sparsekit.dispatch.operands import data_of
-from sparsekit.dispatch.tape import Node, Variable
+from sparsekit.dispatch.tape import Node, Variable, stored
 from sparsekit.ops.index.indexing import setitem
 from sparsekit.storage.arrays import Array, as_fill
 from sparsekit.storage.places import converted, moved
@@ -31,10 +31,10 @@ def replacement(tensor: Variable, value: Any) -> SparseBase | Array:
     if not np.can_cast(new.dtype, own.dtype, "same_kind"):
         raise TypeError(f"the tensor is {own.dtype} and cannot hold {new.dtype}")
     if not isinstance(new, SparseBase):
-        if not own.flags.writeable:
+        if not stored(own).flags.writeable:
             raise ValueError("the tensor is read-only; make it with to_tensor(), which copies")
         return moved(converted(new, own.dtype, copy=True), tensor._place)
-    if new.layout != own.layout:
+    if isinstance(own, SparseBase) and new.layout != own.layout:
         new = new.coalesced.as_layout(layout_named(own.layout))
     values = moved(converted(new.values, own.dtype, copy=True), tensor._place)
     return new.with_values(values, as_fill(new.fill, own.dtype))
@@ -45,7 +45,7 @@ def replace(tensor: Variable, data: SparseBase | Array) -> None:
     if not isinstance(data, SparseBase):
         no_grad()(setitem)(tensor, ..., data)
         return
-    if tensor._node is not None and not _have_same_entries(tensor._storage, data):
+    if tensor._node is not None and not _have_same_entries(cast(SparseBase, tensor._storage), data):
         tensor._node = Node()  # gradients, collected or still to come, are of the old entries
     tensor._storage = data
 

@@ -19,7 +19,7 @@ from sparsekit.storage.cache import ACCESSOR
 from sparsekit.storage.pattern import coordinate_dtype
 from sparsekit.storage.places import CPU, moved
 from sparsekit.storage.scipy_exchange import is_scipy, sparse_to_scipy
-from sparsekit.storage.sparse import COO, CSR, Sparse, Triplets
+from sparsekit.storage.sparse import COO, CSR, Sparse, SparseBase, Triplets
 from sparsekit.storage.validation import restarting_pointers
 from sparsekit.tensor.base import ABOVE_PANDAS, Tensor
 from sparsekit.tensor.counts import counted
@@ -43,6 +43,7 @@ class SparseTensor(SparseMethods, Tensor):
     """
 
     __slots__ = ()
+    _storage: SparseBase
     __pandas_priority__ = ABOVE_PANDAS
 
     if TYPE_CHECKING:  # the methods of `Tensor`, whose results are sparse if they keep an axis
@@ -75,9 +76,9 @@ class SparseTensor(SparseMethods, Tensor):
     def T(self) -> Self:
         """The tensor with its axes reversed. That of a matrix is free until rows are needed."""
         data = self._storage
-        is_plain = self._node is None and data.ndim == 2 and isinstance(data, Sparse)
-        transposed: Self = wrap(data.mT) if is_plain else self.transpose()
-        return transposed
+        if self._node is None and data.ndim == 2 and isinstance(data, Sparse):
+            return wrap(data.mT)  # type: ignore[return-value]  # a cast() would cost a call
+        return self.transpose()
 
     @property
     def fill_value(self) -> np.number[Any] | np.bool:
@@ -267,7 +268,7 @@ class SparseTensor(SparseMethods, Tensor):
 
     def __deepcopy__(self, memo: Any) -> Self:
         data = self._storage
-        copied: Self = wrap(data.with_values(data.values.copy(), data.fill))
+        copied = cast(Self, wrap(data.with_values(data.values.copy(), data.fill)))
         copied.stop_gradient = self.stop_gradient
         return copied
 
@@ -321,13 +322,9 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
         DenseTensor([1, 0, 1])
         """
         data = self._storage
-
-        def read() -> Array:
-            is_given = isinstance(data, Triplets)
-            return runs_of_members(data.uncoalesced.runs) if is_given else np.arange(self.nnz())
-
-        tensor: DenseTensor = wrap(moved(read().astype(np.int64), self._place))
-        return tensor
+        runs = data.uncoalesced.runs if isinstance(data, Triplets) else None
+        inverse = np.arange(self.nnz()) if runs is None else runs_of_members(runs)
+        return wrap(moved(inverse.astype(np.int64), self._place))
 
     @property
     def coords(self) -> tuple[Array, ...]:
@@ -362,6 +359,7 @@ class CSRTensor(SparseTensor, wraps=[CSR]):
     """Compressed rows: a matrix, or a batch of them. See `sparse_csr_tensor`."""
 
     __slots__ = ()
+    _storage: Sparse
     layout = "csr"
 
     @public

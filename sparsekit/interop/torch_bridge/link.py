@@ -182,8 +182,8 @@ def linked(tensor: Tensor) -> Link:
         require_cpu(tensor, "the exchange with PyTorch")
         if isinstance(tensor._storage, SparseBase):
             replace(tensor, tensor._storage.coalesced)
-        link, base = Link(tensor._storage), cast(Any, type(tensor))
-        tensor._storage, tensor.__class__ = link, _linked_class(base)
+        link, base = Link(cast(Data, tensor._storage)), cast(Any, type(tensor))
+        tensor._storage, tensor.__class__ = cast(Data, link), _linked_class(base)
     return link
 
 

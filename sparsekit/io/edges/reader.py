@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def load_edges(
         graph = coo_of((len(names),) * 2, ends, weights, np.float64(0), ends.dtype).coalesced
         if not _is_directed(stream, table, directed):
             graph = _undirected(graph, names, columns[2] is not None)
-    return wrap(graph.as_layout(CSR)), names
+    return cast(CSRTensor, wrap(graph.as_layout(CSR))), names
 
 
 def _numbers(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges | None:
