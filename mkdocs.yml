@@ -45,13 +45,15 @@ nav:
       - scipy.md
       - paddle.md
   - Computing:
-      - semantics.md
       - operations.md
-      - dense.md
-      - fusing.md
-      - contractions.md
+      - indexing.md
+      - einsum and tensor products: einsum.md
+      - graphs.md
       - linalg.md
+      - fusing.md
+      - dense.md
       - files.md
+      - semantics.md
   - Learning:
       - gradients.md
       - nn.md
@@ -62,10 +64,11 @@ nav:
       - scipy-and-friends.md
       - pytorch.md
   - Running:
+      - performance.md
+      - caching.md
       - threads.md
       - scaling.md
       - gpu.md
-      - performance.md
       - Accuracy: accuracy.md
       - limits.md
   - Reference:
@@ -81,3 +84,4 @@ nav:
       - reference/npz.md
   - Contributing:
       - architecture.md
+      - benchmarks.md

@@ -13,15 +13,13 @@ from asv_benchmarks.table import Skip
 from comparisons import files, report
 from comparisons.measure import WrongResultError, measure
 
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-
 
 def make_parser():
     parser = argparse.ArgumentParser(prog="python -m comparisons", description=__doc__)
     add = parser.add_argument
     add("files", nargs="*", type=Path, help="Matrix Market or .tns files, or folders of them")
     add("--ops", nargs="+", choices=TABLE, metavar="OP", help="any of: %(choices)s")
-    add("--output", type=Path, default=PAGE, help="the page to update (docs/performance.md)")
+    add("--output", type=Path, default=report.PAGE, help="the page to write (docs/performance.md)")
     add("--generated", action="store_true", help="use the generated inputs as well as the files")
     add("--entries", type=int, default=1_000_000, help="of a generated matrix (%(default)s)")
     add("--seconds", type=float, default=0.1, help="to spend on each timing (%(default)s)")
@@ -29,7 +27,7 @@ def make_parser():
 
 
 def inputs_of(benchmark, loaded, options):
-    """Pairs of an input's name and a function that gives it.
+    """Yield the name of each input of a benchmark, with a function that makes it.
 
     Files replace the generated inputs, except files of counts, which are too rare for that.
     """
@@ -72,9 +70,10 @@ def main(arguments):
             print(f"{operation} on {name}, in ms: {figures}", flush=True)
     if not results:
         sys.exit("Nothing was measured.")
-    print(f"\nEach peer's time over sparsekit's:\n\n{report.summary(results)}")
+    print(f"\nEach library's time divided by sparsekit's:\n\n{report.summary(results)}")
     command = shlex.join(["python", "-m", "comparisons", *arguments])
-    report.write(results, options.output, f"`{command}` on {machine}.")
+    report.write_times(results, options.output.with_suffix(".csv"))
+    report.write_page(options.output, f"Measured with `{command}` on {machine}.")
     print(f"\nWrote {options.output}, with its chart and its CSV file beside it.")
 
 

@@ -1,10 +1,11 @@
-"""How near each kernel comes to the speed of memory, and how it grows with ten times the entries.
+"""Measure how near each kernel comes to memory bandwidth, and how it grows with the entries.
 
-An operation's floor is the time to read its operands and write its result once, at the bandwidth of
-the faster of a threaded dot product and a threaded scaling.
+Prints a CSV file. Its "bandwidth" columns are the bytes of the operands and the result per second,
+as a percentage of what the faster of a threaded dot product and a threaded scaling reaches.
 """
 
 import argparse
+import csv
 import operator
 import statistics
 import sys
@@ -17,7 +18,6 @@ import numpy as np
 import sparsekit as sk
 from asv_benchmarks.libraries import age_process
 from asv_benchmarks.matrices import KINDS, dense, shifted, triplets
-from comparisons.report import table
 from sparsekit_kernels.runtime import buffers
 
 MAX_PRODUCT_ENTRIES = 5e8
@@ -105,8 +105,12 @@ def main():
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=["stencil", "uniform"])
     options = parser.parse_args()
     age_process()
-    speed, rows = bandwidth(), []
-    print(f"Bandwidth: {speed / 1e9:.1f} GB/s", flush=True)
+    speed = bandwidth()
+    print(f"Bandwidth: {speed / 1e9:.1f} GB/s", file=sys.stderr)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    counts = [options.entries // 10, options.entries]
+    columns = [f"{what} at {count} entries" for count in counts for what in ("ms", "bandwidth %")]
+    writer.writerow(["operation", "matrix", *columns, "time growth", "peak memory growth"])
     for kind in options.kinds:
         for _, function, make_operands, warm_ups in operations(KINDS[kind](options.entries // 30)):
             for _ in range(warm_ups or 1):  # which compiles
@@ -115,13 +119,12 @@ def main():
         for name, *case in operations(KINDS[kind](options.entries)):
             sizes = small[name], measure(name, *case)
             del case
-            times = [f"{1e3 * time:,.1f} ({moved / speed / time:.0%})" for time, _, moved in sizes]
+            cells = []
+            for taken, _, moved in sizes:
+                cells += [f"{1e3 * taken:.1f}", f"{100 * moved / speed / taken:.0f}"]
             growth = [f"{after / before:.1f}" for before, after in zip(*sizes, strict=True)]
-            rows.append([f"`{name}`", kind, *times, *growth[:2]])
-            print(*rows[-1], file=sys.stderr)
-    sizes = (f"{options.entries // part:,} entries" for part in (10, 1))
-    print("Times are in ms, with the floor's share of them.\n")
-    print(table(["Operation", "Matrix", *sizes, "Time grows", "Peak memory grows"], rows))
+            writer.writerow([name, kind, *cells, *growth[:2]])
+            sys.stdout.flush()
 
 
 if __name__ == "__main__":

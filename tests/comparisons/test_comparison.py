@@ -1,5 +1,3 @@
-import csv
-import re
 import shutil
 import subprocess
 import sys
@@ -85,24 +83,17 @@ def test_the_summary_has_geometric_means_and_the_worst_input():
     ]
 
 
-def assert_summary_follows_from_csv(page):
-    """To within the rounding of the times to four digits, and of the ratios to two decimals."""
-    results = {}
-    for row in csv.DictReader(page.with_suffix(".csv").read_text().splitlines()):
-        cases, name = results.setdefault(row.pop("operation"), {}), row.pop("input")
-        cases[name] = {who: float(time) for who, time in row.items() if time}
-    section = page.read_text().partition(report.END)[0]
-    shown = "\n".join(line for line in section.splitlines() if line.startswith("|"))
-    shown, derived = (re.split(r"(\d+\.\d\d)", each) for each in (shown, report.summary(results)))
-    assert shown[::2] == derived[::2]
-    for one, other in zip(shown[1::2], derived[1::2], strict=True):
-        assert float(one) == pytest.approx(float(other), rel=2e-3, abs=0.021)
-    assert results.keys() <= TABLE.keys()
-    return results
+def test_the_page_shows_the_headlines_of_a_full_run_and_all_of_a_short_one():
+    assert list(report.headlines(dict.fromkeys(TABLE))) == list(report.HEADLINES.values())
+    assert list(report.headlines(dict.fromkeys(["sum", "mv"]))) == ["`sum`", report.HEADLINES["mv"]]
 
 
-def test_the_published_summary_follows_from_the_published_times():
-    assert_summary_follows_from_csv(ROOT / "docs" / "performance.md")
+def test_the_published_page_follows_from_the_published_times(tmp_path):
+    page = Path(shutil.copy(report.PAGE, tmp_path))
+    times = Path(shutil.copy(report.PAGE.with_suffix(".csv"), tmp_path))
+    report.write_page(page)
+    assert page.read_text("utf-8") == report.PAGE.read_text("utf-8")
+    assert report.read_times(times).keys() <= TABLE.keys()
 
 
 def test_a_run_rewrites_only_its_section(tmp_path):
@@ -117,5 +108,6 @@ def test_a_run_rewrites_only_its_section(tmp_path):
     assert text.endswith(f"{report.END}\nafter\n")
     assert "stale" not in text.split()
     assert "(<page.csv>)" in text
-    assert list(assert_summary_follows_from_csv(page)["add"]) == ["mine"]
+    assert report.HEADLINES["add"] in text
+    assert list(report.read_times(tmp_path / "page.csv")["add"]) == ["mine"]
     assert "<svg" in (tmp_path / "page.svg").read_text()
