@@ -24,6 +24,8 @@ __all__ = ["SGD", "Adam"]
 
 
 class _Optimizer:
+    """The base of optimizers, which checks the parameters and applies a subclass's `_update`."""
+
     def __init__(self, learning_rate: float, parameters: Any, weight_decay: float | None) -> None:
         self.learning_rate = self._in_range("learning_rate", learning_rate)
         self.weight_decay = self._in_range("weight_decay", weight_decay or 0)
@@ -44,6 +46,7 @@ class _Optimizer:
                 raise TypeError(f"parameter {at} is a sparse constant; set stop_gradient=False")
 
     def _in_range(self, label: str, value: float, limit: float = math.inf) -> float:
+        """Return a setting as a float, or raise ValueError unless it is in ``[0, limit)``."""
         if not 0 <= value < limit:
             raise ValueError(f"{label} must be at least 0 and less than {limit}, not {value}")
         return float(value)
@@ -57,12 +60,12 @@ class _Optimizer:
                     continue
                 data, grad = parameter._storage, collected._storage
                 if isinstance(data, SparseBase):
-                    change = self._decayed_change(at, stored(grad), data.coalesced.values)
-                    replace(parameter, _lessened(data, change))
+                    change = self._update_with_decay(at, stored(grad), data.coalesced.values)
+                    replace(parameter, _subtracted(data, change))
                 elif isinstance(grad, Sparse) and self._is_lazy:
                     self._step_rows(at, data, grad)
                 else:
-                    change = self._decayed_change(at, collected.to_dense()._storage, data)
+                    change = self._update_with_decay(at, collected.to_dense()._storage, data)
                     subtract(parameter, change, out=parameter)
 
     def clear_grad(self) -> None:
@@ -71,9 +74,9 @@ class _Optimizer:
             parameter.clear_grad()
 
     def state_dict(self) -> dict[str, DenseTensor]:
-        """A copy of what training has accumulated, by the parameters' positions, for `save`.
+        """Return a copy of what training has accumulated, by the parameters' positions.
 
-        As in Paddle, settings such as the learning rate are not part of it.
+        `save` can store it. As in Paddle, settings such as the learning rate are not part of it.
         """
         return {}
 
@@ -90,30 +93,32 @@ class _Optimizer:
         return True
 
     def _step_rows(self, at: int, table: Array, grad: Sparse) -> None:
+        """Update only the rows of parameter number ``at`` that a sparse gradient stores."""
         if not table.flags.writeable:
             raise ValueError(f"step: parameter {at} is read-only")
         rows = grad.pattern.cols
-        subtract_rows(table, rows, self._decayed_change(at, stored(grad), table, rows))
+        subtract_rows(table, rows, self._update_with_decay(at, stored(grad), table, rows))
         note_write(table)
 
-    def _decayed_change(
+    def _update_with_decay(
         self, at: int, grad: Array, values: Array, rows: Array | None = None
     ) -> Array:
+        """Return the `_update` for the gradient plus the weight decay."""
         grad = converted(grad, computed_in(values.dtype))
         if self.weight_decay:
             grad = np.asarray(grad + self.weight_decay * (values if rows is None else values[rows]))
-        return self._change(at, converted(grad), rows)
+        return self._update(at, converted(grad), rows)
 
-    def _change(self, at: int, grad: Array, rows: Array | None) -> Array:
-        """What to subtract from the values of parameter number ``at``, or from some rows of it."""
+    def _update(self, at: int, grad: Array, rows: Array | None) -> Array:
+        """Return what to subtract from parameter number ``at``, or from some rows of it."""
         raise NotImplementedError
 
     def _resume(self, state: dict[str, Array]) -> None:
         """Take over a state whose shapes and dtypes have been checked."""
 
 
-def _lessened(data: SparseBase, change: Array) -> SparseBase:
-    """``change`` has a value for each cell, which duplicates share evenly."""
+def _subtracted(data: SparseBase, change: Array) -> SparseBase:
+    """Subtract ``change``, which has a value for each distinct cell; duplicates share it evenly."""
     if isinstance(data, Triplets):
         counts = data.uncoalesced.summed(np.ones(data.values.shape, change.dtype))
         change = data.uncoalesced.spread(change / counts)
@@ -121,13 +126,14 @@ def _lessened(data: SparseBase, change: Array) -> SparseBase:
 
 
 def _zeros_for(parameter: Tensor) -> Array:
+    """Return zeros in the shape and dtype in which a parameter's gradient is computed."""
     data = parameter._storage
     values = data.coalesced.values if isinstance(data, SparseBase) else data
     return np.zeros(values.shape, computed_in(values.dtype))
 
 
 class SGD(_Optimizer):
-    """Gradient descent. ``weight_decay`` times a parameter is added to its gradient.
+    """Optimize by gradient descent. ``weight_decay`` times a parameter is added to its gradient.
 
     The gradient of an ``Embedding(sparse=True)`` changes, and decays, only the rows that it holds.
 
@@ -151,12 +157,14 @@ class SGD(_Optimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay)
 
-    def _change(self, at: int, grad: Array, rows: Array | None) -> Array:
+    def _update(self, at: int, grad: Array, rows: Array | None) -> Array:
         return self.learning_rate * grad
 
 
 class Adam(_Optimizer):
-    """Adam (Kingma and Ba, 2015). ``weight_decay`` times a parameter is added to its gradient.
+    """Optimize by Adam (Kingma and Ba, 2015).
+
+    ``weight_decay`` times a parameter is added to its gradient.
 
     With ``lazy_mode``, the gradient of an ``Embedding(sparse=True)`` changes only the rows that it
     holds, and their moments, as PyTorch's ``SparseAdam`` does. Otherwise every row moves.
@@ -214,8 +222,8 @@ class Adam(_Optimizer):
     def _is_lazy(self) -> bool:
         return self.lazy_mode
 
-    def _change(self, at: int, grad: Array, rows: Array | None) -> Array:
-        # A pickle may have brought them back read-only.
+    def _update(self, at: int, grad: Array, rows: Array | None) -> Array:
+        # Unpickled moments may be read-only.
         mean, square = (np.require(one, requirements=("C", "A", "W")) for one in self._moments[at])
         self._moments[at] = mean, square
         shape = grad.shape if rows is None else self.parameters[at].shape

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsekit.acceleration.hooks import Declined, hook
 from sparsekit.acceleration.operands import MALFORMED, Compressed, rows_of, scipy_arrays
-from sparsekit.ops.index.take import columns_of
+from sparsekit.ops.index.take import select_columns
 from sparsekit.storage.arrays import Array
 from sparsekit_kernels.cpu.structure.checks import Check
 from sparsekit_kernels.cpu.structure.select import pointers_of_rows, slice_columns, take_rows
@@ -48,7 +48,7 @@ def _take_rows(x: Any, index: Any) -> Any:
 @hook(Compressed, "_minor_index_fancy", _LISTED_COLUMNS, 2)
 def _take_columns(x: Any, index: Any) -> Any:
     matrix = rows_of(x, Check.RANGE)
-    return _like(x, columns_of(matrix, _positions(index, matrix.width)))
+    return _like(x, select_columns(matrix, _positions(index, matrix.width)))
 
 
 def _window_work(x: Any, major: Any = None, minor: Any = None) -> int:

@@ -1,1 +1,1 @@
-"""`fuse`: `tracing` runs a function on symbols, and `lowering` makes a program of them."""
+"""The compiler of `fuse`: `tracing` runs a function on symbols, and `lowering` translates them."""

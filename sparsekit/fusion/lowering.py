@@ -1,4 +1,4 @@
-"""From the symbols of a traced function to a program for the fused kernels, and its data."""
+"""The translation of a traced function's symbols into a program for the fused kernels."""
 
 import functools
 from collections.abc import Sequence
@@ -19,48 +19,56 @@ MAX_OPERATIONS = 256
 MAX_PATTERNS = 16
 
 _BOOL = np.dtype(bool)
-_DTYPE_NAMES = {dtype: dtype.name for dtype in map(np.dtype, "?bBhHiIqQfd")}  # what vectors hold
+_DTYPE_NAMES = {
+    dtype: dtype.name for dtype in map(np.dtype, "?bBhHiIqQfd")
+}  # those of SIMD vectors
 
 with np.errstate(invalid="ignore"):  # newer NumPy takes the square root, where pow() gives inf
     _HALF_POWER_IS_ROOT = bool(np.isnan(np.power(np.full(2, -np.inf), 0.5)).all())
 
 
 class Expression(NamedTuple):
+    """A program, with the patterns and the data of one call."""
+
     program: Program
     patterns: list[Pattern]  # distinct
     inputs: Inputs
     is_stored: Program | None  # which cells stay, if masks remove some
 
     def inputs_on(self, result: Pattern) -> Inputs:
+        """Return the inputs, with the offset that each entry of ``result`` reads in dense ones."""
         shapes = (padded(one.shape, len(result.shape)) for one in self.inputs.dense)
         return self.inputs._replace(offsets=tuple(map(result.offsets, shapes)))
 
 
 def lowered(root: Symbol) -> Expression:
-    """Raises `UnfusableError` if the kernels lack an operation or a dtype."""
-    symbols = _ancestry(root)
+    """Translate the expression that ends in ``root`` into a program and its inputs.
+
+    Raises `UnfusableError` if the kernels lack an operation or a dtype.
+    """
+    symbols = _topological_order(root)
     sources = [
         one
         for symbol in symbols
         for one in symbol.operands
         if isinstance(one, Sparse) and not isinstance(one, Symbol)
     ]
-    writer = _Writer([*dict.fromkeys(sources)])
+    builder = _ProgramBuilder([*dict.fromkeys(sources)])
     for symbol in symbols:
-        writer.write(symbol)
-    flag = writer.flag_of[root]
-    is_stored = None if flag is None or root.is_pruned else writer.program(root, flag)
+        builder.write(symbol)
+    flag = builder.flag_of[root]
+    is_stored = None if flag is None or root.is_pruned else builder.program(root, flag)
     # An operand is read even where it stores nothing, and the value is then discarded.
-    values = tuple(r.values if len(r.values) else np.zeros(1, r.dtype) for r in writer.sources)
-    fills = tuple(one.fill for one in writer.sources)
-    inputs = Inputs(values, fills, tuple(writer.constants), tuple(writer.dense))
+    values = tuple(r.values if len(r.values) else np.zeros(1, r.dtype) for r in builder.sources)
+    fills = tuple(one.fill for one in builder.sources)
+    inputs = Inputs(values, fills, tuple(builder.constants), tuple(builder.dense))
     return Expression(
-        writer.program(root, writer.step_of[root]), writer.patterns, inputs, is_stored
+        builder.program(root, builder.step_of[root]), builder.patterns, inputs, is_stored
     )
 
 
-def _ancestry(root: Symbol) -> list[Symbol]:
-    """The symbols that ``root`` depends on, each after its operands, and ``root`` last."""
+def _topological_order(root: Symbol) -> list[Symbol]:
+    """Return the symbols that ``root`` depends on, each after its operands, and ``root`` last."""
     found, unvisited = {root}, [root]
     while unvisited:
         operands = {one for one in unvisited.pop().operands if isinstance(one, Symbol)} - found
@@ -71,10 +79,11 @@ def _ancestry(root: Symbol) -> list[Symbol]:
     return sorted(found, key=lambda symbol: symbol.serial)
 
 
-class _Writer:
-    """Gives each operand and symbol a step for its value, and a set for its stored cells.
+class _ProgramBuilder:
+    """Builds a program: each operand and symbol gets a step for its value and a set of cells.
 
-    Where masks remove cells from that set, it also gets a *flag*: a step that is True in the rest.
+    If masks remove cells from that set, it also gets a *flag*: a bool step that is True in the
+    cells that stay. Steps and sets are referred to by their numbers.
     """
 
     def __init__(self, sources: list[Sparse]) -> None:
@@ -92,16 +101,17 @@ class _Writer:
             self.step_of[data] = self._step("operand", data.dtype, [number], cells)
 
     def write(self, symbol: Symbol) -> None:
-        operands, keepers = symbol.operands, symbol.keepers
+        """Add the steps, the set and the flag of a symbol whose operands have been added."""
+        operands, zero_preserving = symbol.operands, symbol.zero_preserving
         value = self.step_of[symbol] = self._value(symbol)
         if is_dense_symbol(symbol):
             return
-        deciding = [operands[at] for at in keepers] or [*filter(_is_sparse, operands)]
-        cells = self._gate("&" if keepers else "|", {self._set_of[one] for one in deciding})
+        deciding = [operands[at] for at in zero_preserving] or [*filter(_is_sparse, operands)]
+        cells = self._gate("&" if zero_preserving else "|", {self._set_of[one] for one in deciding})
         self._set_of[symbol] = cells
-        if keepers:  # the formula would make NaN of an unstored zero times inf
+        if zero_preserving:  # the formula would make NaN of an unstored zero times inf
             self.steps[-1] = self.steps[-1]._replace(within=cells)
-        flag = self._inherited_flag(deciding, cells, is_intersection=bool(keepers))
+        flag = self._inherited_flag(deciding, cells, is_intersection=bool(zero_preserving))
         if symbol.is_pruned:
             self.flag_of[symbol] = self._differs(symbol)
             return
@@ -109,7 +119,7 @@ class _Writer:
             stays = self._logical("or", [is_chosen, self._differs(symbol)])
             flag = self._logical("and", [self._member(cells) if flag is None else flag, stays])
         self.flag_of[symbol] = flag
-        if flag is not None and (keepers or is_chosen is not None):
+        if flag is not None and (zero_preserving or is_chosen is not None):
             arguments = [flag, value, self._as(symbol.fill, symbol.dtype)]
             self.step_of[symbol] = self._call("where", symbol.dtype, symbol.dtype, arguments)
 
@@ -179,6 +189,7 @@ class _Writer:
         )
 
     def _pattern(self, pattern: Pattern) -> int:
+        """Return the number of a pattern's set, adding the pattern if no equal one is known."""
         for number, known in enumerate(self.patterns):
             if known.same_as(pattern):
                 return number
@@ -188,6 +199,7 @@ class _Writer:
         return len(self.patterns) - 1
 
     def _gate(self, operator: str, sets: set[int]) -> int:
+        """Return the number of the union ("|") or intersection ("&") of some sets."""
         if len(sets) == 1:
             return sets.pop()
         gate = Gate(operator, tuple(sorted(sets)))
@@ -196,6 +208,7 @@ class _Writer:
         return len(self.patterns) + self.gates.index(gate)
 
     def _value(self, symbol: Symbol) -> int:
+        """Add the steps that compute a symbol from its operands, and return the last."""
         function, operands, dtype = symbol.function, symbol.operands, symbol.dtype
         if function is None or function is np.astype:
             return self._as(operands[0], dtype)
@@ -212,7 +225,7 @@ class _Writer:
         if working[0] != working[-1]:
             raise UnfusableError
         name = function.__name__
-        if function is np.power and is_scalar(operands[1]):  # NumPy's short cuts
+        if function is np.power and is_scalar(operands[1]):  # NumPy special-cases these
             if operands[1] == 2:
                 name, operands = "square", operands[:1]
             elif _HALF_POWER_IS_ROOT and _converted(operands[1], working[0]) == 0.5:
@@ -220,6 +233,7 @@ class _Writer:
         return self._call(name, working[0], dtype, [self._as(x, working[0]) for x in operands])
 
     def _clip(self, dtype: DType, x: Any, low: Any, high: Any) -> int:
+        """Add the steps of ``np.clip``, matching its signed zeros and NaN, and return the last."""
         step = self._as(x, dtype)
         if low is None or high is None:  # NumPy then calls one of these ufuncs
             name, bound = ("minimum", high) if low is None else ("maximum", low)
@@ -238,12 +252,13 @@ class _Writer:
         return step
 
     def _call(self, name: str, working: DType, dtype: DType, arguments: list[int]) -> int:
+        """Add a step that applies the formula ``name`` to ``working`` values, giving ``dtype``."""
         if not has_formula(name, working):
             raise UnfusableError
         return self._step(name, dtype, arguments)
 
     def _as(self, operand: Any, dtype: DType) -> int:
-        """The step that holds an operand as ``dtype``."""
+        """Return a step that holds an operand as ``dtype``."""
         if isinstance(operand, np.ndarray) and operand.ndim:
             self.dense.append(_converted(operand, dtype))
             return self._step("dense", dtype, [len(self.dense) - 1])
@@ -259,6 +274,7 @@ class _Writer:
     def _step(
         self, operation: str, dtype: DType, arguments: Sequence[int], within: int | None = None
     ) -> int:
+        """Append a step, and return its number."""
         if dtype not in _DTYPE_NAMES:
             raise UnfusableError
         self.steps.append(Step(operation, _DTYPE_NAMES[dtype], tuple(arguments), within))
@@ -272,6 +288,7 @@ def _is_sparse(operand: Any) -> bool:
 
 @np.errstate(all="ignore")
 def _converted(number: Any, dtype: DType) -> Any:
+    """Convert a number or an array to ``dtype``, or raise `UnfusableError` on overflow."""
     try:
         return np.asarray(number, dtype)[()]
     except OverflowError:  # what an int that does not fit means depends on the function

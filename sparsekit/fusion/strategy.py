@@ -1,4 +1,7 @@
-"""Which specialisation of a fused function serves a call, and running it."""
+"""The specialisations of a fused function: choosing one for a call, and running it.
+
+A strategy is a list of stages, each with a fixed number of slots for specialisations.
+"""
 
 import itertools
 import numbers
@@ -16,20 +19,24 @@ Computed = tuple[Pattern, Array, Array | None]  # the last says which entries st
 
 
 class _Stage:
-    """Up to ``depth`` specialisations. Threads that race may spend two places on one."""
+    """A "dynamic" stage: up to ``depth`` compiled programs, which merge patterns on each call.
+
+    Threads that race may use two slots for one program.
+    """
 
     def __init__(self, depth: int) -> None:
-        self._depth, self._tickets = depth, itertools.count()
+        self._depth, self._slots_used = depth, itertools.count()
         self._programs: set[fusion.Program] = set()
 
-    def _take_place(self) -> bool:
-        return next(self._tickets) < self._depth
+    def _claim_slot(self) -> bool:
+        """Use up a slot, and return whether one was free."""
+        return next(self._slots_used) < self._depth
 
     def compute(self, expression: Expression) -> Computed | None:
-        """None if the stage is full, and has no specialisation for this call."""
+        """Evaluate the expression, or return None if it is new and no slot is free."""
         program, patterns, inputs, is_stored = expression
         if program not in self._programs:
-            if not self._take_place():
+            if not self._claim_slot():
                 return None
             self._programs.add(program)
         if len(patterns) == 1:
@@ -43,9 +50,10 @@ class _Stage:
 
 
 class _StaticStage(_Stage):
-    """Remembers each merge for as long as all its patterns live.
+    """A "static" stage, which caches each merge for as long as all its patterns are alive.
 
-    Its place then stays spent, or a stream of new patterns would pay for merges that none reuses.
+    The slot is not freed afterwards, or a stream of new patterns would pay for merges that are
+    never reused.
     """
 
     def __init__(self, depth: int) -> None:
@@ -57,12 +65,13 @@ class _StaticStage(_Stage):
             return super().compute(expression)
         merge = self._recall(expression)
         if merge is None:
-            if not self._take_place():
+            if not self._claim_slot():
                 return None
             merge = self._remember(expression)
         return _evaluated(expression, *merge)
 
     def _recall(self, expression: Expression) -> Any:
+        """Return the cached merge of the expression's patterns, or None."""
         found: Any = self._merges
         for key in (expression.program, *expression.patterns):
             found = found.get(key)
@@ -71,6 +80,7 @@ class _StaticStage(_Stage):
         return found
 
     def _remember(self, expression: Expression) -> Any:
+        """Merge the expression's patterns, cache the outcome, and return it."""
         program, patterns = expression.program, expression.patterns
         level = self._merges
         for key in (program, *patterns[:-1]):
@@ -79,6 +89,7 @@ class _StaticStage(_Stage):
 
 
 def _located(expression: Expression) -> tuple[Pattern, Array]:
+    """Merge the operands' patterns; return the result's pattern and the table of positions."""
     given, to_pattern = as_rows(*expression.patterns)
     rows, table = fusion.merge_and_locate(expression.program, given)
     return to_pattern(rows), table
@@ -107,18 +118,19 @@ class Strategy:
         self._stages = [_STAGES[behaviour](depth) for behaviour, depth in pairs if depth]
 
     def __bool__(self) -> bool:
-        """Whether it allows any specialisation."""
+        """Return whether any specialisation is allowed."""
         return bool(self._stages)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Strategy, (self._pairs,)
 
     def compute(self, expression: Expression) -> Computed | None:
-        """By the first stage that has a specialisation for the call, or room for one."""
+        """Evaluate in the first stage with a specialisation or a free slot; else return None."""
         return next(filter(None, (stage.compute(expression) for stage in self._stages)), None)
 
 
 def as_strategy(strategy: Any) -> list[tuple[str, int]]:
+    """Check the ``strategy`` argument of `fuse`, and return it as a list of pairs."""
     is_list = isinstance(strategy, list | tuple)
     if not is_list or not all(isinstance(one, list | tuple) and len(one) == 2 for one in strategy):
         raise TypeError(

@@ -1,4 +1,4 @@
-"""The data that `fuse` traces a function with: a sparse result that is yet to be computed."""
+"""Symbols: the placeholders for sparse data with which `fuse` traces a function."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sparsekit.ops.elementwise.engine import fill_or_self, zero_keepers
+from sparsekit.ops.elementwise.engine import fill_or_self, zero_preserving_operands
 from sparsekit.ops.elementwise.routes import evaluate
 from sparsekit.storage.arrays import Array, DType, broadcasts_to, differs
 from sparsekit.storage.places import CPU, is_on_cpu
@@ -17,31 +17,33 @@ _SERIALS = itertools.count()
 
 
 class UnfusableError(Exception):
-    """The call is in order, but one pass over patterns of one shape cannot compute it."""
+    """The call is valid but cannot be fused, so the function must run as it is."""
 
 
 REFUSALS = ContextVar("refusals", default=0)
 
 
 def refusal(error: Exception) -> Exception:
-    """Count an error that only tracing causes, since the user's function might catch it."""
+    """Count and return an error that only tracing causes, as the user's function may catch it."""
     REFUSALS.set(REFUSALS.get() + 1)
     return error
 
 
 def not_compilable(reason: str) -> Exception:
+    """Return the TypeError for an operation that cannot be traced."""
     return refusal(TypeError(reason))
 
 
 class Symbol(Traced):
-    """``function(*operands)``, with a shape, a dtype and a fill, but no pattern or values.
+    """A node of the traced expression: ``function(*operands)``, which is not computed yet.
 
-    Operands are symbols, sparse data, arrays and numbers. ``keepers`` are the positions of those
-    whose unstored zeros stay zero. A symbol without a function stands for its one operand, and
-    ``np.astype`` converts its one operand to the symbol's dtype.
+    It has a shape, a dtype and a fill, but no pattern or values. Operands are symbols, sparse data,
+    arrays and numbers. ``zero_preserving`` holds the positions of the operands whose unstored zeros
+    stay zero. A symbol without a function stands for its one operand, and ``np.astype`` converts
+    its one operand to the symbol's dtype.
 
-    One that ``is_dense``, such as ``x + column``, has no true fill. It is computed only at the
-    cells of a sparse result that it goes into.
+    A symbol that ``is_dense``, such as ``x + column``, has no true fill. It is computed only at the
+    cells of a sparse result that uses it.
     """
 
     place = CPU
@@ -51,13 +53,13 @@ class Symbol(Traced):
         function: Callable[..., Any] | None,
         operands: Sequence[Any],
         fill: Any,
-        keepers: Sequence[int] = (),
+        zero_preserving: Sequence[int] = (),
         index_dtype: DType | None = None,
         is_dense: bool = False,
     ) -> None:
         sparse = [one for one in operands if isinstance(one, Sparse)]
         first, self.is_dense = min(sparse, key=is_dense_symbol), is_dense
-        self.function, self.operands, self.keepers = function, operands, keepers
+        self.function, self.operands, self.zero_preserving = function, operands, zero_preserving
         self.fill, self.dtype = fill, np.dtype(fill.dtype)
         self.index_dtype = index_dtype or first.index_dtype
         self.shape, self.ndim, self.sparse_dim = first.shape, first.ndim, first.ndim
@@ -66,27 +68,27 @@ class Symbol(Traced):
 
     @property
     def is_pruned(self) -> bool:
-        """Whether it is a bool that a function computes, which stores no cell equal to its fill."""
+        """Whether this is a computed bool result, which stores no cell equal to its fill."""
         return bool(self.dtype == bool and self.function not in (None, np.astype))
 
     def apply(self, function: Callable[..., Any], operands: Sequence[Any]) -> "Symbol":
         require_fusable(operands)
         given = [
-            _frozen(one, self.model) if isinstance(one, np.ndarray) else one for one in operands
+            _snapshot(one, self.model) if isinstance(one, np.ndarray) else one for one in operands
         ]
         eager = [np.array([one.fill]) if is_dense_symbol(one) else one for one in given]
-        keepers = zero_keepers(function, eager, self.shape)
+        zero_preserving = zero_preserving_operands(function, eager, self.shape)
         are_dense = [is_dense_symbol(one) for one in given if isinstance(one, Sparse)]
         fills = [*map(fill_or_self, given)]
-        if keepers or any(are_dense):  # a sample finds the dtype
+        if zero_preserving or any(are_dense):  # only the dtype is needed
             fills = [one.dtype.type(1) if np.ndim(one) else one for one in fills]
         try:
             unstored = evaluate(function, *fills)
         except ValueError:  # whether a fill that NumPy refuses matters depends on the pattern
             raise refusal(UnfusableError()) from None
         fill = unstored.flat[0]
-        if keepers:
-            return Symbol(function, given, fill.dtype.type(0), keepers)
+        if zero_preserving:
+            return Symbol(function, given, fill.dtype.type(0), zero_preserving)
         is_dense = any(are_dense) or bool(unstored.ndim and differs(unstored, fill).any())
         if is_dense and not all(are_dense) and function not in (np.add, np.subtract):
             raise refusal(UnfusableError())  # the values decide whether the result is sparse
@@ -108,8 +110,11 @@ def is_dense_symbol(operand: Any) -> bool:
     return isinstance(operand, Symbol) and operand.is_dense
 
 
-def _frozen(array: Array, model: Sparse) -> Any:
-    """A copy, since the function may go on to change it; unless that outweighs the entries."""
+def _snapshot(array: Array, model: Sparse) -> Any:
+    """Copy a dense operand, since the traced function may change it later.
+
+    Raises `UnfusableError` if the array is empty, or larger than the entries and axes of ``model``.
+    """
     if not array.ndim:
         return array.copy()  # not a scalar, which `where` would take for a plain number
     if not 0 < array.size <= model.unordered_values.size + sum(model.shape):
@@ -118,7 +123,11 @@ def _frozen(array: Array, model: Sparse) -> Any:
 
 
 def require_fusable(operands: Sequence[Any]) -> None:
-    """Pass numbers, flat sparse data of one shape on the CPU, and arrays that broadcast to that."""
+    """Raise `UnfusableError` unless the fused kernels can take these operands.
+
+    They take numbers, sparse data of one shape on the CPU without dense blocks, and arrays that
+    broadcast to that shape.
+    """
     shapes, dense = set(), []
     for one in operands:
         if isinstance(one, Sparse) and one.sparse_dim == one.ndim and is_on_cpu(one):

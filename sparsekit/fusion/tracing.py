@@ -85,7 +85,7 @@ def fuse(
 
 
 class _StandIn(SparseTensor, wraps=[Symbol]):
-    """What a function that is being traced sees of a sparse tensor."""
+    """The tensor that a function receives in place of a sparse one while it is traced."""
 
     __slots__ = ()
     _storage: Symbol
@@ -96,11 +96,11 @@ class _StandIn(SparseTensor, wraps=[Symbol]):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that ``isinstance`` answers as it would for the real tensor."""
+        """The class of the real tensor, so that ``isinstance`` gives the same answer."""
         return type(wrap(self._storage.model))
 
     def __getattr__(self, name: str) -> Any:
-        """What only one layout has, such as ``crows``, is there but cannot be compiled."""
+        """Raise TypeError for a layout's own attribute, such as ``crows``: it is untraceable."""
         getattr(self.__class__, name)
         return self._storage.values
 
@@ -138,10 +138,12 @@ class _Call:
 
 
 def _as_tensor(value: Any) -> Any:
+    """Convert a SciPy matrix to a tensor, and leave anything else unchanged."""
     return wrap(data_of(value)) if is_scipy(value) else value
 
 
 def _stand_in(value: Any) -> Any:
+    """Replace a sparse tensor with a `_StandIn`, and leave anything else unchanged."""
     if not isinstance(value, SparseTensor):
         return value
     data = value._storage.coalesced
@@ -149,6 +151,7 @@ def _stand_in(value: Any) -> Any:
 
 
 def _in_one_pass(call: _Call, strategy: Strategy) -> Any:
+    """Trace, compile and run a call, or raise `UnfusableError`."""
     given = [*call.args, *call.kwargs.values()]
     # Given stand-ins, the call is part of another fused function.
     if not strategy or any(is_tracked(one) or isinstance(one, _StandIn) for one in given):
@@ -166,6 +169,7 @@ def _in_one_pass(call: _Call, strategy: Strategy) -> Any:
 
 
 def _traced(call: _Call) -> Symbol:
+    """Run a call on stand-ins, and return the symbol of its result."""
     refusals = REFUSALS.get()
     try:
         result = call.run()
@@ -174,7 +178,7 @@ def _traced(call: _Call) -> Symbol:
         if is_recording() and _traces_without_gradients(call):
             raise UnfusableError from None
         raise
-    if REFUSALS.get() != refusals:  # it caught one, and took a turn that real tensors would not
+    if REFUSALS.get() != refusals:  # it caught a tracing error, so it may have taken another branch
         raise UnfusableError
     if not isinstance(result, SparseTensor):
         raise TypeError(f"the function must return one sparse tensor, not {type(result).__name__}")
@@ -187,6 +191,7 @@ def _traced(call: _Call) -> Symbol:
 
 
 def _traces_without_gradients(call: _Call) -> bool:
+    """Return whether the call can be traced when gradients are switched off."""
     with no_grad(), contextlib.suppress(TypeError):
         call.run()
         return True

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsekit.dispatch.recording import gradient, non_differentiable, unchanged
 from sparsekit.gradients.gather_rule import gather_gradient
-from sparsekit.gradients.local_rule import on_pattern_of, onto, zero_slope
+from sparsekit.gradients.local_rule import on_pattern_of, onto, zero_gradient
 from sparsekit.ops.arguments import on_host
 from sparsekit.ops.create import constructors, conversion, generators
 from sparsekit.storage.arrays import Array
@@ -21,8 +21,9 @@ unchanged(constructors.to_tensor, "data")
 def _csr_values(
     grad: Array, crows: Any, cols: Any, values_form: Array, result_form: Sparse
 ) -> Array:
+    """Map the gradient back to the values as given, before their rows were sorted and summed."""
     indices = on_host(crows), on_host(cols)
-    values = constructors.for_each(values_form, indices[1].shape)
+    values = constructors.broadcast_scalar(values_form, indices[1].shape)
     given = validated_csr(*indices, values, result_form.shape, 0)
     return given.uncoalesced.spread(grad) if isinstance(given, Triplets) else grad
 
@@ -30,6 +31,7 @@ def _csr_values(
 @gradient(constructors.from_dense, "a")
 @gradient(conversion.to_sparse_coo, "x")
 def _stored_cells(grad: Array, result_form: Sparse) -> Array:
+    """Return a dense gradient that is zero in the cells that the sparse result dropped."""
     return on_pattern_of(grad, result_form).to_array()
 
 
@@ -56,19 +58,20 @@ def _same_cells(grad: Array, x_form: Data, result_form: Data) -> Array:
 
 @gradient(conversion.relayout, "x")
 def _relayout(grad: Array, x_form: SparseBase, result_form: SparseBase) -> Array:
+    """Pass the gradient on, and copy it to the duplicates that the conversion summed."""
     if result_form is x_form:
         return grad
     grad = grad.reshape(x_form.coalesced.values.shape)
     return x_form.uncoalesced.spread(grad) if isinstance(x_form, Triplets) else grad
 
 
-gradient(generators.arange, "end")(zero_slope)
+gradient(generators.arange, "end")(zero_gradient)
 unchanged(conversion.copy_into, "x")
 
 
 @gradient(generators.arange, "start")
 def _start(grad: Array, end_form: Array) -> Array:
-    return np.zeros_like(grad) if end_form is None else grad  # alone, it is the end
+    return np.zeros_like(grad) if end_form is None else grad  # a single argument is the end
 
 
 @gradient(generators.arange, "step")

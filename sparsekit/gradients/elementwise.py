@@ -1,4 +1,8 @@
-"""Gradients of element-wise ops. That of a step is zero, and operands that tie get half each."""
+"""Gradients of element-wise ops.
+
+A piecewise constant op has a zero gradient, and operands that tie for a maximum or minimum get half
+each.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,7 +12,7 @@ import numpy as np
 
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.recording import decomposition, non_differentiable, refused
-from sparsekit.gradients.local_rule import conj, elementwise_gradient, holomorphic, zero_slope
+from sparsekit.gradients.local_rule import conj, elementwise_gradient, holomorphic, zero_gradient
 from sparsekit.ops.elementwise import (
     arithmetic,
     bitwise,
@@ -27,7 +31,8 @@ from sparsekit.ops.shape.shapes import unsqueeze
 from sparsekit.storage.arrays import Array
 
 
-def _share(grad: Array, larger: Any, smaller: Any) -> Array:
+def _maximum_gradient(grad: Array, larger: Any, smaller: Any) -> Array:
+    """Return the gradient of ``maximum(larger, smaller)`` for ``larger``; a tie gets half."""
     return np.where(larger == smaller, grad / 2, np.where(larger < smaller, 0, grad))
 
 
@@ -45,28 +50,28 @@ elementwise_gradient(
 )
 elementwise_gradient(
     arithmetic.maximum,
-    x=lambda grad, x, y: _share(grad, x, y),
-    y=lambda grad, x, y: _share(grad, y, x),
+    x=lambda grad, x, y: _maximum_gradient(grad, x, y),
+    y=lambda grad, x, y: _maximum_gradient(grad, y, x),
 )
 elementwise_gradient(
     arithmetic.minimum,
-    x=lambda grad, x, y: _share(grad, y, x),
-    y=lambda grad, x, y: _share(grad, x, y),
+    x=lambda grad, x, y: _maximum_gradient(grad, y, x),
+    y=lambda grad, x, y: _maximum_gradient(grad, x, y),
 )
 
 
-elementwise_gradient(arithmetic.floor_divide, x=zero_slope, y=zero_slope)
+elementwise_gradient(arithmetic.floor_divide, x=zero_gradient, y=zero_gradient)
 elementwise_gradient(
     arithmetic.remainder, x=lambda grad: grad, y=lambda grad, x, y: -grad * np.floor_divide(x, y)
 )
 
 
 def _angle(grad: Array, x: Array) -> Array:
-    return np.where(x == 0, 0, grad * 1j / conj(x)) if x.dtype.kind == "c" else zero_slope(grad)
+    return np.where(x == 0, 0, grad * 1j / conj(x)) if x.dtype.kind == "c" else zero_gradient(grad)
 
 
 def _sign(grad: Array, x: Array) -> Array:
-    """A complex sign is ``exp(1j * angle(x))``."""
+    """Return the gradient of `sign`, which for complex ``x`` is ``exp(1j * angle(x))``."""
     return _angle(np.imag(grad * conj(np.sign(x))), x)
 
 
@@ -76,12 +81,12 @@ elementwise_gradient(arithmetic.sign, x=_sign)
 elementwise_gradient(complex_parts.conj, x=lambda grad: conj(grad))
 elementwise_gradient(complex_parts.real, x=lambda grad: grad)
 elementwise_gradient(
-    complex_parts.imag, x=lambda grad, x: grad * 1j if x.dtype.kind == "c" else zero_slope(grad)
+    complex_parts.imag, x=lambda grad, x: grad * 1j if x.dtype.kind == "c" else zero_gradient(grad)
 )
 elementwise_gradient(complex_parts.angle, x=_angle)
 _op: Callable[..., object]
 for _op in (rounding.floor, rounding.ceil, rounding.trunc, rounding.round, rounding.rint):
-    elementwise_gradient(_op, x=zero_slope)
+    elementwise_gradient(_op, x=zero_gradient)
 
 
 holomorphic(powers.square, lambda x: 2 * x)
@@ -92,17 +97,17 @@ holomorphic(powers.log, lambda x: 1 / x)
 holomorphic(powers.log1p, lambda x: 1 / (1 + x))
 
 
-def _base(grad: Array, x: Any, factor: Any) -> Array:
-    lowered = factor * 1.0 - (factor != 0)  # x ** 0 is flat, even at zero
+def _pow_base(grad: Array, x: Any, factor: Any) -> Array:
+    lowered = factor * 1.0 - (factor != 0)  # x ** 0 has a zero derivative, even at zero
     return cast(Array, grad * conj(factor * evaluate(np.power, x, lowered)))
 
 
-def _exponent(grad: Array, x: Any, result: Array) -> Array:
-    base = x + (x == 0) * result.dtype.type(1)  # 0 ** factor is flat too
+def _pow_exponent(grad: Array, x: Any, result: Array) -> Array:
+    base = x + (x == 0) * result.dtype.type(1)  # 0 ** factor has a zero derivative
     return cast(Array, grad * conj(result * evaluate(np.log, base)))
 
 
-elementwise_gradient(powers.pow, x=_base, factor=_exponent)
+elementwise_gradient(powers.pow, x=_pow_base, factor=_pow_exponent)
 
 
 holomorphic(trigonometry.sin, lambda x: evaluate(np.cos, x))
@@ -114,25 +119,25 @@ holomorphic(trigonometry.atan, lambda x: 1 / (1 + x * x))
 holomorphic(trigonometry.sinh, lambda x: evaluate(np.cosh, x))
 holomorphic(trigonometry.cosh, lambda x: evaluate(np.sinh, x))
 holomorphic(trigonometry.tanh, lambda result: (1 - result) * (1 + result))
-holomorphic(
-    trigonometry.asinh, lambda result: 1 / evaluate(np.cosh, result)
-)  # x * x could overflow
+# These two use the result, since x * x could overflow.
+holomorphic(trigonometry.asinh, lambda result: 1 / evaluate(np.cosh, result))
 holomorphic(trigonometry.acosh, lambda result: 1 / evaluate(np.sinh, result))
 holomorphic(trigonometry.atanh, lambda x: 1 / ((1 - x) * (1 + x)))
 holomorphic(trigonometry.deg2rad, lambda x: math.pi / 180)
 holomorphic(trigonometry.rad2deg, lambda x: 180 / math.pi)
 
 
-def _lower_bound(grad: Array, x: Any, min: Any, result: Array) -> Array:
+def _clip_min(grad: Array, x: Any, min: Any, result: Array) -> Array:
     return np.where((result != x) & (result == min), grad, 0)
 
 
-def _upper_bound(grad: Array, x: Any, min: Any, result: Array) -> Array:
+def _clip_max(grad: Array, x: Any, min: Any, result: Array) -> Array:
     is_bound = result != x if min is None else (result != x) & (result != min)
     return np.where(is_bound, grad, 0)
 
 
-def _finite_parts(grad: Array, x: Array) -> Array:
+def _nan_to_num(grad: Array, x: Array) -> Array:
+    """Pass the gradient on only for the real and imaginary parts that are finite."""
     real = np.where(np.isfinite(np.real(x)), np.real(grad), 0)
     return real + 1j * np.where(np.isfinite(x.imag), grad.imag, 0) if x.dtype.kind == "c" else real
 
@@ -146,10 +151,10 @@ elementwise_gradient(
 elementwise_gradient(
     where_clip.clip,
     x=lambda grad, x, result: np.where(result == x, grad, 0),
-    min=_lower_bound,
-    max=_upper_bound,
+    min=_clip_min,
+    max=_clip_max,
 )
-elementwise_gradient(where_clip.nan_to_num, x=_finite_parts)
+elementwise_gradient(where_clip.nan_to_num, x=_nan_to_num)
 
 
 # These give bools or integers.

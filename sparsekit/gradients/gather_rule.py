@@ -1,7 +1,7 @@
-"""One mechanism for the gradients of ops that only move, copy or drop values.
+"""The shared gradient rule of the ops that only move, copy or drop values.
 
-Run again with one operand's values numbered from 1, and zeros for the others, such an op tells
-where each value of its result came from. The gradient is then one scatter-add.
+The op is run again with one operand's values numbered from 1, and zeros for the other operands. The
+result then says where each of its values came from, and the gradient is one scatter-add.
 """
 
 import functools
@@ -30,16 +30,19 @@ def gather_gradient(op: Op, *operands: str) -> None:
         for name in inspect.signature(op).parameters
     ]
     for name in operands:
-        register = gradient(op, name, (*forms, "result_form", "position"), keeps_cells(op, name))
+        register = gradient(
+            op, name, (*forms, "result_form", "position"), stored_cells_check(op, name)
+        )
         register(functools.partial(_pull, op, name))
 
 
-def keeps_cells(op: Op, name: str) -> Callable[..., None]:
-    """The check that a sparse result stores every cell that the operand ``name`` went to."""
+def stored_cells_check(op: Op, name: str) -> Callable[..., None]:
+    """Return a check that a sparse result stores every cell that came from operand ``name``."""
     return functools.partial(_check_stored, op, name)
 
 
 def _pull(op: Op, name: str, grad: Array, /, result_form: Any, position: int, **kept: Any) -> Array:
+    """Return the gradient of operand ``name``, by adding each cell's gradient to its origin."""
     call = {key.removesuffix("_form"): value for key, value in kept.items()}
     origins, grad = _origins(op, name, position, call), on_pattern_of(grad, result_form)
     if isinstance(origins, Sparse):
@@ -54,16 +57,17 @@ def _pull(op: Op, name: str, grad: Array, /, result_form: Any, position: int, **
 
 
 def _item(operand: Any, position: int) -> Any:
+    """Return one item of a list of operands, or a single operand itself."""
     return operand[position] if isinstance(operand, list) else operand
 
 
 def _origins(op: Op, name: str, position: int, call: dict[str, Any]) -> Any:
-    """The result, holding the number of the value that each cell came from, or 0."""
+    """Rerun the op so that each cell holds the number of the value it came from, or 0."""
     arguments = {key: None if key == "dtype" else call[key] for key in _parameters(op)}
     for key in OPS[op].operands:
         is_sequence = isinstance(call[key], list)
         items = [
-            _counting_up(item) if (key, at) == (name, position) else _blank(item)
+            _numbered(item) if (key, at) == (name, position) else _zeroed(item)
             for at, item in enumerate(call[key] if is_sequence else [call[key]])
         ]
         arguments[key] = items if is_sequence else items[0]
@@ -75,17 +79,22 @@ def _parameters(op: Op) -> tuple[str, ...]:
     return tuple(inspect.signature(op).parameters)
 
 
-def _counting_up(operand: Any) -> Any:
+def _numbered(operand: Any) -> Any:
+    """Return the operand with its values replaced by 1, 2, 3 and so on."""
     values = stored(operand)
     return on_pattern_of(np.arange(1, values.size + 1).reshape(values.shape), operand)
 
 
-def _blank(operand: Any) -> Any:
+def _zeroed(operand: Any) -> Any:
+    """Return the operand with its values replaced by integer zeros."""
     return on_pattern_of(np.zeros(np.shape(stored(operand)), np.intp), operand)
 
 
 def _check_stored(op: Op, name: str, /, result: Any, position: int = 0, **call: Any) -> None:
-    """An op may leave out the cells of an operand that happen to be zero, or the result's fill."""
+    """Raise ValueError if the sparse result drops cells of an operand that needs a gradient.
+
+    An op may leave out cells that happen to equal zero or the result's fill.
+    """
     operand = _item(call[name], position)
     if not isinstance(result, Sparse):
         return
@@ -107,6 +116,6 @@ def _check_stored(op: Op, name: str, /, result: Any, position: int = 0, **call: 
 
 
 def selected(grad: Array, result: Any, index: Any) -> Any:
-    """The gradient of ``result[index]``, sparse if ``result`` is."""
+    """Return the gradient of the cells ``result[index]``, sparse if ``result`` is."""
     cells = inspect.unwrap(indexing.getitem)(on_pattern_of(grad, result), index)
     return np.asarray(cells) if isinstance(cells, np.generic) else cells

@@ -5,7 +5,7 @@ from typing import Any
 
 from sparsekit.dispatch.recording import gradient, non_differentiable, refused
 from sparsekit.dispatch.tape import stored
-from sparsekit.gradients.gather_rule import gather_gradient, keeps_cells, selected
+from sparsekit.gradients.gather_rule import gather_gradient, selected, stored_cells_check
 from sparsekit.gradients.local_rule import onto
 from sparsekit.ops.index import diagonals, indexing, masks
 from sparsekit.ops.shape.reshaping import reshaped
@@ -24,8 +24,9 @@ def _target(grad: Array, x_form: Data, result_form: Data) -> Array:
     return onto(x_form, grad, result_form)
 
 
-@gradient(indexing.add_at, "value", check=keeps_cells(indexing.add_at, "value"))
+@gradient(indexing.add_at, "value", check=stored_cells_check(indexing.add_at, "value"))
 def _addend(grad: Array, index: Any, value_form: Data, result_form: Data) -> Array:
+    """Read the gradient at the index, and sum it over the axes along which the value broadcast."""
     cells = selected(grad, result_form, index)
     cells = reshaped(cells, padded(cells.shape, value_form.ndim))
     return onto(value_form, stored(cells), cells)

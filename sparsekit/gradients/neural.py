@@ -1,4 +1,4 @@
-"""Gradients of the network functions."""
+"""Gradients of the neural network ops."""
 
 import inspect
 from collections.abc import Callable
@@ -76,7 +76,7 @@ def _dropout_by_key(grad: Array, key: int, p: float, scale: float) -> Array:
 
 
 @gradient(embedding.embedding, "weight")
-def _rows_read(
+def _embedding_weight(
     grad: Array,
     ids: Array,
     weight_form: Array,
@@ -84,6 +84,7 @@ def _rows_read(
     sparse: bool,
     scale_grad_by_freq: bool,
 ) -> Array | SparseBase:
+    """Sum the gradient into the rows that were read; with ``sparse``, return only those rows."""
     rows, blocks = ids.ravel(), converted(grad).reshape(ids.size, weight_form.shape[1])
     if padding_idx is not None:
         blocks, rows = blocks[rows != padding_idx], rows[rows != padding_idx]
@@ -97,21 +98,22 @@ def _rows_read(
 _ARGUMENTS = tuple(inspect.signature(losses.CrossEntropy).parameters)
 
 
-def _terms(grad: Array, call: dict[str, Any]) -> tuple[losses.CrossEntropy, Array]:
-    """The forward pass's terms, and the gradient in a shape that broadcasts to its samples."""
+def _cross_entropy_terms(grad: Array, call: dict[str, Any]) -> tuple[losses.CrossEntropy, Array]:
+    """Recompute the forward pass's terms, and shape the gradient to broadcast to its samples."""
     terms = losses.CrossEntropy(**call)
     return terms, grad.reshape(terms.shares.shape) if grad.ndim else grad
 
 
-def _of_sample_weights(terms: losses.CrossEntropy, grad: Array, reduction: str) -> Array:
+def _sample_weight_gradient(terms: losses.CrossEntropy, grad: Array, reduction: str) -> Array:
+    """Return the gradient of the loss for each sample's weight."""
     losses = terms.unweighted()
     mean = (terms.shares * losses).sum() if reduction == "mean" else 0
     return cast(Array, grad * (losses - mean) / terms.divisor)
 
 
 @gradient(losses.cross_entropy, "input", _ARGUMENTS)
-def _input(grad: Array, **call: Any) -> Array:
-    terms, grad = _terms(grad, call)
+def _cross_entropy_input(grad: Array, **call: Any) -> Array:
+    terms, grad = _cross_entropy_terms(grad, call)
     targets, mass = terms.targets, terms.summed(terms.targets)
     if call["use_softmax"]:
         return cast(
@@ -122,27 +124,29 @@ def _input(grad: Array, **call: Any) -> Array:
 
 
 @gradient(losses.cross_entropy, "label", _ARGUMENTS)
-def _label(grad: Array, **call: Any) -> Array:
-    terms, grad = _terms(grad, call)
+def _cross_entropy_label(grad: Array, **call: Any) -> Array:
+    terms, grad = _cross_entropy_terms(grad, call)
     total = -terms.logs * (grad * terms.shares)
     if call["weight"] is not None:
-        total = total + _of_sample_weights(terms, grad, call["reduction"]) * terms.class_weights
+        total = (
+            total + _sample_weight_gradient(terms, grad, call["reduction"]) * terms.class_weights
+        )
     return cast(Array, total * (1 - float(call["label_smoothing"])))
 
 
 @gradient(losses.cross_entropy, "weight", _ARGUMENTS)
-def _class_weights(grad: Array, **call: Any) -> Array:
-    terms, grad = _terms(grad, call)
+def _cross_entropy_weight(grad: Array, **call: Any) -> Array:
+    terms, grad = _cross_entropy_terms(grad, call)
     return cast(
         Array,
-        (_of_sample_weights(terms, grad, call["reduction"]) * terms.targets).swapaxes(
+        (_sample_weight_gradient(terms, grad, call["reduction"]) * terms.targets).swapaxes(
             terms.axis, -1
         ),
     )
 
 
 @gradient(grids.affine_grid, "theta")
-def _theta(grad: Array, align_corners: bool) -> Array:
+def _affine_grid(grad: Array, align_corners: bool) -> Array:
     points = grids.grid_points(grad.shape[1:-1], align_corners)
     return grad.reshape(len(grad), len(points), grad.shape[-1]).mT @ points
 
@@ -185,6 +189,12 @@ def _batch_norm_weight(
 def _register_convolution(
     op: Callable[..., Any], rulebook_of: Callable[..., Rulebook], *geometry: str
 ) -> None:
+    """Register the gradients of a convolution for its input, weight and bias.
+
+    ``geometry`` names the op's arguments that ``rulebook_of`` takes after the pattern and the
+    kernel size.
+    """
+
     @gradient(op, "x", ("x_form", "weight", *geometry))
     def _sites(grad: Array, x_form: Sparse, weight: Array, **kept: Any) -> Array:
         pairs = rulebook_of(x_form.pattern, weight.shape[:-2], *kept.values()).pairs
@@ -215,7 +225,7 @@ non_differentiable(pooling.max_pool3d_mask, "x")
 
 
 @gradient(pooling.max_pool3d, "x")
-def _every_maximum(
+def _max_pool(
     grad: Array,
     x: Sparse,
     result: Sparse,
@@ -224,6 +234,7 @@ def _every_maximum(
     padding: Any,
     ceil_mode: bool,
 ) -> Array:
+    """Give a window's whole gradient to every site that equals its maximum."""
     windows = sliding_windows(x, kernel_size, stride, padding, ceil_mode)
     values = x.values[windows.members]
     is_maximum = (values == windows.spread(result.values)) | np.isnan(values)
@@ -233,7 +244,8 @@ def _every_maximum(
 @gradient(pooling.adaptive_avg_pool1d, "x")
 @gradient(pooling.adaptive_avg_pool2d, "x")
 @gradient(pooling.adaptive_avg_pool3d, "x")
-def _equal_shares(grad: Array, x_form: Data, output_size: Any) -> Array:
+def _adaptive_avg_pool(grad: Array, x_form: Data, output_size: Any) -> Array:
+    """Divide each window's gradient evenly among its cells."""
     sites = as_sites(x_form, x_form.ndim - 2)
     windows = adaptive_windows(sites, output_size)
     shares = grad.reshape(windows.pattern.nnz, sites.shape[-1]) / volumes(sites, windows)
@@ -244,7 +256,8 @@ def _equal_shares(grad: Array, x_form: Data, output_size: Any) -> Array:
 @gradient(pooling.adaptive_max_pool1d, "x")
 @gradient(pooling.adaptive_max_pool2d, "x")
 @gradient(pooling.adaptive_max_pool3d, "x")
-def _first_maximum(grad: Array, x: Data, output_size: Any) -> Array:
+def _adaptive_max_pool(grad: Array, x: Data, output_size: Any) -> Array:
+    """Give each window's gradient to the first site that holds its maximum."""
     sites = as_sites(x, x.ndim - 2)
     windows = adaptive_windows(sites, output_size)
     winners = adaptive_maxima(sites, windows)[1]

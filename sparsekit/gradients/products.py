@@ -1,4 +1,8 @@
-"""Gradients of matrix products: a product for a dense factor, a sampled one for a sparse factor."""
+"""Gradients of matrix products.
+
+For ``C = A @ B`` and its gradient ``G``, those of the factors are ``G @ B^H`` and ``A^H @ G``. For
+a sparse factor the product is computed only at its stored cells.
+"""
 
 import functools
 from typing import Any, cast
@@ -7,7 +11,7 @@ import numpy as np
 
 from sparsekit.dispatch.recording import gradient, non_differentiable, refused, summed_to
 from sparsekit.dispatch.tape import stored
-from sparsekit.gradients.local_rule import conj, fill_depends_on, lined_up, on_pattern_of, onto
+from sparsekit.gradients.local_rule import aligned_with, conj, fill_depends_on, on_pattern_of, onto
 from sparsekit.gradients.reduce import on_kept_cells
 from sparsekit.ops.products import contractions, kronecker, lowrank, matrices, topk
 from sparsekit.ops.products.einsum import entries
@@ -23,6 +27,7 @@ from sparsekit_kernels.runtime import index_dtype
 
 
 def _with_axis(operand: Data, axis: int) -> Data:
+    """Insert an axis of length 1."""
     if isinstance(operand, Sparse):
         return operand.flat.with_axis(axis)
     return operand.reshape(*operand.shape[:axis], 1, *operand.shape[axis:])
@@ -40,11 +45,12 @@ def _as_matrices(grad: Any, x: Data, y: Data) -> tuple[Any, Any, Any]:
 
 
 def _adjoint(matrix: Data) -> Data:
+    """Return the conjugate transpose of the last two axes."""
     return cast(Data, conj(matrix.mT if isinstance(matrix, Sparse) else matrix.swapaxes(-1, -2)))
 
 
 def _product_for(factor: Data, a: Data, b: Data) -> Array:
-    """``a @ b`` as the gradient of ``factor``: at its stored cells, and summed over batches."""
+    """Return ``a @ b`` as the gradient of ``factor``: at its stored cells, summed over batches."""
     if not isinstance(factor, Sparse):
         whole = product(a, b)
         sums = summed_onto(factor, whole) if isinstance(whole, Sparse) else whole
@@ -56,12 +62,14 @@ def _product_for(factor: Data, a: Data, b: Data) -> Array:
 
 
 def _shaped_like(grad: Array, factor: Data) -> Array:
+    """Reshape a gradient to match the stored values of ``factor``."""
     return grad.reshape(factor.values.shape if isinstance(factor, Sparse) else factor.shape)
 
 
 @gradient(matrices.matmul, "x")
 @gradient(matrices.masked_matmul, "x")
 def left(grad: Array, x_form: Data, y: Data, result_form: Data) -> Array:
+    """Return the gradient of ``x @ y`` for ``x``."""
     incoming, x, y = _as_matrices(on_pattern_of(grad, result_form), x_form, y)
     return _shaped_like(_product_for(x, incoming, _adjoint(y)), x_form)
 
@@ -69,6 +77,7 @@ def left(grad: Array, x_form: Data, y: Data, result_form: Data) -> Array:
 @gradient(matrices.matmul, "y")
 @gradient(matrices.masked_matmul, "y")
 def right(grad: Array, x: Data, y_form: Data, result_form: Data) -> Array:
+    """Return the gradient of ``x @ y`` for ``y``."""
     incoming, x, y = _as_matrices(on_pattern_of(grad, result_form), x, y_form)
     return _shaped_like(_product_for(y, _adjoint(x), incoming), y_form)
 
@@ -77,22 +86,25 @@ non_differentiable(matrices.masked_matmul, "mask")
 
 
 @gradient(matrices.mv, "x")
-def _matrix(grad: Array, x_form: Data, vec: Data, result_form: Data) -> Array:
+def _mv_matrix(grad: Array, x_form: Data, vec: Data, result_form: Data) -> Array:
     return left(grad, x_form, vec, result_form)
 
 
 @gradient(matrices.mv, "vec")
-def _vector(grad: Array, x: Data, vec_form: Data, result_form: Data) -> Array:
+def _mv_vector(grad: Array, x: Data, vec_form: Data, result_form: Data) -> Array:
     return right(grad, x, vec_form, result_form)
 
 
 @gradient(matrices.addmm, "input")
 def addend(grad: Array, input_form: Data, beta: Any, result_form: Data) -> Array:
+    """Return the gradient of ``beta * input + alpha * (x @ y)`` for ``input``."""
     return onto(input_form, grad * conj(beta), result_form)
 
 
-def _of_product(grad: Array, x: Data, y: Data, alpha: Any, result: Data) -> tuple[Array, Any]:
-    """The gradient of the product inside `addmm`, and the form of that product."""
+def _inner_product_gradient(
+    grad: Array, x: Data, y: Data, alpha: Any, result: Data
+) -> tuple[Array, Any]:
+    """Return the gradient of the product inside `addmm`, and that product's form."""
     grad, shape = grad * conj(alpha), product_shape(x.shape, y.shape)
     if not isinstance(result, Sparse):
         return summed_to(grad, shape), None
@@ -104,13 +116,15 @@ def _of_product(grad: Array, x: Data, y: Data, alpha: Any, result: Data) -> tupl
 
 @gradient(matrices.addmm, "x")
 def scaled_left(grad: Array, x_form: Data, y: Data, alpha: Any, result_form: Data) -> Array:
-    grad, form = _of_product(grad, x_form, y, alpha, result_form)
+    """Return the gradient of ``beta * input + alpha * (x @ y)`` for ``x``."""
+    grad, form = _inner_product_gradient(grad, x_form, y, alpha, result_form)
     return left(grad, x_form, y, form)
 
 
 @gradient(matrices.addmm, "y")
 def scaled_right(grad: Array, x: Data, y_form: Data, alpha: Any, result_form: Data) -> Array:
-    grad, form = _of_product(grad, x, y_form, alpha, result_form)
+    """Return the gradient of ``beta * input + alpha * (x @ y)`` for ``y``."""
+    grad, form = _inner_product_gradient(grad, x, y_form, alpha, result_form)
     return right(grad, x, y_form, form)
 
 
@@ -124,8 +138,8 @@ gradient(contractions.addmv, "vec", ("x", "vec_form", "alpha", "result_form"))(
 )
 
 
-def _restored(grad: Array, operand: Data, order: Shape) -> Array:
-    """The gradient of ``operand``, from that of the matrix made of its axes in ``order``."""
+def _unmatricized(grad: Array, operand: Data, order: Shape) -> Array:
+    """Return the gradient of ``operand`` from that of the matrix made of its axes in ``order``."""
     inverse = tuple(map(order.index, range(len(order))))
     if not isinstance(operand, Sparse):
         return grad.reshape([operand.shape[axis] for axis in order]).transpose(inverse)
@@ -133,8 +147,8 @@ def _restored(grad: Array, operand: Data, order: Shape) -> Array:
     return permuted.permuted(inverse).values.reshape(operand.values.shape)
 
 
-def _as_matrix(grad: Array, factors: Matricized, result: Data) -> tuple[Array, Any]:
-    """The gradient of the matrix product inside `tensordot`, and the form of that product."""
+def _tensordot_as_matrix(grad: Array, factors: Matricized, result: Data) -> tuple[Array, Any]:
+    """Return the gradient of the matrix product inside `tensordot`, and that product's form."""
     shape = factors.left.shape[0], factors.right.shape[1]
     if not isinstance(result, Sparse):
         return grad.reshape(shape), None
@@ -144,31 +158,31 @@ def _as_matrix(grad: Array, factors: Matricized, result: Data) -> tuple[Array, A
 @gradient(contractions.tensordot, "x")
 def _tensordot_left(grad: Array, x_form: Data, y: Data, axes: Any, result_form: Data) -> Array:
     factors = Matricized(x_form, y, *contractions.paired_axes(axes, x_form.shape, y.shape))
-    grad, form = _as_matrix(grad, factors, result_form)
+    grad, form = _tensordot_as_matrix(grad, factors, result_form)
     grad = left(grad, factors.left, factors.right, form)
-    return _restored(grad, x_form, factors.x_order)
+    return _unmatricized(grad, x_form, factors.x_order)
 
 
 @gradient(contractions.tensordot, "y")
 def _tensordot_right(grad: Array, x: Data, y_form: Data, axes: Any, result_form: Data) -> Array:
     factors = Matricized(x, y_form, *contractions.paired_axes(axes, x.shape, y_form.shape))
-    grad, form = _as_matrix(grad, factors, result_form)
+    grad, form = _tensordot_as_matrix(grad, factors, result_form)
     grad = right(grad, factors.left, factors.right, form)
-    return _restored(grad, y_form, factors.y_order)
+    return _unmatricized(grad, y_form, factors.y_order)
 
 
 @gradient(contractions.addbmm, "x")
-def _batch_left(grad: Array, x_form: Data, y: Data, alpha: Any, result_form: Data) -> Array:
+def _addbmm_left(grad: Array, x_form: Data, y: Data, alpha: Any, result_form: Data) -> Array:
     factors = Matricized(x_form, y, *contractions.BATCH_AND_INNER)
     grad = scaled_left(grad, factors.left, factors.right, alpha, result_form)
-    return _restored(grad, x_form, factors.x_order)
+    return _unmatricized(grad, x_form, factors.x_order)
 
 
 @gradient(contractions.addbmm, "y")
-def _batch_right(grad: Array, x: Data, y_form: Data, alpha: Any, result_form: Data) -> Array:
+def _addbmm_right(grad: Array, x: Data, y_form: Data, alpha: Any, result_form: Data) -> Array:
     factors = Matricized(x, y_form, *contractions.BATCH_AND_INNER)
     grad = scaled_right(grad, factors.left, factors.right, alpha, result_form)
-    return _restored(grad, y_form, factors.y_order)
+    return _unmatricized(grad, y_form, factors.y_order)
 
 
 @gradient(topk.matmul_topk, "a")
@@ -190,20 +204,22 @@ def _into_blocks(grad: Array, x_form: Sparse) -> Array:
 
 @gradient(entries.contract_entries, "x")
 def _entry_values(grad: Array, x_form: Sparse, factors: list[Data], labels: entries.Pass) -> Array:
-    return _shaped_like(_passed_back(grad, x_form, factors, labels, 0), x_form)
+    return _shaped_like(_contract_backward(grad, x_form, factors, labels, 0), x_form)
 
 
 @gradient(entries.contract_entries, "factors")
 def _entry_factor(
     grad: Array, x: Sparse, factors: list[Data], labels: entries.Pass, position: int
 ) -> Array:
-    return _shaped_like(_passed_back(grad, x, factors, labels, 1 + position), factors[position])
+    return _shaped_like(
+        _contract_backward(grad, x, factors, labels, 1 + position), factors[position]
+    )
 
 
-def _passed_back(
+def _contract_backward(
     grad: Array, x: Sparse, factors: list[Data], labels: entries.Pass, at: int
 ) -> Array:
-    """The same pass, in which an operand and the result change places."""
+    """Return the gradient of operand ``at``: the same contraction, with it as the output."""
     layout = entries.Layout(conj(x), [*map(conj, factors)], labels)
     inputs = layout.inputs()
     inputs[at] = layout.indexed(grad, layout.output()[1])
@@ -217,6 +233,7 @@ refused(lowrank.pca_lowrank, "x")
 
 
 def _kron(grad: Array, x: Data, y: Data, result: Data, of_left: bool) -> Array:
+    """Return the gradient of ``kron(x, y)`` for ``x`` if ``of_left``, and otherwise for ``y``."""
     own, other = (x, y) if of_left else (y, x)
     if isinstance(x, Sparse) and isinstance(y, Sparse) and kronecker.suits_kron_rows(x, y):
         # The result stores every pair of entries, so its gradient is a dense matrix over those.
@@ -229,11 +246,12 @@ def _kron(grad: Array, x: Data, y: Data, result: Data, of_left: bool) -> Array:
     factors = kronecker.interleaved(x, y)
     cells = reshaped(on_pattern_of(grad, result), broadcast_shapes(*(z.shape for z in factors)))
     first, second = factors if of_left else factors[::-1]
-    sums = onto(first, stored(cells) * conj(lined_up(second, cells)), cells)
+    sums = onto(first, stored(cells) * conj(aligned_with(second, cells)), cells)
     return _shaped_like(summed_to(sums, stored(first).shape), own)
 
 
 def _check_kron_fill(name: str, /, result: Data, **call: Any) -> None:
+    """Refuse a sparse Kronecker product whose fill depends on the dense factor ``name``."""
     other = call["y" if name == "x" else "x"]
     if isinstance(result, Sparse) and not isinstance(call[name], Sparse) and other.fill:
         raise fill_depends_on(name)

@@ -17,8 +17,8 @@ from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.sparse import Data, Sparse
 
 
-def spread(reduced: Data, x: Data, axis: Any) -> Array:
-    """For each stored value of ``x``, the cell of ``reduced`` that it went into."""
+def broadcast_back(reduced: Data, x: Data, axis: Any) -> Array:
+    """Return for each stored value of ``x`` the cell of ``reduced`` that it was reduced into."""
     axes = reduced_axes("backward", axis, x.shape)
     reduced = reshaped(reduced, tuple(1 if at in axes else n for at, n in enumerate(x.shape)))
     if isinstance(x, Sparse):
@@ -26,48 +26,51 @@ def spread(reduced: Data, x: Data, axis: Any) -> Array:
     return np.broadcast_to(stored(reduced), x.shape)
 
 
-def shares(x: Data, axis: Any, ufunc: np.ufunc) -> Array:
-    """For each stored value of ``x``, its part in the ``np.maximum`` or ``np.minimum``."""
+def extreme_weights(x: Data, axis: Any, ufunc: np.ufunc) -> Array:
+    """Return for each stored value ``1 / ties`` if it is its group's extreme, and otherwise 0."""
     cells, values = reduction("backward", x, axis, keepdims=True), stored(x)
-    best = _beside_values(cells, cells.extreme(ufunc))
-    wins = np.asarray((values == best) | (values != values))  # a NaN wins wherever there is one
-    ties = _counted(wins, x, axis)
+    best = _per_stored_value(cells, cells.extreme(ufunc))
+    wins = np.asarray((values == best) | (values != values))  # any NaN is the extreme
+    ties = _count_in_group(wins, x, axis)
     if isinstance(x, Sparse):
-        unstored = float(cells.reach) - _counted(np.ones(values.shape, bool), x, axis)
+        unstored = float(cells.group_size) - _count_in_group(np.ones(values.shape, bool), x, axis)
         ties = ties + np.where((best == x.fill) | (x.fill != x.fill), unstored, 0)
     return np.where(wins, 1 / ties, 0)
 
 
-def _beside_values(cells: Reduction, items: Array) -> Array:
-    return spread(cells.intermediate(np.asarray(items)), cells.x, tuple(cells.axes))
+def _per_stored_value(cells: Reduction, items: Array) -> Array:
+    """Repeat each group's item for each of the group's stored values."""
+    return broadcast_back(cells.intermediate(np.asarray(items)), cells.x, tuple(cells.axes))
 
 
-def _counted(flags: Array, x: Data, axis: Any) -> Array:
+def _count_in_group(flags: Array, x: Data, axis: Any) -> Array:
+    """Return for each stored value of ``x`` how many flags in its group are True."""
     cells = reduction("backward", on_pattern_of(flags, x), axis, keepdims=True)
-    return _beside_values(cells, cells.total(FLOAT64))
+    return _per_stored_value(cells, cells.total(FLOAT64))
 
 
-def _reach(x: Data, axis: Any) -> Any:
-    """The cells in each group, as a float64: it would overflow float16."""
+def _group_size(x: Data, axis: Any) -> Any:
+    """Return the number of cells in each group, as a float64: it could overflow float16."""
     return np.prod([x.shape[at] for at in reduced_axes("backward", axis, x.shape)], dtype=FLOAT64)
 
 
 @gradient(reductions.sum, "x")
 def _sum(grad: Array, x_form: Data, axis: Any, result_form: Data) -> Array:
-    return spread(on_pattern_of(grad, result_form), x_form, axis)
+    return broadcast_back(on_pattern_of(grad, result_form), x_form, axis)
 
 
 @gradient(reductions.mean, "x")
 def _mean(grad: Array, x_form: Data, axis: Any, result_form: Data) -> Array:
-    return _sum(grad / _reach(x_form, axis), x_form, axis, result_form)
+    return _sum(grad / _group_size(x_form, axis), x_form, axis, result_form)
 
 
 @gradient(reductions.var, "x")
 def _var(grad: Array, x: Data, axis: Any, ddof: float, result_form: Data) -> Array:
-    cells, reach = reduction("backward", x, axis, keepdims=True), _reach(x, axis)
-    deviations = stored(x) - _beside_values(cells, cells.total(WIDE[x.dtype.kind]) / reach)
+    cells, group_size = reduction("backward", x, axis, keepdims=True), _group_size(x, axis)
+    deviations = stored(x) - _per_stored_value(cells, cells.total(WIDE[x.dtype.kind]) / group_size)
     return cast(
-        Array, _sum(grad.real / np.maximum(reach - ddof, 0) * 2, x, axis, result_form) * deviations
+        Array,
+        _sum(grad.real / np.maximum(group_size - ddof, 0) * 2, x, axis, result_form) * deviations,
     )
 
 
@@ -89,7 +92,7 @@ def _amin(grad: Array, x: Data, axis: Any, result_form: Data) -> Array:
 
 @gradient(reductions.aminmax, "x")
 def _aminmax(grad: Array, x: Data, axis: Any, result_form: Data, output: int) -> Array:
-    parts = shares(x, axis, np.maximum if output else np.minimum)
+    parts = extreme_weights(x, axis, np.maximum if output else np.minimum)
     return np.where(parts == 0, 0, parts * _sum(grad, x, axis, result_form))
 
 
@@ -107,56 +110,69 @@ for _op in (
 @gradient(norms.norm, "x")
 def _norm(grad: Array, x: Data, ord: Any, axis: Any, result: Data) -> Array:
     axes = reduced_axes("norm", axis, x.shape)
-    return spread(on_pattern_of(grad, result), x, axes) * _slopes(x, ord, axes, result)
+    return broadcast_back(on_pattern_of(grad, result), x, axes) * _norm_derivative(
+        x, ord, axes, result
+    )
 
 
-def _slopes(x: Data, order: Any, axes: Shape, result: Data) -> Array:
+def _norm_derivative(x: Data, order: Any, axes: Shape, result: Data) -> Array:
+    """Return the derivative of the norm for each stored value of ``x``."""
     values = stored(x).astype(WIDE[x.dtype.kind], copy=False)
     if len(axes) == 2 and order in (2, -2, "nuc"):
-        return _of_singular_values(values, order, axes)
+        return _spectral_norm_derivative(values, order, axes)
     if order == 0:
         return np.zeros(values.shape)
     sizes = np.asarray(np.abs(values))
     is_of_sums = len(axes) == 2 and order in (1, -1, np.inf, -np.inf)
     if not is_of_sums and order not in (np.inf, -np.inf):
-        power, norms = 2 if order in (None, "fro") else float(order), spread(result, x, axes)
-        return np.where(norms == 0, 0, np.sign(values) * _lowered(sizes / norms, power))
+        power, norms = (
+            2 if order in (None, "fro") else float(order),
+            broadcast_back(result, x, axes),
+        )
+        return np.where(norms == 0, 0, np.sign(values) * _power_minus_one(sizes / norms, power))
     magnitudes = x.with_values(sizes, FLOAT64.type(abs(x.fill))) if isinstance(x, Sparse) else sizes
     extreme = np.maximum if order > 0 else np.minimum
     if not is_of_sums:
-        return cast(Array, np.sign(values) * shares(magnitudes, axes, extreme))
+        return cast(Array, np.sign(values) * extreme_weights(magnitudes, axes, extreme))
     along = axes[0] if order in (1, -1) else axes[1]
     cells = reduction("norm", magnitudes, along, keepdims=True)
     sums = cells.intermediate(cells.total(FLOAT64))
     return cast(
-        Array, np.sign(values) * spread(on_pattern_of(shares(sums, axes, extreme), sums), x, along)
+        Array,
+        np.sign(values)
+        * broadcast_back(on_pattern_of(extreme_weights(sums, axes, extreme), sums), x, along),
     )
 
 
-def _lowered(ratios: Array, power: float) -> Array:
+def _power_minus_one(ratios: Array, power: float) -> Array:
+    """Return ``ratios ** (power - 1)``, or 0 where a ratio is 0."""
     return np.where(ratios == 0, 0, ratios ** (power - 1))
 
 
-def _of_singular_values(x: Array, order: Any, axes: Shape) -> Array:
+def _spectral_norm_derivative(x: Array, order: Any, axes: Shape) -> Array:
+    """Return ``U @ V^H`` over the singular values that the norm of this order uses."""
     left, values, right = np.linalg.svd(np.moveaxis(x, axes, (-2, -1)), full_matrices=False)
     if order != "nuc":
-        left = left * shares(values, -1, np.maximum if order > 0 else np.minimum)[..., None, :]
+        left = (
+            left
+            * extreme_weights(values, -1, np.maximum if order > 0 else np.minimum)[..., None, :]
+        )
     return cast(Array, np.moveaxis((left * (values != 0)[..., None, :]) @ right, (-2, -1), axes))
 
 
 def on_kept_cells(grad: Array, outputs: tuple[Any, ...], width: int) -> Sparse:
-    """The gradient of a ranking, whether sparse or ``ranked``, at the cells that it kept."""
+    """Return the gradient of a top-k result, sparse or ``ranked``, as sparse data."""
     if isinstance(outputs[0], Sparse):
         return on_pattern_of(grad, outputs[0])
     indices = outputs[1]
     is_kept = indices >= 0
     coords = np.array([*np.nonzero(is_kept)[:-1], indices[is_kept]])
     order = Rearrangement.sorting((*indices.shape[:-1], width), coords)
-    return sorting.stored_anew(*order.move(grad[is_kept]))
+    return sorting.new_sparse(*order.move(grad[is_kept]))
 
 
 @gradient(sorting.topk, "x")
-def _kept(grad: Array, x_form: Data, outputs: tuple[Any, ...]) -> Array:
+def _topk(grad: Array, x_form: Data, outputs: tuple[Any, ...]) -> Array:
     kept = on_kept_cells(grad, outputs, x_form.shape[-1])
     return onto(x_form, kept.values, kept)
 

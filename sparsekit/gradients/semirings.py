@@ -1,4 +1,4 @@
-"""Gradients of `matmul_reduce` and of `coalesce`, which walk the terms again and keep none."""
+"""Gradients of `matmul_reduce` and `coalesce`. They recompute the terms rather than store them."""
 
 import functools
 import math
@@ -18,8 +18,8 @@ from sparsekit.ops.reduce.semirings import (
     Combine,
     algebra_of,
     for_gradient,
-    gradient_by_dense,
-    lengths_of,
+    gradient_with_dense,
+    row_lengths,
 )
 from sparsekit.ops.shape.reshaping import reshaped
 from sparsekit.storage.arrays import Array, Shape
@@ -41,6 +41,7 @@ def _pull(
     complement: bool,
     result: Data,
 ) -> Array:
+    """Return the gradient of `matmul_reduce` for ``y`` if ``of_y``, and otherwise for ``x``."""
     are_sparse = isinstance(x, Sparse) and isinstance(y, Sparse)
     swapped = of_y if are_sparse else reduced.is_swapped(x, y)
     problem, own = reduced.as_matrices(x, y, reduce, combine, swapped), y if of_y else x
@@ -60,18 +61,19 @@ def _pull(
 
 
 def _by_dense(problem: Problem, b: Array, grad: Array, result: Array, of_dense: bool) -> Data:
+    """Return the gradient of a sparse-dense product for its dense or its sparse factor."""
     a, algebra = problem.a, problem.algebra
     if not algebra.is_arithmetic:
-        found = gradient_by_dense(algebra, a.rows(), b, result, grad, of_dense)
+        found = gradient_with_dense(algebra, a.rows(), b, result, grad, of_dense)
     else:
         if algebra.reduce == "mean":
-            grad = converted(grad / np.maximum(lengths_of(a.pattern.rows), 1), grad.dtype)
+            grad = converted(grad / np.maximum(row_lengths(a.pattern.rows), 1), grad.dtype)
         found = (products.right if of_dense else products.left)(grad, with_zero_fill(a), b, result)
     return found if of_dense else on_pattern_of(found, a)
 
 
 def _by_sparse(problem: Problem, b: Sparse, grad: Data, result: Data) -> Array:
-    """That of the first factor."""
+    """Return the gradient of a sparse-sparse product for the values of its first factor."""
     a, algebra, dtype = problem.a, problem.algebra, problem.algebra.ring.dtype
     if algebra.combine not in SLOPES:
         return np.zeros(a.values.shape, dtype)
@@ -98,6 +100,7 @@ def _by_sparse(problem: Problem, b: Sparse, grad: Data, result: Data) -> Array:
 
 
 def _require_built_in(combine: Combine, **call: Any) -> None:
+    """Raise ValueError if ``combine`` is a user's function, whose derivative is unknown."""
     if callable(combine):
         raise ValueError(
             "a function given as combine has no gradient; use a built-in one, detach() the "
@@ -115,9 +118,10 @@ non_differentiable(reduced.matmul_reduce, "mask")
 
 @gradient(conversion.reduce_duplicates, "x")
 def _duplicates(grad: Array, x: SparseBase, reduce: str, result: Sparse) -> Array:
+    """Return the gradient for each entry that `coalesce` merged by a reduction."""
     if not isinstance(x, Triplets):
         return grad
     algebra, runs, blocks = conversion.duplicates_of(x, reduce)
     shape = runs.height, math.prod(x.values.shape[1:])
     outcome, grad = result.values.reshape(shape), grad.reshape(shape)
-    return gradient_by_dense(algebra, runs, blocks, outcome, grad, True).reshape(x.values.shape)
+    return gradient_with_dense(algebra, runs, blocks, outcome, grad, True).reshape(x.values.shape)

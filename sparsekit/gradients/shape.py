@@ -5,7 +5,7 @@ from typing import Any
 
 from sparsekit.dispatch.recording import gradient
 from sparsekit.dispatch.tape import stored
-from sparsekit.gradients.gather_rule import gather_gradient, keeps_cells, selected
+from sparsekit.gradients.gather_rule import gather_gradient, selected, stored_cells_check
 from sparsekit.gradients.local_rule import on_pattern_of, onto
 from sparsekit.ops.shape import joining, shapes, transposes
 from sparsekit.ops.shape.reshaping import reshaped
@@ -44,16 +44,17 @@ def _transpose(grad: Array, perm: Any, x_form: Data, result_form: Data) -> Array
 
 
 def _part(grad: Array, result: Data, index: Any, operand: Data) -> Array:
+    """Return the gradient of a joined operand, which lies at ``index`` in the result."""
     cells = reshaped(selected(grad, result, index), operand.shape)
     return onto(operand, stored(cells), cells)
 
 
 def _window(lengths: list[int]) -> slice:
-    """Where the last of these lengths lies, when they are laid end to end."""
+    """Return the slice that the last of these lengths covers when they are laid end to end."""
     return slice(sum(lengths[:-1]), sum(lengths))
 
 
-@gradient(joining.concatenate, "x", check=keeps_cells(joining.concatenate, "x"))
+@gradient(joining.concatenate, "x", check=stored_cells_check(joining.concatenate, "x"))
 def _concatenate(
     grad: Array, x_form: list[Data], axis: Any, position: int, result_form: Data
 ) -> Array:
@@ -63,13 +64,13 @@ def _concatenate(
     return _part(grad, result_form, (*before, window), x_form[position])
 
 
-@gradient(joining.stack, "x", check=keeps_cells(joining.stack, "x"))
+@gradient(joining.stack, "x", check=stored_cells_check(joining.stack, "x"))
 def _stack(grad: Array, x_form: list[Data], axis: int, position: int, result_form: Data) -> Array:
     before = [slice(None)] * (axis % result_form.ndim)
     return _part(grad, result_form, (*before, position), x_form[position])
 
 
-@gradient(joining.block_diag, "inputs", check=keeps_cells(joining.block_diag, "inputs"))
+@gradient(joining.block_diag, "inputs", check=stored_cells_check(joining.block_diag, "inputs"))
 def _block_diag(grad: Array, inputs_form: Any, position: int, result_form: Data) -> Array:
     shapes = [padded(one.shape, 2) for one in inputs_form[: position + 1]]
     windows = tuple(_window([shape[axis] for shape in shapes]) for axis in range(2))

@@ -26,7 +26,7 @@ T = TypeVar("T", bound=Tensor | Array)
 
 
 class ReLU(Layer):
-    """`functional.relu` as a layer.
+    """Apply `functional.relu`.
 
     Examples
     --------
@@ -46,7 +46,7 @@ class ReLU(Layer):
 
 
 class ReLU6(Layer):
-    """`functional.relu6` as a layer.
+    """Apply `functional.relu6`.
 
     Examples
     --------
@@ -66,7 +66,7 @@ class ReLU6(Layer):
 
 
 class LeakyReLU(Layer):
-    """`functional.leaky_relu` as a layer.
+    """Apply `functional.leaky_relu`.
 
     Examples
     --------
@@ -86,7 +86,7 @@ class LeakyReLU(Layer):
 
 
 class Softmax(Layer):
-    """`functional.softmax` as a layer.
+    """Apply `functional.softmax`.
 
     Examples
     --------
@@ -106,7 +106,7 @@ class Softmax(Layer):
 
 
 class Dropout(Layer):
-    """`functional.dropout` as a layer, which drops only in training mode.
+    """Apply `functional.dropout`, which drops values only in training mode.
 
     Examples
     --------
@@ -134,7 +134,7 @@ class Dropout(Layer):
 
 
 class Linear(Layer):
-    """``x @ weight + bias``. The input may be sparse; the result is dense.
+    """Compute ``x @ weight + bias``. The input may be sparse; the result is dense.
 
     With ``keep_sparse=True``, a tensor of sites, whose last axis is dense, keeps its pattern: only
     the sites are computed, and only they get the bias.
@@ -148,7 +148,7 @@ class Linear(Layer):
     (4, 2)
     """
 
-    keep_sparse = False  # for layers that were stored without it
+    keep_sparse = False  # for layers pickled before this attribute existed
 
     @public
     def __init__(
@@ -197,7 +197,7 @@ class Linear(Layer):
 
 
 class Sequential(Layer):
-    """Layers that run one after another. They are named "0", "1", ..., or by (name, layer) pairs.
+    """Run layers one after another. They are named "0", "1", ..., or by (name, layer) pairs.
 
     Examples
     --------

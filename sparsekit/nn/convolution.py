@@ -1,4 +1,4 @@
-"""Convolution layers for sites."""
+"""Sparse convolution layers."""
 
 import math
 import operator
@@ -19,6 +19,8 @@ from sparsekit.tensor.sparse import COOTensor
 
 
 class _Convolution(Layer):
+    """The parameters and checks that all convolution layers share."""
+
     _rank: ClassVar[int]
     _function: ClassVar[Callable[..., Any]]
 
@@ -68,7 +70,7 @@ def _check_backend(backend: str | None) -> None:
 
 
 class Conv3D(_Convolution):
-    """`conv3d` with a trained ``weight`` and, unless ``bias_attr=False``, a ``bias``.
+    """Apply `conv3d` with a trained ``weight`` and, unless ``bias_attr=False``, a ``bias``.
 
     The weight starts normal with variance ``2 / (in_channels * kernel cells)``, the bias at zero.
 
@@ -100,7 +102,7 @@ class Conv3D(_Convolution):
 
 
 class Conv2D(_Convolution):
-    """`Conv3D` for two spatial axes.
+    """Apply `conv2d`, with the parameters of `Conv3D` for two spatial axes.
 
     Examples
     --------
@@ -130,7 +132,7 @@ class Conv2D(_Convolution):
 
 
 class SubmConv3D(_Convolution):
-    """`subm_conv3d` with the parameters of `Conv3D`. ``key`` and ``backend`` have no effect.
+    """Apply `subm_conv3d` with the parameters of `Conv3D`. ``key`` and ``backend`` are ignored.
 
     Examples
     --------
@@ -163,7 +165,7 @@ class SubmConv3D(_Convolution):
 
 
 class SubmConv2D(_Convolution):
-    """`SubmConv3D` for two spatial axes.
+    """Apply `subm_conv2d`, with the parameters of `SubmConv3D` for two spatial axes.
 
     Examples
     --------
@@ -196,6 +198,8 @@ class SubmConv2D(_Convolution):
 
 
 class _TransposedConvolution(_Convolution):
+    """The implementation of the transposed convolutions, for any number of spatial axes."""
+
     @public
     def __init__(
         self,
@@ -236,7 +240,7 @@ class _TransposedConvolution(_Convolution):
 
 
 class Conv3DTranspose(_TransposedConvolution):
-    """The way back from a `Conv3D` of the same geometry, with a weight and a bias as it has them.
+    """Apply the transpose of a `Conv3D` of the same geometry, with a trained weight and bias.
 
     The weight has shape (*kernel, in_channels, out_channels). ``layer(x)`` has a site wherever the
     kernel reaches, on a grid that ``output_padding`` or the call's ``output_size`` may lengthen.
@@ -255,7 +259,7 @@ class Conv3DTranspose(_TransposedConvolution):
 
 
 class Conv2DTranspose(_TransposedConvolution):
-    """`Conv3DTranspose` for two spatial axes.
+    """Apply a transposed convolution, as `Conv3DTranspose` does, over two spatial axes.
 
     Examples
     --------

@@ -19,7 +19,7 @@ from sparsekit.tensor.likes import TensorLike
 
 
 class Embedding(Layer):
-    """``weight[x]`` for integers ``x`` of any shape.
+    """Look up the rows ``weight[x]``, for integers ``x`` of any shape.
 
     ``weight``, of shape (num_embeddings, embedding_dim), is float32 and starts uniform as in Glorot
     and Bengio (2010).
@@ -90,7 +90,7 @@ class Embedding(Layer):
             raise ValueError(f"weight must be a matrix, not of shape {self.weight.shape}")
         ids = as_ids(x, self.weight.shape[0])
         if self.max_norm is not None:
-            self._shorten(np.unique(ids), self.max_norm)
+            self._clip_row_norms(np.unique(ids), self.max_norm)
         options = self.padding_idx, self.sparse, self.scale_grad_by_freq
         return cast(DenseTensor, embedding(ids, self.weight, *options))
 
@@ -98,7 +98,8 @@ class Embedding(Layer):
         __call__ = forward
 
     @no_grad()
-    def _shorten(self, rows: Array, limit: float) -> None:
+    def _clip_row_norms(self, rows: Array, limit: float) -> None:
+        """Scale down, in place, those of the weight's ``rows`` whose norm exceeds ``limit``."""
         vectors = self.weight[rows].numpy()
         norms = np.linalg.norm(vectors.astype(float), self.norm_type, axis=1)
         if (is_long := norms > limit).any():

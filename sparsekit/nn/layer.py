@@ -19,13 +19,13 @@ from sparsekit.tensor.replacing import replace_all
 
 
 def parameter(values: Any) -> DenseTensor:
-    """A float32 leaf with a copy of ``values``."""
+    """Return a trainable float32 tensor with a copy of ``values``."""
     tensor: DenseTensor = to_tensor(values, np.float32, stop_gradient=False)
     return tensor
 
 
 def is_wanted(name: str, attr: Any) -> bool:
-    """Whether one of Paddle's ``*_attr`` arguments asks for its parameter."""
+    """Return whether one of Paddle's ``*_attr`` arguments asks for its parameter."""
     if attr is not None and not isinstance(attr, bool):
         raise TypeError(
             f"{name} must be None or False, not {attr!r}; load other values with set_state_dict()"
@@ -34,6 +34,7 @@ def is_wanted(name: str, attr: Any) -> bool:
 
 
 def require_weight(weight_attr: Any) -> None:
+    """Raise if ``weight_attr`` asks for a layer without a weight."""
     if not is_wanted("weight_attr", weight_attr):
         raise ValueError("weight_attr cannot be False: this layer needs its weight")
 
@@ -66,7 +67,7 @@ class Layer:
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy of a frozen tensor does not know that it was a leaf, so its name is noted."""
+        """Return the attributes and the parameters' names, which frozen copies would not reveal."""
         return vars(self) | {"_parameter_names": self._own_parameter_names()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -76,17 +77,17 @@ class Layer:
                 one._was_leaf = True
 
     def __repr__(self) -> str:
-        return self._described(())
+        return self._format_tree(())
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """What the layer computes."""
+        """Compute the layer's output."""
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
 
     def extra_repr(self) -> str:
-        """What ``repr`` shows besides the sublayers: the constructor's arguments, by default.
+        """Return what ``repr`` shows besides sublayers: by default, the constructor's arguments.
 
         Examples
         --------
@@ -108,33 +109,33 @@ class Layer:
         setattr(self, name, tensor)
 
     def named_children(self) -> Iterator[tuple[str, "Layer"]]:
-        """The layers directly below this one, with their names."""
+        """Yield the layers directly below this one, with their names."""
         return ((name, one) for name, one in _members(vars(self)) if isinstance(one, Layer))
 
     @public
     def sublayers(self, include_self: bool = False) -> list["Layer"]:
-        """Every layer below this one, once each, parents first."""
+        """Return every layer below this one, once each, parents first."""
         layers = list({id(layer): layer for _, layer in self._tree()}.values())
         return layers if include_self else layers[1:]
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
-        """Each parameter once, with its key in `state_dict`."""
+        """Return each parameter once, with its key in `state_dict`."""
         return _distinct(self._tensors(Layer._is_parameter))
 
     def parameters(self) -> list[Tensor]:
-        """Each parameter once, for an optimizer."""
+        """Return each parameter once, for an optimizer."""
         return [tensor for _, tensor in self.named_parameters()]
 
     def named_buffers(self) -> list[tuple[str, Tensor]]:
-        """Each buffer once, with its key in `state_dict`."""
+        """Return each buffer once, with its key in `state_dict`."""
         return _distinct(self._tensors(Layer._is_buffer))
 
     def buffers(self) -> list[Tensor]:
-        """Each buffer once."""
+        """Return each buffer once."""
         return [tensor for _, tensor in self.named_buffers()]
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Parameters and buffers by dotted name. They are the layer's own tensors, not copies."""
+        """Return the parameters and buffers by dotted name: the layer's own tensors, not copies."""
         return dict(self._tensors(Layer._is_parameter, Layer._is_buffer))
 
     @errors_named("set_state_dict")
@@ -158,16 +159,18 @@ class Layer:
             layer.training = False
         return self
 
-    def _described(self, above: tuple[int, ...]) -> str:
+    def _format_tree(self, above: tuple[int, ...]) -> str:
+        """Return the ``repr`` of this layer and its children. ``above`` has its ancestors' ids."""
         if id(self) in above:
             return "..."
         own, path = self.extra_repr(), (*above, id(self))
-        lines = [f"({name}): {child._described(path)}" for name, child in self.named_children()]
+        lines = [f"({name}): {child._format_tree(path)}" for name, child in self.named_children()]
         if lines:
             own = "\n" + textwrap.indent("\n".join(filter(None, [own, *lines])), "  ") + "\n"
         return f"{type(self).__name__}({own})"
 
     def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, "Layer"]]:
+        """Yield this layer and all below it, parents first, each with its dotted prefix."""
         if id(self) not in above:  # a layer may refer back to its parent
             yield prefix, self
             for name, child in self.named_children():
@@ -181,11 +184,13 @@ class Layer:
         return is_trained and name not in self._buffer_names
 
     def _own_parameter_names(self) -> tuple[str, ...]:
+        """Return the names of this layer's parameters, without those of its sublayers."""
         tensors = ((name, one) for name, one in _members(vars(self)) if isinstance(one, Tensor))
         found = (name for name, one in tensors if self._is_parameter(name, one))
         return tuple(dict.fromkeys([*self._parameter_names, *found]))
 
     def _tensors(self, *kinds: Callable[..., bool]) -> Iterator[tuple[str, Tensor]]:
+        """Yield, by dotted name, the tensors of the whole tree that pass one of the tests."""
         for prefix, layer in self._tree():
             for is_of_kind in kinds:
                 for name, one in _members(vars(layer)):
@@ -194,20 +199,21 @@ class Layer:
 
 
 def _is_setting(value: Any) -> bool:
+    """Return whether a value is simple enough to show in ``repr``."""
     if isinstance(value, tuple):
         return all(map(_is_setting, value))
     return isinstance(value, int | float | str)
 
 
 def _is_leaf(value: Any) -> bool:
-    """Whether it is a leaf, or was one until it was frozen."""
+    """Return whether ``value`` is a leaf that collects a gradient, or did until it was frozen."""
     if not isinstance(value, Tensor):
         return False
     return not value._node.edges if value._node else hasattr(value, "_was_leaf")
 
 
 def _members(container: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The layers and tensors in nested lists, tuples and dicts, by dotted name."""
+    """Yield the layers and tensors in nested lists, tuples and dicts, by dotted name."""
     for key, one in list(
         container.items() if isinstance(container, dict) else enumerate(container)
     ):
@@ -218,6 +224,7 @@ def _members(container: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _distinct(named: Iterator[tuple[str, Tensor]]) -> list[tuple[str, Tensor]]:
+    """Keep only the first name of each tensor."""
     first: dict[int, tuple[str, Tensor]] = {}
     for name, tensor in named:
         first.setdefault(id(tensor), (name, tensor))

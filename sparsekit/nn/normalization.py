@@ -1,4 +1,4 @@
-"""Batch normalisation layers for sites."""
+"""Batch normalisation layers for sparse tensors."""
 
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -79,7 +79,7 @@ class BatchNorm(Layer):
 
 
 class SyncBatchNorm(BatchNorm):
-    """`BatchNorm` under another name: sparsekit runs in one process, so there is nothing to share.
+    """Normalise as `BatchNorm` does; sparsekit runs in one process, so nothing is synchronised.
 
     Channels are always last. Paddle's default ``data_format`` takes any number of spatial axes.
 

@@ -1,4 +1,4 @@
-"""The pooling layer for sites."""
+"""The sparse max pooling layer."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from sparsekit.tensor.sparse import COOTensor
 
 
 class MaxPool3D(Layer):
-    """`max_pool3d` as a layer. ``return_mask`` adds a second result, as in `adaptive_max_pool3d`.
+    """Apply `max_pool3d`. ``return_mask`` adds a second result, as in `adaptive_max_pool3d`.
 
     Examples
     --------

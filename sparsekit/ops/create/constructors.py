@@ -1,4 +1,4 @@
-"""Making tensors."""
+"""Constructors of tensors from indices and values, dense arrays and SciPy matrices."""
 
 from typing import Any, TypeVar
 
@@ -71,8 +71,8 @@ def sparse_coo_tensor(
            [2., 0., 0.]])
     """
     indices = on_host(indices)
-    values = for_each(owned(values, dtype, place, copy), indices.shape[-1:])
-    return taken_over(validated_coo(indices, values, shape, fill_value, copy_indices))
+    values = broadcast_scalar(as_values(values, dtype, place, copy), indices.shape[-1:])
+    return with_frozen_values(validated_coo(indices, values, shape, fill_value, copy_indices))
 
 
 @op(gpu=True)
@@ -109,9 +109,9 @@ def sparse_csr_tensor(
            [2, 3, 0]])
     """
     cols = on_host(cols)
-    values = for_each(owned(values, dtype, place, copy), cols.shape[-1:])
+    values = broadcast_scalar(as_values(values, dtype, place, copy), cols.shape[-1:])
     sparse = validated_csr(on_host(crows), cols, values, shape, fill_value, copy_indices)
-    return taken_over(sparse.coalesced.as_layout(CSR))
+    return with_frozen_values(sparse.coalesced.as_layout(CSR))
 
 
 @op(gpu=True)
@@ -130,8 +130,8 @@ def to_tensor(
     DenseTensor([[1., 2.]], dtype=float32)
     """
     if not isinstance(data, SparseBase):
-        return owned(data, dtype, place, copy=True)
-    values = owned(data.values, dtype, place, copy=False)
+        return as_values(data, dtype, place, copy=True)
+    values = as_values(data.values, dtype, place, copy=False)
     return data.with_values(values, as_fill(data.fill, values.dtype))
 
 
@@ -164,14 +164,14 @@ def from_scipy(m: Any, copy: bool = True, *, copy_indices: bool = True) -> NewSp
     """
     if not is_scipy(m):
         raise TypeError(f"expected a scipy.sparse array or matrix, not {type(m).__name__}")
-    sparse = taken_over(sparse_from_scipy(m, copy, copy_indices))
+    sparse = with_frozen_values(sparse_from_scipy(m, copy, copy_indices))
     if m.format in ("coo", "csr", "csc") and np.may_share_memory(m.data, sparse.unordered_values):
-        frozen(m.data)  # of which we hold a view
+        frozen(m.data)  # the tensor holds a view of it
     return sparse
 
 
-def owned(values: Array | Literals, dtype: Any, place: str | None, copy: bool) -> Array:
-    """``values`` in the form that sparse data takes over."""
+def as_values(values: Array | Literals, dtype: Any, place: str | None, copy: bool) -> Array:
+    """Return ``values`` as a contiguous array of ``dtype`` at ``place``; None keeps either."""
     if isinstance(values, int | float | complex | list | tuple):
         values = _from_literal(values, dtype)
     place = place_of(values) if place is None else as_place(place)
@@ -180,7 +180,7 @@ def owned(values: Array | Literals, dtype: Any, place: str | None, copy: bool) -
     return moved(converted(values, dtype, copy=copy and place == place_of(values)), place)
 
 
-def taken_over(sparse: S) -> S:
+def with_frozen_values(sparse: S) -> S:
     """Make the values of a new tensor read-only, since the caller may share them, and return it.
 
     A later write would reach some ops and not others, which keep copies for speed.
@@ -190,13 +190,16 @@ def taken_over(sparse: S) -> S:
     return sparse
 
 
-def for_each(values: Array, shape: Shape) -> Array:
-    """One number repeated to ``shape``, or else ``values`` as they are."""
+def broadcast_scalar(values: Array, shape: Shape) -> Array:
+    """Return a 0-d array repeated to ``shape``, and any other array unchanged."""
     return values if values.ndim else converted(np.broadcast_to(values, shape))
 
 
 def _from_literal(literal: Any, dtype: Any) -> Array:
-    """Python's integers go straight to an integer dtype, so none wraps around or is rounded."""
+    """Convert a Python number or nested list to an array that will be cast to ``dtype``.
+
+    Python integers go straight to an integer dtype, so that none wraps around or is rounded.
+    """
     if dtype is None:
         return as_array(literal)
     array = as_array_for(literal, as_dtype(dtype))

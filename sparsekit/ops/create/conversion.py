@@ -1,4 +1,4 @@
-"""The same tensor in another layout, dtype or place; and other values on the same pattern."""
+"""Conversions of a tensor's layout, dtype or place, and new values for an existing pattern."""
 
 import math
 import operator
@@ -18,8 +18,13 @@ from sparsekit.dispatch.operands import (
     SparsePassed,
 )
 from sparsekit.dispatch.results import Dense, NewCoo, NewSparse, Same
-from sparsekit.ops.create.constructors import for_each, owned, taken_over
-from sparsekit.ops.reduce.semirings import Algebra, algebra_of, lengths_of, totals_by_dense
+from sparsekit.ops.create.constructors import as_values, broadcast_scalar, with_frozen_values
+from sparsekit.ops.reduce.semirings import (
+    Algebra,
+    algebra_of,
+    reduce_product_with_dense,
+    row_lengths,
+)
 from sparsekit.storage.arrays import (
     Array,
     as_dtype,
@@ -64,24 +69,31 @@ def coalesce(
 
 @op(export=None, gpu=True)
 def sum_duplicates(x: SparseOperand) -> Same:
-    """Unwrapping the operand has done it."""
+    """Return ``x`` with its duplicates summed, which `op` did when it unwrapped the operand."""
     return x
 
 
 @op(export=None)
 def reduce_duplicates(x: SparseAsGiven, reduce: str) -> Same:
-    """Each cell's entries are a row of a matrix, by which the values are multiplied."""
+    """Merge the duplicate entries of each cell by a reduction other than the sum."""
     dtype = algebra_of(reduce, "second", x.dtype, x.dtype).dtype
     fill = np.asarray(x.fill).astype(dtype)[()]
     if not isinstance(x, Triplets):
         return x.mapped(lambda values: converted(values, dtype), fill)
     algebra, runs, blocks = duplicates_of(x, reduce)
-    merged = algebra.finished(totals_by_dense(algebra, runs, blocks), lambda: lengths_of(runs))
+    merged = algebra.finished(
+        reduce_product_with_dense(algebra, runs, blocks), lambda: row_lengths(runs)
+    )
     merged = merged.reshape(runs.height, *x.values.shape[1:])
     return COO(x.uncoalesced.pattern, merged, fill, x.index_dtype)
 
 
 def duplicates_of(x: Triplets, reduce: str) -> tuple[Algebra, CsrMatrix, Array]:
+    """Express the merging of duplicates as the semiring product ``runs @ blocks``.
+
+    Return the semiring, the matrix ``runs``, whose row ``i`` lists the entries of the i-th distinct
+    cell, and the matrix ``blocks``, which has a row of values for each entry.
+    """
     blocks = x.values.reshape(len(x.values), math.prod(x.values.shape[1:]))
     runs = x.uncoalesced.runs._replace(values=np.zeros(len(blocks), bool))
     return algebra_of(reduce, "second", runs.values.dtype, x.dtype), runs, blocks
@@ -124,7 +136,7 @@ def cast(
 
 @op(export=None, gpu=True)
 def to_place(x: OperandAsGiven, place: str) -> Same:
-    """The tensor on "cpu" or "gpu". Values are copied only if they are elsewhere."""
+    """Return the tensor on "cpu" or "gpu". Values are copied only if they are elsewhere."""
     if isinstance(x, SparseBase):
         return x.with_values(moved(x.values, as_place(place)), x.fill)
     return moved(x, as_place(place))
@@ -132,13 +144,13 @@ def to_place(x: OperandAsGiven, place: str) -> Same:
 
 @op(export=None, method=True)
 def to_dense(x: Operand) -> Dense:
-    """The dense tensor with the same cells."""
+    """Return the dense tensor with the same cells."""
     return x.to_array() if isinstance(x, Sparse) else x
 
 
 @op(export=None, gpu=True)
 def relayout(x: SparseAsGiven, layout: str) -> NewSparse:
-    """A sparse tensor as "coo" or "csr", sharing its pattern and values."""
+    """Return a sparse tensor as "coo" or "csr", sharing its pattern and values."""
     return x if x.layout == layout else x.coalesced.as_layout(layout_named(layout))
 
 
@@ -150,7 +162,7 @@ def to_sparse_coo(x: DenseOperand, sparse_dim: int | None = None) -> NewCoo:
 
 @op(export=None, method=True, gpu=True)
 def values(x: SparseAsGiven) -> Dense:
-    """The stored values, read-only, in the order of the indices."""
+    """Return the stored values, read-only, in the order of the indices."""
     return read_only(x.values)
 
 
@@ -174,9 +186,9 @@ def with_values(x: SparseAsGiven, values: DenseOperand, copy: bool = True) -> Sa
         )
     shape = values.shape or x.values.shape
     as_shape(x.shape[: x.sparse_dim] + shape[1:])
-    values = for_each(owned(values, None, x.place, copy), shape)
+    values = broadcast_scalar(as_values(values, None, x.place, copy), shape)
     x = x.as_layout(COO) if isinstance(x, Sparse) and values.ndim > 1 else x
-    return taken_over(x.with_values(values, as_fill(x.fill, values.dtype)))
+    return with_frozen_values(x.with_values(values, as_fill(x.fill, values.dtype)))
 
 
 @op(method=True, gpu=True)
@@ -210,6 +222,7 @@ def prune(x: SparseOperand, tol: float = 0) -> Same:
 
 
 def _distance(values: Array, fill: Any) -> Array:
+    """Return ``abs(values - fill)``, exactly for integers."""
     if values.dtype.kind in "fc":
         return typing.cast(Array, np.abs(values - fill))
     # Floats would round large integers. The difference may wrap, but is exact when unsigned.

@@ -1,4 +1,4 @@
-"""Tensors from a description: ranges, and empty, banded or random sparse ones."""
+"""Generators of tensors: ranges, and empty, banded or random sparse tensors."""
 
 import math
 import operator
@@ -41,7 +41,7 @@ _LARGEST_RANDOM_INTEGER = 100
 def zeros(
     shape: Any, dtype: Any = None, name: str | None = None, *, layout: str = "coo"
 ) -> InLayout:
-    """A sparse tensor that stores nothing, by default of float64.
+    """Make a sparse tensor that stores nothing, by default of float64.
 
     Examples
     --------
@@ -62,7 +62,7 @@ def eye(
     k: int = 0,
     layout: str = "coo",
 ) -> InLayout:
-    """A sparse matrix, by default square and of float64, with ones on the diagonal at offset ``k``.
+    """Make a sparse matrix, by default square and float64, with ones on the diagonal ``k``.
 
     Examples
     --------
@@ -78,7 +78,7 @@ def eye(
 def diags(
     diagonals: Any, offsets: Any = 0, shape: Any = None, dtype: Any = None, *, layout: str = "coo"
 ) -> Annotated[Any, InLayout]:
-    """A sparse matrix from its diagonals, as SciPy's ``diags_array``.
+    """Make a sparse matrix from its diagonals, as SciPy's ``diags_array`` does.
 
     Parameters
     ----------
@@ -112,7 +112,7 @@ def diags(
 def from_diagonals(
     diagonals: Diagonals, offsets: Any, shape: Any, dtype: Any, layout: str
 ) -> InLayout:
-    """`diags` of a list, in which each diagonal is an operand of its own."""
+    """Implement `diags` for a list in which each diagonal is a separate operand."""
     offsets = as_integers(offsets, "offsets")
     if not offsets or not len(diagonals) == len(offsets) == len(set(offsets)):
         raise ValueError(f"{len(diagonals)} diagonals need as many distinct offsets, not {offsets}")
@@ -138,6 +138,7 @@ def from_diagonals(
 
 
 def _as_diagonal(given: Any, dtype: Any) -> Any:
+    """Return one diagonal as an array or sparse data, cast to ``dtype`` if that is given."""
     if dtype is not None:
         return as_assigned(given, as_dtype(dtype))
     return given if isinstance(given, Sparse) else as_array(given)
@@ -153,7 +154,7 @@ def random(
     seed: Any = None,
     rng: Any = None,
 ) -> InLayout:
-    """A sparse tensor with exactly ``round(density * cells)`` nonzeros, at uniformly random cells.
+    """Make a sparse tensor with exactly ``round(density * cells)`` nonzeros, placed uniformly.
 
     Parameters
     ----------
@@ -187,6 +188,7 @@ def random(
 
 
 def _sparse_shape(shape: Any) -> Shape:
+    """Return ``shape`` as a tuple, and raise ValueError if it has no axes."""
     lengths = as_shape(as_integers(shape, "shape"))
     if not lengths:
         raise ValueError("a sparse tensor needs at least one axis, but the shape is ()")
@@ -194,10 +196,12 @@ def _sparse_shape(shape: Any) -> Shape:
 
 
 def _with_zero_fill(pattern: Pattern, values: Array, layout: str) -> Sparse:
+    """Return sparse data in ``layout`` whose unstored cells are zero."""
     return COO(pattern, values, values.dtype.type(0), INT64).as_layout(layout_named(layout))
 
 
 def _banded(vectors: list[Array], offsets: tuple[int, ...], shape: Shape, layout: str) -> Sparse:
+    """Build the matrix that has each vector on the diagonal at the matching offset."""
     lengths = [diagonal_length(shape[0], shape[1], offset) for offset in offsets]
     require_entries(sum(lengths))
     coords = np.empty((2, sum(lengths)), coordinate_dtype(shape))
@@ -212,7 +216,11 @@ def _banded(vectors: list[Array], offsets: tuple[int, ...], shape: Shape, layout
 
 
 def _random_cells(generator: np.random.Generator, shape: Shape, count: int) -> Array:
-    """Distinct cells in row-major order: draw a few too many, and drop the surplus at random."""
+    """Return the coordinates of ``count`` distinct random cells, in row-major order.
+
+    Draws slightly too many with replacement, removes the repeats, and drops the surplus at random.
+    The cost follows ``count``, not the shape.
+    """
     cells = math.prod(shape)
     if 2 * count > cells:
         return unraveled(np.sort(generator.permutation(cells)[:count]), shape)
@@ -228,6 +236,7 @@ def _random_cells(generator: np.random.Generator, shape: Shape, count: int) -> A
 
 
 def _random_values(generator: np.random.Generator, count: int, dtype: DType) -> Array:
+    """Return ``count`` random nonzeros, distributed as `random` describes."""
     if dtype.kind not in "fc":
         return generator.integers(1, _LARGEST_RANDOM_INTEGER + 1, count).astype(dtype)
     limits = np.finfo(dtype)
@@ -245,7 +254,9 @@ def arange(
     dtype: Any = None,
     name: str | None = None,
 ) -> NewDense:
-    """Evenly spaced numbers from ``start`` up to, but without, ``end``. One argument is ``end``.
+    """Return evenly spaced numbers from ``start`` up to ``end``, which is left out.
+
+    A single argument is ``end``.
 
     Examples
     --------
@@ -257,6 +268,7 @@ def arange(
 
 
 def _evenly_spaced(start: Any, end: Any, step: Any, dtype: Any) -> Array:
+    """Return ``np.arange`` of the arguments, after checking them and the memory needed."""
     for label, number in (("start", start), ("end", end), ("step", step)):
         if getattr(number, "ndim", 0):
             raise ValueError(f"{label} must be one number, but has shape {number.shape}")

@@ -22,6 +22,8 @@ class _Stream:
 
 
 class _State:
+    """The process's random stream, and the seeds that a forking thread hands to its child."""
+
     stream = _Stream(np.random.SeedSequence())
     forking = threading.local()
 
@@ -37,8 +39,8 @@ def _after_fork_in_child() -> None:
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
 
-_STAND_IN: ContextVar[Callable[[], np.random.Generator] | None] = ContextVar(
-    "stand_in", default=None
+_OVERRIDE: ContextVar[Callable[[], np.random.Generator] | None] = ContextVar(
+    "override", default=None
 )
 
 
@@ -60,40 +62,40 @@ def seed(seed: int) -> None:
     if operator.index(seed) < 0:
         raise ValueError(f"the seed must be 0 or more, not {seed}")
     _State.stream = _Stream(np.random.SeedSequence(operator.index(seed)))
-    _STAND_IN.set(None)
+    _OVERRIDE.set(None)
 
 
 def generator() -> np.random.Generator:
-    """The process's generator. Ask for it at each use, since `seed` replaces it."""
-    stand_in = _STAND_IN.get()
-    return _State.stream.generator if stand_in is None else stand_in()
+    """Return the current generator. Call this at each use, since `seed` replaces it."""
+    override = _OVERRIDE.get()
+    return _State.stream.generator if override is None else override()
 
 
 @contextlib.contextmanager
 def drawing_from(choose: Callable[[], np.random.Generator]) -> Iterator[None]:
-    """Have this thread use the generator that ``choose`` gives when something is first drawn."""
-    outer = _STAND_IN.get()
+    """Make this thread draw from the generator ``choose()``, which is called on first use."""
+    outer = _OVERRIDE.get()
 
-    def stand_in() -> np.random.Generator:
-        _STAND_IN.set(outer)
+    def override() -> np.random.Generator:
+        _OVERRIDE.set(outer)
         chosen = choose()
-        _STAND_IN.set(lambda: chosen)
+        _OVERRIDE.set(lambda: chosen)
         return chosen
 
-    token = _STAND_IN.set(stand_in)
+    token = _OVERRIDE.set(override)
     try:
         yield
     finally:
-        _STAND_IN.reset(token)
+        _OVERRIDE.reset(token)
 
 
 def undisturbed() -> contextlib.AbstractContextManager[None]:
-    """For draws that must not shift a seeded run."""
+    """Return a context whose random draws leave the seeded stream where it is."""
     return drawing_from(lambda: np.random.default_rng(0))
 
 
 def generator_from(source: Any) -> np.random.Generator:
-    """The generator that an op's ``seed`` argument stands for."""
+    """Return the generator for an op's ``seed`` argument."""
     try:
         return np.random.default_rng(source)
     except (TypeError, ValueError) as error:

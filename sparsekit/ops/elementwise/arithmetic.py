@@ -15,7 +15,7 @@ from sparsekit.ops.elementwise.engine import elementwise
 def add(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x + y``. It is dense if a dense operand makes the unstored cells differ.
+    """Return ``x + y``. The result is dense if a dense operand makes the unstored cells differ.
 
     Examples
     --------
@@ -29,7 +29,7 @@ def add(
 def subtract(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x - y``. It is dense if a dense operand makes the unstored cells differ.
+    """Return ``x - y``. The result is dense if a dense operand makes the unstored cells differ.
 
     Examples
     --------
@@ -43,7 +43,7 @@ def subtract(
 def multiply(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x * y``, stored only where every sparse operand with a fill of zero is stored.
+    """Return ``x * y``, stored only where every sparse operand with a fill of zero is stored.
 
     Unstored zeros stay zero, even against inf or NaN.
 
@@ -59,7 +59,7 @@ def multiply(
 def divide(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x / y``, in floating point.
+    """Return ``x / y``, in floating point.
 
     Unstored zeros stay zero when divided by a scalar, a dense operand, or a sparse one that
     broadcasts. Divided by a sparse operand of the full shape, they give a fill of NaN.
@@ -76,7 +76,7 @@ def divide(
 def maximum(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """The larger of each pair of cells; NaN if either is.
+    """Return the larger of each pair of cells, or NaN if either is NaN.
 
     Examples
     --------
@@ -90,7 +90,7 @@ def maximum(
 def minimum(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """The smaller of each pair of cells; NaN if either is.
+    """Return the smaller of each pair of cells, or NaN if either is NaN.
 
     Examples
     --------
@@ -102,17 +102,22 @@ def minimum(
 
 @op(np.floor_divide, export=None, operator="floordiv")
 def floor_divide(x: OperandOrNumber, y: OperandOrNumber, *, out: Out = None) -> Broadcast:
+    """Return ``x
+
+    y``.
+    """
     return elementwise(np.floor_divide, x, y, out=out)
 
 
 @op(np.remainder, export=None, operator="mod")
 def remainder(x: OperandOrNumber, y: OperandOrNumber, *, out: Out = None) -> Broadcast:
+    """Return ``x % y``."""
     return elementwise(np.remainder, x, y, out=out)
 
 
 @elementwise_op(np.negative, aliases=["negative"], operator="neg")
 def neg(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """``-x``.
+    """Return ``-x``.
 
     Examples
     --------
@@ -124,7 +129,7 @@ def neg(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.absolute, aliases=["absolute"], operator="abs")
 def abs(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The absolute value of each cell, which is real for complex input.
+    """Return the absolute value of each cell, which is real for complex input.
 
     Examples
     --------
@@ -136,7 +141,7 @@ def abs(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.sign)
 def sign(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """-1, 0 or 1 for real cells, and ``z / abs(z)`` for complex ones.
+    """Return -1, 0 or 1 for real cells, and ``z / abs(z)`` for complex ones.
 
     Examples
     --------

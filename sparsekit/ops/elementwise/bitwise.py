@@ -1,4 +1,4 @@
-"""What the operators ``&``, ``|``, ``^``, ``~``, ``<<`` and ``>>`` call."""
+"""The ops behind the operators ``&``, ``|``, ``^``, ``~``, ``<<`` and ``>>``."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from sparsekit.storage.sparse import Data
 
 
 def _bitwise(on_integers: np.ufunc, on_bool: np.ufunc, *operands: Any) -> Data:
-    """The logical ufuncs give the same on bool, and have kernels."""
+    """Apply a bitwise ufunc or, to bools, the equivalent logical ufunc, which has a kernel."""
     is_bool = np.result_type(*(getattr(one, "dtype", one) for one in operands)).kind == "b"
     return elementwise(on_bool if is_bool else on_integers, *operands)
 

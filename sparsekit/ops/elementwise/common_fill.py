@@ -1,4 +1,4 @@
-"""Whether the unstored cells of a result all hold one value, which can then be its fill."""
+"""Finding the fill of an element-wise result: the one value of all its unstored cells, if any."""
 
 import math
 from typing import Any
@@ -15,22 +15,25 @@ from sparsekit.storage.pattern import Pattern
 
 
 def common_fill(unstored: Array, pattern: Pattern, shape: Shape) -> Any:
-    """The one value that ``unstored`` broadcasts to all cells outside ``pattern``, or None."""
+    """Return the value that all cells outside ``pattern`` hold, or None if they differ.
+
+    ``unstored`` broadcasts to ``shape``, and gives the values of those cells.
+    """
     if unstored.ndim == 0:
         return unstored[()]
     if unstored.shape == pattern.shape == shape and _first_cells_differ(unstored, pattern):
         return None  # the usual case, found without copying a dense operand
-    seen = _visible(unstored, pattern, shape)
+    seen = _items_outside_pattern(unstored, pattern, shape)
     if not seen.size:
         return unstored.dtype.type(0)
     value = seen[(0,) * seen.ndim]
-    # Part by part, or inf+nanj and nan+infj would pass for one value.
+    # Compare the parts separately, or inf+nanj and nan+infj would count as the same NaN.
     parts = (np.real, np.imag) if seen.dtype.kind == "c" else (np.real,)
     return None if any(differs(part(seen), part(value)).any() for part in parts) else value
 
 
 def _first_cells_differ(unstored: Array, pattern: Pattern) -> bool:
-    """Whether the first few cells in memory show two values outside ``pattern``."""
+    """Return whether the first 1,024 cells already hold two values outside ``pattern``."""
     if not unstored.flags.c_contiguous:
         return False
     first, offsets = unstored.ravel()[:1024], pattern.offsets(pattern.shape)
@@ -38,16 +41,18 @@ def _first_cells_differ(unstored: Array, pattern: Pattern) -> bool:
     return bool(seen.size and differs(seen, seen[0]).any())
 
 
-def _visible(unstored: Array, pattern: Pattern, shape: Shape) -> Array:
-    """The items of ``unstored`` that, broadcast to ``shape``, reach a cell outside ``pattern``."""
+def _items_outside_pattern(unstored: Array, pattern: Pattern, shape: Shape) -> Array:
+    """Return the items of ``unstored`` that broadcast to some cell outside ``pattern``."""
     own = padded(unstored.shape, len(shape))
     leading = own[: len(pattern.shape)]
     if 0 in shape:
         return unstored.ravel()[:0]
-    reach = math.prod(pattern.shape) // math.prod(leading)
-    if reach > pattern.nnz:
+    cells_per_item = math.prod(pattern.shape) // math.prod(leading)
+    if cells_per_item > pattern.nnz:
         return unstored
     offsets = pattern.offsets(leading)
-    is_open = np.ones(math.prod(leading), bool)
-    is_open[offsets if reach == 1 else np.flatnonzero(np.bincount(offsets) == reach)] = False
-    return unstored.reshape(own)[is_open.reshape(leading)]
+    is_outside = np.ones(math.prod(leading), bool)
+    is_outside[
+        offsets if cells_per_item == 1 else np.flatnonzero(np.bincount(offsets) == cells_per_item)
+    ] = False
+    return unstored.reshape(own)[is_outside.reshape(leading)]

@@ -10,7 +10,7 @@ from sparsekit.ops.elementwise.engine import elementwise
 
 @elementwise_op(np.conjugate, aliases=["conjugate"])
 def conj(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The complex conjugate of each cell.
+    """Return the complex conjugate of each cell.
 
     Examples
     --------
@@ -22,7 +22,7 @@ def conj(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.real)
 def real(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The real part of each cell.
+    """Return the real part of each cell.
 
     Examples
     --------
@@ -34,7 +34,7 @@ def real(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.imag)
 def imag(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The imaginary part of each cell.
+    """Return the imaginary part of each cell.
 
     Examples
     --------
@@ -46,7 +46,7 @@ def imag(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op()
 def angle(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The argument of each cell, in radians.
+    """Return the argument of each cell, in radians.
 
     Examples
     --------

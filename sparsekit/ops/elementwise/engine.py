@@ -1,7 +1,8 @@
-"""Any element-wise function of sparse, dense and scalar operands.
+"""The evaluation of any element-wise function of sparse, dense and scalar operands.
 
-The fill of the result is the function of the operands' fills. If they share a pattern, so does the
-result; otherwise `routes` finds its stored cells. `masking` then drops those that False masks.
+The fill of the result is the function of the operands' fills. If the operands share a pattern, so
+does the result; otherwise `routes` finds its stored cells. `masking` then drops the cells that a
+bool mask removes.
 """
 
 import math
@@ -24,9 +25,11 @@ MAX_QUIET_DENSE_BYTES = 64 << 20
 
 
 def elementwise(function: Function, *operands: Value, out: Array | None = None) -> Data:
-    """``function(*operands)``: sparse if any operand is, unless the unstored cells would differ.
+    """Return ``function(*operands)``, with NumPy's broadcasting.
 
-    ``out`` is only an offer: unless the result is that array, the caller must copy it there.
+    The result is sparse if any operand is, unless its unstored cells would differ from each other.
+    It may or may not be written to ``out``: if another array is returned, the caller copies it
+    there.
     """
     first = None
     for one in reversed(operands):
@@ -36,14 +39,14 @@ def elementwise(function: Function, *operands: Value, out: Array | None = None) 
             first = one
     if first is None:
         return evaluate(function, *operands, out=out)
-    if first.source and (swapped := _on_sources(function, operands, first.shape)):
+    if first.source and (swapped := _transposed_operands(function, operands, first.shape)):
         return elementwise(function, *swapped).mT
     if function is np.where and operands[0] is first:
         first = aligned_condition(first, operands[1:])
         operands = first, *operands[1:]
     if _share_pattern(first, operands):
         values = evaluate(function, *[z.values if isinstance(z, Sparse) else z for z in operands])
-        if zero_keepers(function, operands, first.shape):
+        if zero_preserving_operands(function, operands, first.shape):
             fill = values.dtype.type(0)
         else:
             fill = evaluate(function, *map(fill_or_self, operands))[()]
@@ -57,12 +60,17 @@ def elementwise(function: Function, *operands: Value, out: Array | None = None) 
             f"the unstored cells of the result, of shape {result.shape}, would differ from each "
             "other; call to_dense() on the sparse operand if a dense result is what you want"
         )
-    warn_if_vast(result.shape, result.dtype, operands)
+    warn_if_large_dense(result.shape, result.dtype, operands)
     return _densified(result, unstored)
 
 
-def _on_sources(function: Function, operands: Sequence[Value], shape: Shape) -> list[Value] | None:
-    """The transposed operands, if all sparse ones are lazy and the result is sure to be sparse."""
+def _transposed_operands(
+    function: Function, operands: Sequence[Value], shape: Shape
+) -> list[Value] | None:
+    """Return the transposes of the operands, so that no lazy transpose is materialised.
+
+    Return None unless all sparse operands are lazy transposes and the result is sure to be sparse.
+    """
     swapped: list[Value] = []
     for one in operands:
         if isinstance(one, Sparse):
@@ -75,7 +83,9 @@ def _on_sources(function: Function, operands: Sequence[Value], shape: Shape) -> 
             own = padded(_shape_of(one), 2)
             fits = own in (shape, (1, shape[1]), (shape[0], 1))
             if not (
-                fits and isinstance(one, np.ndarray) and zero_keepers(function, operands, shape)
+                fits
+                and isinstance(one, np.ndarray)
+                and zero_preserving_operands(function, operands, shape)
             ):
                 return None
             swapped.append(one.reshape(own).T)
@@ -83,13 +93,13 @@ def _on_sources(function: Function, operands: Sequence[Value], shape: Shape) -> 
 
 
 def may_be_dense(function: Function, operands: Sequence[Value], shape: Shape) -> bool:
-    """Whether a dense result is what the caller of a mixed op would expect."""
+    """Return whether a dense result is allowed: of a sum, or with a full-size dense operand."""
     dense = [one for one in operands if not isinstance(one, Sparse)]
     return function in (np.add, np.subtract) or any(_shape_of(one) == shape for one in dense)
 
 
-def warn_if_vast(shape: Shape, dtype: DType, operands: Sequence[Value]) -> None:
-    """Before every cell of a result is stored, if that is far larger than the operands together."""
+def warn_if_large_dense(shape: Shape, dtype: DType, operands: Sequence[Value]) -> None:
+    """Warn if a result that stores every cell is far larger than its operands together."""
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes > MAX_QUIET_DENSE_BYTES and nbytes > 10 * sum(map(_nbytes, operands)):
         warn(
@@ -104,6 +114,7 @@ def _is_mostly_stored(operand: Sparse) -> bool:
 
 
 def _nbytes(operand: Value) -> int:
+    """Return the approximate memory of an operand."""
     if isinstance(operand, Sparse):
         return operand.values.nbytes + operand.pattern.cols.nbytes
     return getattr(operand, "nbytes", 0)
@@ -112,7 +123,11 @@ def _nbytes(operand: Value) -> int:
 def stored_and_unstored(
     function: Function, operands: Sequence[Value]
 ) -> tuple[Sparse, Array | None]:
-    """The result and None; or, if no one fill serves, its stored cells and an array of the rest."""
+    """Compute ``function(*operands)`` for operands whose patterns or shapes differ.
+
+    Return the sparse result and None. If no single fill describes the unstored cells, return the
+    stored cells and an array that broadcasts to the values of the others.
+    """
     shape = broadcast_shapes(*map(_shape_of, operands))
     sparse = [one for one in operands if isinstance(one, Sparse)]
     sparse_dim = max(one.sparse_dim + len(shape) - one.ndim for one in sparse)
@@ -120,25 +135,33 @@ def stored_and_unstored(
         one.with_rank(len(shape)).with_sparse_dim(sparse_dim) if isinstance(one, Sparse) else one
         for one in operands
     ]
-    keepers = [aligned[at].pattern for at in zero_keepers(function, operands, shape)]
-    if keepers:  # a sample of each operand finds the dtype without reading any
+    zero_preserving = [
+        aligned[at].pattern for at in zero_preserving_operands(function, operands, shape)
+    ]
+    if zero_preserving:  # one scalar for each operand gives the dtype, without reading data
         samples = [one.dtype.type(1) if hasattr(one, "dtype") else one for one in aligned]
         unstored = np.zeros((), evaluate(function, *samples).dtype)
     else:
         unstored = evaluate(function, *map(fill_or_self, operands))
         if any(one.shape != shape and _is_mostly_stored(one) for one in sparse):
-            warn_if_vast(shape, unstored.dtype, operands)  # it would be sparse only in name
-        aligned = [_stretched(one, shape[:sparse_dim]) for one in aligned]  # a union holds it all
+            warn_if_large_dense(shape, unstored.dtype, operands)  # most cells will be stored
+        aligned = [_broadcast_sparse_axes(one, shape[:sparse_dim]) for one in aligned]
 
-    job = Job(function, aligned, shape, unstored.dtype, keepers)
+    job = Job(function, aligned, shape, unstored.dtype, zero_preserving)
     pattern, values = route_for(job)(job)
     fill = common_fill(unstored, pattern, shape)
     result = sparse[0].like(pattern, values, values.dtype.type(0) if fill is None else fill)
     return result, unstored if fill is None else None
 
 
-def zero_keepers(function: Function, operands: Sequence[Value], shape: Shape) -> list[int]:
-    """The positions of the operands whose unstored zeros stay zero, whatever they meet."""
+def zero_preserving_operands(
+    function: Function, operands: Sequence[Value], shape: Shape
+) -> list[int]:
+    """Return the positions of the operands whose unstored zeros stay zero in the result.
+
+    These are the sparse factors of a product and the sparse numerator of a broadcast division, if
+    their fill is zero. The rule holds even against inf and NaN.
+    """
     if function is np.divide:
         divisor = operands[1]
         positions = [] if isinstance(divisor, Sparse) and divisor.shape == shape else [0]
@@ -148,6 +171,7 @@ def zero_keepers(function: Function, operands: Sequence[Value], shape: Shape) ->
 
 
 def fill_or_self(operand: Value) -> Any:
+    """Return the fill of a sparse operand, or any other operand itself."""
     if isinstance(operand, Sparse):
         return operand.fill
     require_cpu(operand, "this op of a sparse and a dense operand")
@@ -159,7 +183,7 @@ def _shape_of(operand: Value) -> Shape:
 
 
 def _share_pattern(first: Sparse, operands: Sequence[Value]) -> bool:
-    """Whether each operand is a scalar, or has the shape and pattern of ``first``."""
+    """Return whether each operand is a scalar, or has the shape and pattern of ``first``."""
     for one in operands:
         if isinstance(one, Sparse):
             if one.shape != first.shape or not one.pattern.same_as(first.pattern):
@@ -169,14 +193,15 @@ def _share_pattern(first: Sparse, operands: Sequence[Value]) -> bool:
     return True
 
 
-def _stretched(operand: Value, leading: Shape) -> Value:
-    """A sparse operand repeated along its sparse axes; any other as it is."""
+def _broadcast_sparse_axes(operand: Value, leading: Shape) -> Value:
+    """Broadcast the sparse axes of a sparse operand to ``leading``; leave others unchanged."""
     if not isinstance(operand, Sparse) or operand.pattern.shape == leading:
         return operand
     return operand.like(*broadcast(operand.pattern, leading).move(operand.values))
 
 
 def _densified(stored: Sparse, unstored: Array) -> Array:
+    """Return an array with the entries of ``stored``, and ``unstored`` in the other cells."""
     dense = unstored
     if dense.shape != stored.shape:
         dense = allocate(stored.shape, stored.dtype.type(0))

@@ -17,7 +17,7 @@ from sparsekit.storage.sparse import Sparse
 
 @elementwise_op(np.isnan)
 def isnan(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """Whether each cell is NaN.
+    """Return whether each cell is NaN.
 
     Examples
     --------
@@ -29,7 +29,7 @@ def isnan(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.isinf)
 def isinf(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """Whether each cell is infinite.
+    """Return whether each cell is infinite.
 
     Examples
     --------
@@ -41,7 +41,7 @@ def isinf(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.isfinite)
 def isfinite(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """Whether each cell is neither NaN nor infinite.
+    """Return whether each cell is neither NaN nor infinite.
 
     Examples
     --------
@@ -53,7 +53,7 @@ def isfinite(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.logical_not)
 def logical_not(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """Whether each cell is zero.
+    """Return whether each cell is zero.
 
     Examples
     --------
@@ -67,7 +67,7 @@ def logical_not(x: Operand, name: str | None = None, *, out: Out = None) -> Same
 def logical_and(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """Whether both cells are nonzero.
+    """Return whether both cells are nonzero.
 
     Examples
     --------
@@ -81,7 +81,7 @@ def logical_and(
 def logical_or(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """Whether either cell is nonzero.
+    """Return whether either cell is nonzero.
 
     Examples
     --------
@@ -95,7 +95,7 @@ def logical_or(
 def logical_xor(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """Whether exactly one of the cells is nonzero.
+    """Return whether exactly one of the cells is nonzero.
 
     Examples
     --------
@@ -109,7 +109,7 @@ def logical_xor(
 def equal(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x == y``. Cells that neither stores are equal, so the fill is True.
+    """Return ``x == y``. Cells that neither stores are equal, so the fill is True.
 
     Examples
     --------
@@ -123,7 +123,7 @@ def equal(
 def not_equal(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x != y``.
+    """Return ``x != y``.
 
     Examples
     --------
@@ -137,7 +137,7 @@ def not_equal(
 def less_than(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x < y``.
+    """Return ``x < y``.
 
     Examples
     --------
@@ -151,7 +151,7 @@ def less_than(
 def less_equal(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x <= y``.
+    """Return ``x <= y``.
 
     Examples
     --------
@@ -165,7 +165,7 @@ def less_equal(
 def greater_than(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x > y``.
+    """Return ``x > y``.
 
     Examples
     --------
@@ -179,7 +179,7 @@ def greater_than(
 def greater_equal(
     x: OperandOrNumber, y: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x >= y``.
+    """Return ``x >= y``.
 
     Examples
     --------
@@ -198,7 +198,7 @@ def allclose(
     equal_nan: bool = False,
     name: str | None = None,
 ) -> bool:
-    """Whether ``abs(x - y) <= atol + rtol * abs(y)`` in every cell, stored or not.
+    """Return whether ``abs(x - y) <= atol + rtol * abs(y)`` in every cell, stored or not.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""The cells that a mask removes from an element-wise result.
+"""The rules by which a mask removes cells from an element-wise result.
 
 To a graph algorithm every stored cell is an edge, whatever it holds. So these results do not store
 a cell that only holds their fill value:
@@ -50,9 +50,10 @@ def without_masked(result: Sparse, function: Function, operands: Sequence[Value]
 
 
 def aligned_condition(condition: Sparse, choices: Sequence[Value]) -> Sparse:
-    """Return a condition of `where` on the pattern of a choice, if it was computed there.
+    """Return the condition of `where` on the pattern of the choice it was computed from.
 
-    That spares ``where(a > 0, a, b)`` a merge of two patterns.
+    That saves ``where(a > 0, a, b)`` a merge of two patterns. Any other condition is returned
+    unchanged.
     """
     for choice in choices:
         if isinstance(choice, Sparse) and not choice.source:
@@ -63,7 +64,7 @@ def aligned_condition(condition: Sparse, choices: Sequence[Value]) -> Sparse:
 
 
 def is_plain_number(choice: Any) -> bool:
-    """Return whether a choice of `where` is a scalar, but no tensor, which may need a gradient."""
+    """Return whether ``choice`` is a Python or NumPy scalar, which never needs a gradient."""
     return type(choice) in PYTHON_NUMBERS or isinstance(choice, np.generic)
 
 
@@ -85,7 +86,7 @@ def _flags_on(result: Sparse, operand: Any) -> Array:
 
 
 def _chosen_entries(result: Sparse, choice: Any, is_chosen: Array) -> Array:
-    """Return where ``choice`` is chosen and has a value of its own, on the cells of ``result``."""
+    """Return, for each entry of ``result``, whether `where` took a stored value of ``choice``."""
     if not isinstance(choice, Sparse):
         return np.zeros_like(is_chosen) if is_plain_number(choice) else is_chosen
     is_stored = choice.with_values(np.ones(choice.values.shape, bool), np.False_)

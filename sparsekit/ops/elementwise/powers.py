@@ -14,7 +14,7 @@ from sparsekit.storage.sparse import COO, CSR, Sparse
 
 @elementwise_op(np.square)
 def square(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The square of each cell.
+    """Return the square of each cell.
 
     Examples
     --------
@@ -26,7 +26,7 @@ def square(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.sqrt)
 def sqrt(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The square root of each cell; NaN for negative real input.
+    """Return the square root of each cell; NaN for negative real input.
 
     Examples
     --------
@@ -38,7 +38,7 @@ def sqrt(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.exp)
 def exp(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The exponential of each cell. A fill of 0 becomes 1; `expm1` keeps it.
+    """Return the exponential of each cell. A fill of 0 becomes 1; `expm1` keeps it.
 
     Examples
     --------
@@ -50,7 +50,7 @@ def exp(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.expm1)
 def expm1(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """``exp(x) - 1``, accurate near zero.
+    """Return ``exp(x) - 1``, accurate near zero.
 
     Examples
     --------
@@ -62,7 +62,7 @@ def expm1(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.log)
 def log(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The natural logarithm of each cell. A fill of 0 becomes -inf; `log1p` keeps it.
+    """Return the natural logarithm of each cell. A fill of 0 becomes -inf; `log1p` keeps it.
 
     Examples
     --------
@@ -74,7 +74,7 @@ def log(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.log1p)
 def log1p(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """``log(1 + x)``, accurate near zero.
+    """Return ``log(1 + x)``, accurate near zero.
 
     Examples
     --------
@@ -88,7 +88,7 @@ def log1p(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 def pow(
     x: OperandOrNumber, factor: OperandOrNumber, name: str | None = None, *, out: Out = None
 ) -> Broadcast:
-    """``x ** factor``, for unstored cells too: a fill of 0 to the power 0 is 1.
+    """Return ``x ** factor``, for unstored cells too: a fill of 0 to the power 0 is 1.
 
     Examples
     --------
@@ -99,16 +99,21 @@ def pow(
         # No cell holds this fill, and NumPy would refuse it as a power of an integer.
         factor = factor.with_values(factor.values, factor.dtype.type(0))
     if 0 in getattr(x, "shape", ()) or 0 in getattr(factor, "shape", ()):
-        factor = _for_no_cells(x, factor)
+        factor = _nonnegative_exponent(x, factor)
     return elementwise(np.power, x, factor, out=out)
 
 
 def _has_unused_negative_fill(x: Sparse) -> bool:
+    """Return whether ``x`` stores every cell and has a negative integer fill."""
     return bool(x.values.size == math.prod(x.shape) and x.dtype.kind == "i" and x.fill < 0)
 
 
-def _for_no_cells(x: Any, factor: Any) -> Any:
-    """A negative power of an integer is refused only in a cell, so the fill must not meet one."""
+def _nonnegative_exponent(x: Any, factor: Any) -> Any:
+    """Clamp an integer exponent at zero, for a result that has no cells.
+
+    NumPy refuses negative powers of integers only where there is a cell to compute, so computing
+    the fill must not raise either.
+    """
     if np.result_type(*(getattr(one, "dtype", one) for one in (x, factor))).kind != "i":
         return factor
     if isinstance(factor, int):

@@ -62,5 +62,5 @@ def round(x: Operand, decimals: int = 0, name: str | None = None, *, out: Out = 
 
 @op(np.rint, export=None, gpu=True)
 def rint(x: Operand, *, out: Out = None) -> Same:
-    """`round`, except that integers give floats."""
+    """Round each cell to the nearest whole number. Unlike in `round`, integers give floats."""
     return elementwise(np.rint, x, out=out)

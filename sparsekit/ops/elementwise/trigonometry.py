@@ -10,7 +10,7 @@ from sparsekit.ops.elementwise.engine import elementwise
 
 @elementwise_op(np.sin)
 def sin(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The sine of each cell, in radians.
+    """Return the sine of each cell, in radians.
 
     Examples
     --------
@@ -22,7 +22,7 @@ def sin(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.cos)
 def cos(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The cosine of each cell, in radians. A fill of 0 becomes 1.
+    """Return the cosine of each cell, in radians. A fill of 0 becomes 1.
 
     Examples
     --------
@@ -34,7 +34,7 @@ def cos(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.tan)
 def tan(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The tangent of each cell, in radians.
+    """Return the tangent of each cell, in radians.
 
     Examples
     --------
@@ -46,7 +46,7 @@ def tan(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.arcsin, aliases=["arcsin"])
 def asin(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The inverse sine of each cell; NaN for real input outside [-1, 1].
+    """Return the inverse sine of each cell; NaN for real input outside [-1, 1].
 
     Examples
     --------
@@ -58,7 +58,7 @@ def asin(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.arccos, aliases=["arccos"])
 def acos(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The inverse cosine of each cell; NaN for real input outside [-1, 1].
+    """Return the inverse cosine of each cell; NaN for real input outside [-1, 1].
 
     Examples
     --------
@@ -70,7 +70,7 @@ def acos(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.arctan, aliases=["arctan"])
 def atan(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The inverse tangent of each cell.
+    """Return the inverse tangent of each cell.
 
     Examples
     --------
@@ -82,7 +82,7 @@ def atan(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.sinh)
 def sinh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The hyperbolic sine of each cell.
+    """Return the hyperbolic sine of each cell.
 
     Examples
     --------
@@ -94,7 +94,7 @@ def sinh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.cosh)
 def cosh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The hyperbolic cosine of each cell. A fill of 0 becomes 1.
+    """Return the hyperbolic cosine of each cell. A fill of 0 becomes 1.
 
     Examples
     --------
@@ -106,7 +106,7 @@ def cosh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.tanh)
 def tanh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The hyperbolic tangent of each cell.
+    """Return the hyperbolic tangent of each cell.
 
     Examples
     --------
@@ -118,7 +118,7 @@ def tanh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.arcsinh, aliases=["arcsinh"])
 def asinh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The inverse hyperbolic sine of each cell.
+    """Return the inverse hyperbolic sine of each cell.
 
     Examples
     --------
@@ -130,7 +130,7 @@ def asinh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.arccosh, aliases=["arccosh"])
 def acosh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The inverse hyperbolic cosine of each cell; NaN for real input below 1.
+    """Return the inverse hyperbolic cosine of each cell; NaN for real input below 1.
 
     Examples
     --------
@@ -142,7 +142,7 @@ def acosh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.arctanh, aliases=["arctanh"])
 def atanh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """The inverse hyperbolic tangent of each cell; NaN for real input outside [-1, 1].
+    """Return the inverse hyperbolic tangent of each cell; NaN for real input outside [-1, 1].
 
     Examples
     --------
@@ -154,7 +154,7 @@ def atanh(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.deg2rad, np.radians, aliases=["radians"])
 def deg2rad(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """Degrees to radians.
+    """Convert each cell from degrees to radians.
 
     Examples
     --------
@@ -166,7 +166,7 @@ def deg2rad(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
 
 @elementwise_op(np.rad2deg, np.degrees, aliases=["degrees"])
 def rad2deg(x: Operand, name: str | None = None, *, out: Out = None) -> Same:
-    """Radians to degrees.
+    """Convert each cell from radians to degrees.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""The general path of an element-wise ufunc, from NumPy or any library, that has no op of ours."""
+"""The fallback for element-wise ufuncs, of NumPy or another library, that have no op here."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from sparsekit.storage.arrays import as_dtype
 
 @op(export=None)
 def apply_ufunc(x: OperandsOrNumbers, ufunc: np.ufunc, output: int) -> Broadcast:
-    """One of the ufunc's results."""
+    """Apply ``ufunc`` to the operands ``x``, and return its result number ``output``."""
 
     def one_result(*arrays: Any) -> Any:
         return ufunc(*arrays)[output]

@@ -26,7 +26,7 @@ def addcmul(
     *,
     out: Out = None,
 ) -> Broadcast:
-    """``input + value * tensor1 * tensor2``.
+    """Return ``input + value * tensor1 * tensor2``.
 
     On dense floats, ``addcmul(x, y, number)`` takes one pass and no temporary array.
 
@@ -51,7 +51,7 @@ def addcdiv(
     *,
     out: Out = None,
 ) -> Broadcast:
-    """``input + value * tensor1 / tensor2``.
+    """Return ``input + value * tensor1 / tensor2``.
 
     Examples
     --------
@@ -73,7 +73,9 @@ def addr(
     *,
     out: Out = None,
 ) -> Broadcast:
-    """``beta * input + alpha * outer(vec1, vec2)``. The outer product of a sparse vector is sparse.
+    """Return ``beta * input + alpha * outer(vec1, vec2)``.
+
+    The outer product of a sparse vector is sparse.
 
     Examples
     --------
@@ -88,12 +90,13 @@ def addr(
 
 
 def check_vectors(first: Shape, second: Shape) -> None:
+    """Raise ValueError unless both shapes have exactly one axis."""
     if len(first) != 1 or len(second) != 1:
         raise ValueError(f"expected two vectors, not shapes {first} and {second}")
 
 
 def _is_axpy(x: Any, y: Any, scale: Any, value: Any) -> bool:
-    """Whether ``x + value * y * scale`` is ``x + y * scale`` on arrays that the kernel takes."""
+    """Return whether the `axpy` kernel can compute ``x + value * y * scale``, and should."""
     if not (type(value) is int and value == 1 and _is_like(x, x) and _is_like(y, x)):
         return False
     is_number = type(scale) in (int, float) or (isinstance(scale, np.ndarray) and not scale.ndim)
@@ -104,6 +107,7 @@ def _is_axpy(x: Any, y: Any, scale: Any, value: Any) -> bool:
 
 
 def _axpy(x: Array, y: Array, scale: Any, out: Array | None) -> Array:
+    """Return ``x + y * scale``, in ``out`` if the kernel can write there."""
     if out is None or not can_write(out, x.shape, x.dtype, (x, y), in_place=True):
         out = np.empty_like(x)
     axpy(x, y, scale, out)
@@ -111,6 +115,7 @@ def _axpy(x: Array, y: Array, scale: Any, out: Array | None) -> Array:
 
 
 def _is_like(array: Any, model: Any) -> bool:
+    """Return whether ``array`` is a contiguous ndarray with the shape and dtype of ``model``."""
     if type(array) is not np.ndarray or not (array.flags.c_contiguous and array.flags.aligned):
         return False
     return bool(array.shape == model.shape and array.dtype == model.dtype)

@@ -22,7 +22,7 @@ def where(
     *,
     out: Out = None,
 ) -> Broadcast:
-    """``x`` where ``condition`` is nonzero, and ``y`` elsewhere.
+    """Return ``x`` where ``condition`` is nonzero, and ``y`` elsewhere.
 
     Examples
     --------

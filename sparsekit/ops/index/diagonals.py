@@ -8,9 +8,9 @@ from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import Operand, OperandOrLiteral
 from sparsekit.dispatch.results import Same, StaysSparse
 from sparsekit.ops.arguments import as_axis
-from sparsekit.ops.index.assignment import as_assigned, spread, without_entries
+from sparsekit.ops.index.assignment import as_assigned, broadcast_value, without_entries
 from sparsekit.ops.index.selection import selection_of
-from sparsekit.ops.index.take import taken
+from sparsekit.ops.index.take import read_selection
 from sparsekit.storage.align import picked
 from sparsekit.storage.merging import merged
 from sparsekit.storage.pattern import Pattern
@@ -50,7 +50,9 @@ def triu(x: Operand, diagonal: int = 0, name: str | None = None) -> Same:
 def diagonal(
     x: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> StaysSparse:
-    """The cells whose index on ``axis2`` is ``offset`` more than on ``axis1``, as a last axis.
+    """Return the diagonal of ``axis1`` and ``axis2`` as a last axis.
+
+    It has the cells whose index on ``axis2`` is ``offset`` more than their index on ``axis1``.
 
     Examples
     --------
@@ -68,7 +70,7 @@ def diagonal(
     x, others = x.flat, [axis for axis in range(x.ndim) if axis not in (axis1, axis2)]
     length = diagonal_length(x.shape[axis1], x.shape[axis2], offset)
     if length and x.ndim == 2 and x.pattern.has_cheap_rows:
-        return _by_search(x, offset if axis1 < axis2 else -offset, length)
+        return _diagonal_by_search(x, offset if axis1 < axis2 else -offset, length)
     entries = np.flatnonzero(x.coords[axis2] - x.coords[axis1] == offset)
     coords = x.coords[:, entries][[*others, axis1 if offset >= 0 else axis2]]
     shape = (*(x.shape[axis] for axis in others), length)
@@ -77,7 +79,7 @@ def diagonal(
 
 @op(method=True)
 def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
-    """A new matrix with ``values`` on the diagonal at offset ``k``, as SciPy's ``setdiag`` sets it.
+    """Return a new matrix with ``values`` on the diagonal ``k``, as SciPy's ``setdiag`` sets it.
 
     A number fills the diagonal. A vector that is too short leaves its end as it was, and one that
     is too long is cut. The dtype stays, and cells set to the fill value are unstored.
@@ -100,7 +102,7 @@ def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
     if given.ndim:
         length = min(length, given.shape[0])
         given = (
-            taken(given, selection_of(slice(length), given.shape))
+            read_selection(given, selection_of(slice(length), given.shape))
             if isinstance(given, Sparse)
             else given[:length]
         )
@@ -111,7 +113,7 @@ def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
             given.to_array() if isinstance(given, Sparse) else given
         )
         return result
-    x, vector = x.flat, spread(given, (length,), x.fill)
+    x, vector = x.flat, broadcast_value(given, (length,), x.fill)
     rows, cols = x.coords
     rest = without_entries(x, np.flatnonzero((cols - rows == k) & (rows < max(-k, 0) + length)))
     if not vector.pattern.nnz:
@@ -122,11 +124,12 @@ def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
 
 
 def diagonal_length(height: int, width: int, offset: int) -> int:
+    """Return the number of cells on a matrix's diagonal at ``offset``."""
     return max(min(height + min(offset, 0), width - max(offset, 0)), 0)
 
 
-def _by_search(x: Sparse, offset: int, length: int) -> Sparse:
-    """A matrix's diagonal by one search in each row, in memory that follows its length."""
+def _diagonal_by_search(x: Sparse, offset: int, length: int) -> Sparse:
+    """Extract a matrix's diagonal by one binary search in each row, in O(length) memory."""
     rows = np.arange(max(-offset, 0), max(-offset, 0) + length)
     cols = rows + offset if offset else rows
     found = locate_in_rows(x.pattern.indptr, x.pattern.cols, rows, cols)
@@ -137,13 +140,14 @@ def _by_search(x: Sparse, offset: int, length: int) -> Sparse:
 
 
 def _triangle(x: Data, diagonal: int, is_lower: bool) -> Data:
+    """Return the lower or upper triangle of the last two axes."""
     diagonal = operator.index(diagonal)
     if not x.ndim:
         raise TypeError("a tensor of shape () has no triangle")
     if not isinstance(x, Sparse):
         return np.tril(x, diagonal) if is_lower else np.triu(x, diagonal)
     x.require_zero_fill()
-    x = x.broadcast_to(x.shape * 2) if x.ndim == 1 else x.flat  # NumPy's reading of a vector
+    x = x.broadcast_to(x.shape * 2) if x.ndim == 1 else x.flat  # NumPy repeats a vector as rows
     offsets = x.coords[-1] - x.coords[-2]
     outside = offsets > diagonal if is_lower else offsets < diagonal
     return without_entries(x, np.flatnonzero(outside))

@@ -1,6 +1,7 @@
-"""The indexers of an index. Each maps a few axes of a result to a few axes of the indexed tensor.
+"""Indexers: the independent parts of a NumPy index, such as one slice or one set of arrays.
 
-An indexer's positions count the cells of its own axes of the result, in row-major order.
+Each maps some axes of the result to some axes of the indexed tensor. A *position* is the row-major
+offset of a cell within the indexer's own axes of the result.
 """
 
 import math
@@ -14,34 +15,38 @@ from sparsekit.storage.positions import raveled, runs, unraveled
 
 
 class Indexer:
-    """Axes ``outputs`` of the result, of lengths ``shape``, run over the tensor's ``axes``."""
+    """A map from the result's axes ``outputs``, of lengths ``shape``, to the tensor's ``axes``.
+
+    In the methods, ``coords`` has a row for each of ``axes`` and a column for each cell, and
+    ``lengths`` are the tensor's lengths on ``axes``.
+    """
 
     def __init__(self, axes: tuple[int, ...], outputs: tuple[int, ...], shape: Shape) -> None:
         self.axes, self.outputs, self.shape = axes, outputs, shape
 
     def covers(self, coords: Array, lengths: Shape) -> Array:
-        """Which columns of ``coords``, on our axes of these lengths, some position reads."""
+        """Return for each cell of ``coords`` whether it is selected."""
         raise NotImplementedError
 
-    def readers(self, coords: Array, lengths: Shape) -> tuple[Array | None, Array]:
-        """For covered cells: how many positions read each (None: one), and those positions."""
+    def positions_reading(self, coords: Array, lengths: Shape) -> tuple[Array | None, Array]:
+        """Return how often each selected cell is read (None: once each), and by which positions."""
         raise NotImplementedError
 
-    def sources(self, positions: Array) -> Array:
-        """The coordinates that the positions read."""
+    def source_coords(self, positions: Array) -> Array:
+        """Return the coordinates in the tensor that the positions read."""
         raise NotImplementedError
 
     def indices_on(self, axis: int) -> range | Array | None:
-        """The index on one of our axes that each position reads, unless they are too many."""
+        """Return the index on ``axis`` that each position reads, or None if there are too many."""
         return None
 
     def is_last(self, positions: Array, lengths: Shape) -> Array:
-        """Which positions are the last to read their cell."""
+        """Return for each position whether no later one reads the same cell."""
         return np.ones(len(positions), bool)
 
 
 class Stride(Indexer):
-    """A slice; or an integer, which has no axis in the result."""
+    """The indexer of a slice, or of an integer, which has no axis in the result."""
 
     def __init__(self, axis: int, output: int | None, span: range) -> None:
         if len(span) < 2:  # its step, or an empty one's start, may be any number
@@ -56,10 +61,10 @@ class Stride(Indexer):
             inside &= coords[0] % span.step == span.start % span.step
         return cast(Array, inside)
 
-    def readers(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
+    def positions_reading(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
         return None, (coords[0] - self.span.start) // self.span.step
 
-    def sources(self, positions: Array) -> Array:
+    def source_coords(self, positions: Array) -> Array:
         return cast(Array, (self.span.start + positions * self.span.step)[None])
 
     def indices_on(self, axis: int) -> range:
@@ -67,7 +72,7 @@ class Stride(Indexer):
 
 
 class Lookup(Indexer):
-    """Index arrays that vary together: position ``i`` reads the cell ``cells[:, i]``."""
+    """The indexer of index arrays that vary together: position ``i`` reads ``cells[:, i]``."""
 
     def __init__(
         self, axes: tuple[int, ...], outputs: tuple[int, ...], shape: Shape, cells: Array
@@ -85,14 +90,14 @@ class Lookup(Indexer):
             inside[inside.nonzero()] = np.bincount(own_keys, minlength=cells.length)[keys] > 0
         return inside
 
-    def readers(self, coords: Array, lengths: Shape) -> tuple[Array, Array]:
+    def positions_reading(self, coords: Array, lengths: Shape) -> tuple[Array, Array]:
         cells = Numbering(lengths, self.cells, coords)
         own_keys, keys = cells.keys
         sizes = np.bincount(own_keys, minlength=cells.length)
         repeats = sizes[keys]
         return repeats, own_keys.argsort()[runs((sizes.cumsum() - sizes)[keys], repeats)]
 
-    def sources(self, positions: Array) -> Array:
+    def source_coords(self, positions: Array) -> Array:
         return self.cells.take(positions, axis=1)
 
     def indices_on(self, axis: int) -> Array:
@@ -106,7 +111,10 @@ class Lookup(Indexer):
 
 
 class AllBut(Indexer):
-    """A sparse mask whose fill is True: every cell but those at some sorted row-major offsets."""
+    """The indexer of a sparse mask whose fill is True.
+
+    It selects every cell except those at the ascending row-major offsets ``left_out``.
+    """
 
     def __init__(self, axes: tuple[int, ...], output: int, lengths: Shape, left_out: Array) -> None:
         super().__init__(axes, (output,), (math.prod(lengths) - len(left_out),))
@@ -118,10 +126,10 @@ class AllBut(Indexer):
             Array, np.append(self.left_out, -1)[self.left_out.searchsorted(offsets)] != offsets
         )
 
-    def readers(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
+    def positions_reading(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
         offsets = raveled(coords, lengths)
         return None, offsets - self.left_out.searchsorted(offsets)
 
-    def sources(self, positions: Array) -> Array:
+    def source_coords(self, positions: Array) -> Array:
         kept_before = self.left_out - np.arange(len(self.left_out))
         return unraveled(positions + kept_before.searchsorted(positions, "right"), self.lengths)

@@ -21,10 +21,10 @@ from sparsekit.ops.index.assignment import (
     as_assigned,
     assigned,
     masked,
-    require_fit,
+    require_assignable,
 )
 from sparsekit.ops.index.selection import selection_of, unwrapped
-from sparsekit.ops.index.take import listed_rows, taken, under_mask
+from sparsekit.ops.index.take import read_masked, read_selection, take_listed_rows
 from sparsekit.storage.arrays import (
     Array,
     as_array,
@@ -38,7 +38,7 @@ _ALL = builtins.slice(None)
 
 @op(export=None)
 def getitem(x: Operand, index: Any) -> SparseIfAxes:
-    """``x[index]``. Of a sparse tensor it is sparse, unless it has no axes.
+    """Return ``x[index]``. The result is sparse if ``x`` is, unless it has no axes.
 
     A long run of the rows of a CSR matrix shares its arrays; a short one is a copy.
 
@@ -74,7 +74,7 @@ def slice(x: Operand, axes: Any, starts: Any, ends: Any, name: str | None = None
 
 @op(method=True)
 def select(x: Operand, axis: int, index: int) -> SparseIfAxes:
-    """The cells at one ``index`` on ``axis``, without that axis.
+    """Return the cells at one ``index`` on ``axis``, without that axis.
 
     Examples
     --------
@@ -87,7 +87,7 @@ def select(x: Operand, axis: int, index: int) -> SparseIfAxes:
 
 @op(method=True)
 def index_select(x: Operand, index: Any, axis: int = 0, name: str | None = None) -> SparseIfAxes:
-    """The cells at each of the integers ``index`` on ``axis``, as NumPy's ``take``.
+    """Return the cells at each of the integers ``index`` on ``axis``, as NumPy's ``take`` does.
 
     Examples
     --------
@@ -104,7 +104,7 @@ def index_select(x: Operand, index: Any, axis: int = 0, name: str | None = None)
 
 @op(method=True)
 def masked_fill(x: Operand, mask: Any, value: OperandOrNumber, name: str | None = None) -> Same:
-    """``x``, with the number ``value`` wherever ``mask`` is True. The dtype stays.
+    """Return ``x`` with the number ``value`` wherever ``mask`` is True. The dtype stays.
 
     ``mask`` is a dense or sparse bool tensor that broadcasts to the shape of ``x``.
 
@@ -128,7 +128,7 @@ def masked_fill(x: Operand, mask: Any, value: OperandOrNumber, name: str | None 
 
 @op(export=None)
 def set_at(x: Operand, index: Any, value: OperandOrLiteral) -> Same:
-    """``x.at[index].set(value)``: a new tensor, as NumPy's ``x[index] = value`` would leave it.
+    """Implement ``x.at[index].set(value)``: return a copy of ``x`` after ``x[index] = value``.
 
     Where a cell is selected twice, the last value stands. Clearing any region of a sparse tensor
     to its fill value costs O(nnz).
@@ -142,14 +142,16 @@ def set_at(x: Operand, index: Any, value: OperandOrLiteral) -> Same:
     if not isinstance(x, Sparse):
         return write(x.copy(), index, value)
     index, value = unwrapped(index), as_assigned(value, x.dtype)
-    if _is_mask_of(index, x) and not value.ndim:  # which may then become the fill
+    if _is_mask_of(index, x) and not value.ndim:  # the value may become the fill
         return masked(x, index, value)
     return assigned(x, selection_of(index, x.shape), value)
 
 
 @op(export=None)
 def add_at(x: Operand, index: Any, value: OperandOrNumber) -> Same:
-    """``x.at[index].add(value)``: a new tensor, as ``np.add.at`` would leave it. Repeats add up.
+    """Implement ``x.at[index].add(value)``: return a copy of ``x`` after ``np.add.at``.
+
+    A cell that is selected twice is added to twice.
 
     Examples
     --------
@@ -161,43 +163,53 @@ def add_at(x: Operand, index: Any, value: OperandOrNumber) -> Same:
         return accumulated(x, selection_of(index, x.shape), value)
     result = x.copy()
     with np.errstate(all="ignore"):
-        _by_numpy(functools.partial(ufunc_at, np.add), result, index, _dense(value))
+        _index_dense(functools.partial(ufunc_at, np.add), result, index, _dense(value))
     return result
 
 
 def ufunc_at(ufunc: np.ufunc, x: Array, index: Any, *values: Any) -> None:
-    """``ufunc.at``, which reads past the end of a vector that it must broadcast to a matrix."""
-    spread = (np.broadcast_to(one, np.shape(x[index])) if np.ndim(one) else one for one in values)
-    ufunc.at(x, index, *spread)
+    """Call ``ufunc.at`` with the values broadcast beforehand.
+
+    NumPy itself reads past the end of a vector that it must broadcast to a matrix.
+    """
+    broadcast_value = (
+        np.broadcast_to(one, np.shape(x[index])) if np.ndim(one) else one for one in values
+    )
+    ufunc.at(x, index, *broadcast_value)
 
 
 def write(x: Array, index: Any, value: Any) -> Array:
-    """``x[index] = value`` on a dense array, which is returned."""
+    """Do ``x[index] = value`` on a dense array, and return the array."""
     if isinstance(value, list | tuple):
         value = moved(as_assigned(value, x.dtype), place_of(x))
-    require_fit(value, x.dtype)
+    require_assignable(value, x.dtype)
     with np.errstate(all="ignore"):
-        _by_numpy(operator.setitem, x, index, _dense(value))
+        _index_dense(operator.setitem, x, index, _dense(value))
     return x
 
 
 def _indexed(x: Data, index: Any) -> Data:
+    """Return ``x[index]`` of sparse or dense data, trying the fast paths first."""
     if not isinstance(x, Sparse):
-        return cast(Data, _by_numpy(operator.getitem, x, index))
-    if (rows := listed_rows(x, index)) is not None:
+        return cast(Data, _index_dense(operator.getitem, x, index))
+    if (rows := take_listed_rows(x, index)) is not None:
         return rows
     index = unwrapped(index)
     if _is_mask_of(index, x) and not index.fill:
-        return under_mask(x, index)
-    return taken(x, selection_of(index, x.shape))
+        return read_masked(x, index)
+    return read_selection(x, selection_of(index, x.shape))
 
 
 def _is_mask_of(index: Any, x: Sparse) -> bool:
+    """Return whether ``index`` is a sparse bool tensor with the shape of ``x``."""
     return isinstance(index, Sparse) and index.dtype == bool and index.shape == x.shape
 
 
-def _by_numpy(access: Callable[..., Any], x: Array, index: Any, *values: Any) -> Any:
-    """``access`` with an array for each tensor in ``index``, and the shapes in its errors."""
+def _index_dense(access: Callable[..., Any], x: Array, index: Any, *values: Any) -> Any:
+    """Return ``access(x, index, *values)``, with tensors in ``index`` converted to arrays.
+
+    The shapes are added to NumPy's error messages.
+    """
     if isinstance(index, tuple):
         index = tuple(_dense(unwrapped(item)) for item in index)
     else:
@@ -216,7 +228,7 @@ def _dense(x: Data) -> Any:
 
 @op(export=None, gpu=True)
 def setitem(x: Written, index: Any, value: OperandOrLiteral) -> Dense:
-    """``x[index] = value``, as NumPy's."""
+    """Do ``x[index] = value`` in place, as NumPy does."""
     if index is not Ellipsis:
         require_cpu(x, "any index but x[...] = value")
     return write(x, index, value)

@@ -39,7 +39,7 @@ def mask_as(x: Operand, mask: SparseOperand, name: str | None = None) -> LikeMas
 
 @op(np.nonzero, method=True)
 def nonzero(x: Operand) -> tuple[Dense, ...]:
-    """The indices of the cells that are not zero, in row-major order: one array for each axis.
+    """Return the indices of the nonzero cells in row-major order, as one array for each axis.
 
     Examples
     --------

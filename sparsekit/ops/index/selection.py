@@ -1,7 +1,7 @@
-"""What a NumPy index selects, as a product of independent indexers.
+"""The parser of NumPy indices, which turns one into a product of independent indexers.
 
 Keeping the indexers apart means that neither a long slice nor ``np.ix_(rows, columns)`` is ever
-spelled out cell by cell.
+expanded into a list of cells.
 """
 
 import math
@@ -22,14 +22,18 @@ IndexArrays = tuple[tuple[int, ...], Array]  # axes, and an array of indices for
 
 
 class Selection(NamedTuple):
-    """Unless nothing is selected, each axis of the tensor and of ``shape`` is in one indexer."""
+    """A parsed index: the shape of the result, and the indexers that select its cells.
+
+    Unless nothing is selected, each axis of the tensor and of ``shape`` belongs to exactly one
+    indexer.
+    """
 
     shape: Shape
     indexers: list[Indexer]
 
 
 def unwrapped(item: Any) -> Any:
-    """One item of an index, with a tensor or SciPy matrix as a host array or `Sparse`."""
+    """Convert a tensor or SciPy matrix in an index to a host array or `Sparse`; keep the rest."""
     if isinstance(item, Variable):
         item = item._storage
         if not isinstance(item, SparseBase):
@@ -39,7 +43,7 @@ def unwrapped(item: Any) -> Any:
 
 
 def nonzero_cells(x: Sparse) -> Array:
-    """The coordinates of the cells that are not zero, in row-major order."""
+    """Return the coordinates of the nonzero cells, in row-major order."""
     if x.fill:
         return np.array(np.nonzero(x.to_array()))
     coords, is_nonzero = x.flat.coords, x.flat.values.astype(bool)
@@ -47,7 +51,7 @@ def nonzero_cells(x: Sparse) -> Array:
 
 
 def selection_of(index: Any, shape: Shape) -> Selection:
-    """Check ``index`` against ``shape`` under NumPy's rules."""
+    """Parse ``index`` for a tensor of ``shape`` under NumPy's rules, or raise IndexError."""
     items = [_as_item(item) for item in (index if isinstance(index, tuple) else (index,))]
     spare = len(shape) - sum(map(_axes_taken, items))
     ellipses = sum(item is ... for item in items)
@@ -74,9 +78,8 @@ def selection_of(index: Any, shape: Shape) -> Selection:
             advanced_positions.append(position)
             advanced_at = len(basic)
         axis += _axes_taken(item)
-    if advanced_positions and advanced_positions[-1] - advanced_positions[0] >= len(
-        advanced_positions
-    ):  # those that stand apart come first
+    # As in NumPy, advanced indices that are not adjacent put their axes first.
+    if advanced and advanced_positions[-1] - advanced_positions[0] >= len(advanced):
         advanced_at = 0
 
     picked, indexers = _advanced_indexers(advanced, shape, advanced_at)
@@ -94,7 +97,7 @@ def selection_of(index: Any, shape: Shape) -> Selection:
 
 
 def _as_item(item: Any) -> Any:
-    """None, an ellipsis, a slice, an integer, an array of integers, or a mask."""
+    """Normalise an item of an index to None, ``...``, a slice, an int, an int array or a mask."""
     if item is None or item is ... or type(item) in (slice, int):
         return item
     item = unwrapped(item)
@@ -119,6 +122,7 @@ def _is_mask(item: Any) -> bool:
 
 
 def _axes_taken(item: Any) -> int:
+    """Return how many axes of the tensor an item of an index consumes."""
     if item is None or item is ...:
         return 0
     return item.ndim if _is_mask(item) else 1
@@ -127,7 +131,7 @@ def _axes_taken(item: Any) -> int:
 def _advanced_indexers(
     items: list[tuple[int, Any]], shape: Shape, first_output: int
 ) -> tuple[Shape, list[Indexer]]:
-    """The shape that integers, arrays and masks broadcast to, and their indexers."""
+    """Return the shape that integers, arrays and masks broadcast to, and their indexers."""
     indexers: list[Indexer] = []
     arrays: list[IndexArrays] = []
     for axis, item in items:
@@ -163,7 +167,7 @@ def _advanced_indexers(
         raise IndexError(f"index arrays of {error}") from None
     if 0 in picked:  # NumPy checks no index that selects nothing
         return picked, indexers
-    for group, members in _linked(shapes, picked):
+    for group, members in _independent_groups(shapes, picked):
         own = tuple(length if at in group else 1 for at, length in enumerate(picked))
         outputs, lengths = tuple(first_output + at for at in group), tuple(own[at] for at in group)
         indexers.append(_lookup([arrays[at] for at in members], outputs, lengths, own, shape))
@@ -173,7 +177,10 @@ def _advanced_indexers(
 def _lookup(
     arrays: list[IndexArrays], outputs: tuple[int, ...], lengths: Shape, own: Shape, shape: Shape
 ) -> Lookup:
-    """Index arrays for a tensor of ``shape``, broadcast to ``own``, which is ``lengths`` and 1s."""
+    """Build the `Lookup` of index arrays into a tensor of ``shape``, checking their bounds.
+
+    The arrays are broadcast to ``own``, which is ``lengths`` with axes of length 1 inserted.
+    """
     rows = [pair for axes, array in arrays for pair in zip(axes, array, strict=True)]
     cells = np.empty((len(rows), *own), np.int64)
     for at, (axis, row) in enumerate(rows if cells.size else ()):
@@ -182,8 +189,11 @@ def _lookup(
     return Lookup(axes, outputs, lengths, cells.reshape(len(rows), math.prod(own)))
 
 
-def _linked(shapes: list[Shape], picked: Shape) -> list[tuple[list[int], list[int]]]:
-    """Split the axes of ``picked`` and the arrays into groups, so that no array spans two."""
+def _independent_groups(shapes: list[Shape], picked: Shape) -> list[tuple[list[int], list[int]]]:
+    """Partition the axes of ``picked`` so that no index array varies along two groups.
+
+    Return each group's axes, and the numbers of the arrays that belong to it.
+    """
     groups: list[tuple[list[int], list[int]]] = [([at], []) for at in range(len(picked))]
     for member, shape in enumerate(shapes):
         spans = {at for at, length in enumerate(padded(shape, len(picked))) if length != 1}
@@ -195,13 +205,17 @@ def _linked(shapes: list[Shape], picked: Shape) -> list[tuple[list[int], list[in
 
 
 def _in_range(position: int, axis: int, shape: Shape) -> int:
+    """Return an index counted from 0, or raise IndexError if it is out of bounds."""
     if not -shape[axis] <= position < shape[axis]:
         raise IndexError(f"index {position} is out of bounds for axis {axis} of shape {shape}")
     return position % shape[axis]
 
 
 def copy_in_range(positions: Array, axis: int, shape: Shape, target: Array) -> None:
-    """The copy is what is checked, so the caller's array cannot change after the check."""
+    """Copy indices to ``target``, counted from 0, or raise IndexError if one is out of bounds.
+
+    The copy is checked rather than the original, which another thread could change afterwards.
+    """
     target[...] = positions
     if target.view(np.uint64).max() >= shape[axis]:  # seen as unsigned, a negative one is huge
         _in_range(int(positions.max()), axis, shape)

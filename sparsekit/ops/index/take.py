@@ -1,4 +1,8 @@
-"""Read a selection from a sparse tensor: by listed cells, whole rows, or entry by entry."""
+"""Reading a selection from a sparse tensor.
+
+A list of cells is looked up by binary search, and rows or columns of a matrix are copied by CSR
+kernels. Any other selection tests each entry of the rows that it touches, and sorts the result.
+"""
 
 import copy
 import math
@@ -34,19 +38,19 @@ from sparsekit_kernels.csr import CsrMatrix
 MIN_ENTRIES_PER_SEARCH = 8  # with fewer, looking at every entry beats searching for some
 
 _COLUMNS_PER_ENTRY = 32  # up to here, a table with a number for each column beats searching
-_SMALL_TABLE = 1 << 15  # columns, whose table is always worth making
-_MAX_KEPT_ALIVE = 3  # times its own size, by a slice that shares an array
+_SMALL_TABLE = 1 << 15  # up to this many columns, the table is always worth making
+_MAX_KEPT_ALIVE = 3  # a view may keep alive an array this many times its own size
 
 
-def taken(x: Sparse, selection: Selection) -> Data:
-    """The selected cells, as `Sparse` or, if there are no axes, as a 0-d array."""
+def read_selection(x: Sparse, selection: Selection) -> Data:
+    """Return the selected cells, as `Sparse` or, if there are no axes, as a 0-d array."""
     if 0 in selection.shape:
         return x.like(Pattern.without_entries(selection.shape), np.empty(0, x.dtype))
-    if x.source and (swapped := _of_source(selection, x.shape)):
-        rows = cast(Sparse, taken(x.source, swapped))
+    if x.source and (swapped := _transposed_selection(selection, x.shape)):
+        rows = cast(Sparse, read_selection(x.source, swapped))
         return rows.mT if rows.ndim == 2 else rows
-    if x.values.ndim > 1:  # spare the blocks that are not read from being spelled out
-        entries, coords = _in_rows_of(x.pattern, selection.indexers)
+    if x.values.ndim > 1:  # expand only the dense blocks that may be read
+        entries, coords = _candidate_entries(x.pattern, selection.indexers)
         if len(entries) < x.pattern.nnz:
             x = x.like(Pattern.from_coords(x.pattern.shape, coords), x.values[entries])
     x, (shape, indexers) = without_whole_blocks(x, selection, min_rank=1)
@@ -57,22 +61,22 @@ def taken(x: Sparse, selection: Selection) -> Data:
     if len(indexers) == 1 and isinstance(lookup := indexers[0], Lookup):  # a list of cells
         is_in_order = list(lookup.axes) == sorted(lookup.axes)
         cells = lookup.cells if is_in_order else lookup.cells[np.argsort(lookup.axes)]
-        return _stored(x, entries_at(x.pattern, cells), shape)
-    found = _by_rows(x, shape, indexers)
+        return _from_entries(x, entries_at(x.pattern, cells), shape)
+    found = _select_in_csr(x, shape, indexers)
     if found is not None:
         return x.like(*found)
-    entries, coords = covered(x.pattern, indexers)
+    entries, coords = selected_entries(x.pattern, indexers)
     result = np.empty((len(shape), len(entries)), coordinate_dtype(shape))
     for indexer in indexers:
-        repeats, positions = indexer.readers(*_on_axes_of(indexer, coords, x.shape))
+        repeats, positions = indexer.positions_reading(*_on_axes_of(indexer, coords, x.shape))
         if repeats is not None and len(positions) > len(entries):
             entries, coords, result = (one.repeat(repeats, -1) for one in (entries, coords, result))
         result[list(indexer.outputs)] = unraveled(positions, indexer.shape)
     return x.like(*Rearrangement.sorting(shape, result, entries).move(x.values))
 
 
-def _of_source(selection: Selection, shape: Shape) -> Selection | None:
-    """If a selection takes whole columns of a matrix, that of the same rows of its transpose."""
+def _transposed_selection(selection: Selection, shape: Shape) -> Selection | None:
+    """Turn a selection of whole columns into one of rows of the transpose; else return None."""
     if len(selection.indexers) != 2:
         return None
     rows, columns = sorted(selection.indexers, key=operator.attrgetter("axes"))
@@ -85,10 +89,11 @@ def _of_source(selection: Selection, shape: Shape) -> Selection | None:
     return Selection(selection.shape[::-1], [picked, whole])
 
 
-def listed_rows(x: Sparse, index: Any) -> Sparse | None:
-    """``x[rows]`` or ``x[rows, :]`` of a matrix, or None for any other index.
+def take_listed_rows(x: Sparse, index: Any) -> Sparse | None:
+    """Return ``x[rows]`` or ``x[rows, :]`` of a matrix, or None for any other index.
 
-    Taking a minibatch of rows costs less than parsing a general index does.
+    This fast path exists because parsing a general index costs more than taking a minibatch of
+    rows.
     """
     if type(index) is tuple and len(index) == 2 and type(index[1]) is slice:
         index = index[0] if index[1].indices(x.shape[-1]) == (0, x.shape[-1], 1) else None
@@ -97,21 +102,25 @@ def listed_rows(x: Sparse, index: Any) -> Sparse | None:
         return None
     rows = np.empty(len(index), np.int64)
     copy_in_range(index, 0, x.shape, rows)
-    return x.like_rows((len(rows), x.shape[1]), _rows(x.rows(), rows))
+    return x.like_rows((len(rows), x.shape[1]), _take_rows(x.rows(), rows))
 
 
-def under_mask(x: Sparse, mask: Sparse) -> Sparse:
-    """``x[mask]`` for a mask of the same shape with the fill False. Both are in order already."""
+def read_masked(x: Sparse, mask: Sparse) -> Sparse:
+    """Return ``x[mask]`` for a mask of the same shape whose fill is False, without sorting."""
     x, mask = x.flat, mask.flat
     entry_numbers = x.with_values(np.arange(x.pattern.nnz), np.int64(-1))
     entries = values_at(entry_numbers, mask).compress(mask.values)
-    return _stored(x, entries, entries.shape)
+    return _from_entries(x, entries, entries.shape)
 
 
 def without_whole_blocks(
     x: Sparse, selection: Selection, min_rank: int
 ) -> tuple[Sparse, Selection]:
-    """``x`` with only those dense axes that pass through untouched, and the rest of a selection."""
+    """Drop from a selection the trailing dense axes that it takes whole.
+
+    Return ``x`` with its other dense axes made sparse, and the remaining selection, which keeps at
+    least ``min_rank`` axes.
+    """
     shape, indexers, sparse_dim = selection.shape, list(selection.indexers), x.ndim
     while sparse_dim > x.sparse_dim and len(shape) > min_rank:
         last = indexers[-1]
@@ -122,13 +131,13 @@ def without_whole_blocks(
     return x.with_sparse_dim(sparse_dim), Selection(shape, indexers)
 
 
-def covered(pattern: Pattern, indexers: list[Indexer]) -> tuple[Array, Array]:
-    """The entries that a selection of at least one cell reads, and their coordinates."""
+def selected_entries(pattern: Pattern, indexers: list[Indexer]) -> tuple[Array, Array]:
+    """Return the entries that a non-empty selection reads, and their coordinates."""
     if (cells := listed_cells(indexers, len(pattern.shape))) is not None:
         found = entries_at(pattern, cells)
         entries = _distinct(found[found >= 0])
         return entries, pattern.coords_of(entries)
-    entries, coords = _in_rows_of(pattern, indexers)
+    entries, coords = _candidate_entries(pattern, indexers)
     for indexer in indexers:
         if not _is_whole(indexer, pattern.shape):
             inside = indexer.covers(*_on_axes_of(indexer, coords, pattern.shape)).nonzero()[0]
@@ -137,50 +146,52 @@ def covered(pattern: Pattern, indexers: list[Indexer]) -> tuple[Array, Array]:
 
 
 def listed_cells(indexers: list[Indexer], rank: int) -> Array | None:
-    """The selected cells in order, if there is just one or the index spells them all out."""
+    """Return the selected cells' coordinates if the index lists them all, or else None."""
     varying = [indexer for indexer in indexers if math.prod(indexer.shape) != 1]
     if len(varying) > 1 or not all(isinstance(indexer, Lookup) for indexer in varying):
         return None
     cells = np.empty((rank, math.prod(varying[0].shape) if varying else 1), np.int64)
     for one in indexers:
-        own = one.cells if isinstance(one, Lookup) else one.sources(np.zeros(1, np.int64))
+        own = one.cells if isinstance(one, Lookup) else one.source_coords(np.zeros(1, np.int64))
         cells[list(one.axes)] = own
     return cells
 
 
 def entries_at(pattern: Pattern, cells: Array) -> Array:
-    """For each column of ``cells``, the entry that is stored there, or -1."""
+    """Return for each column of ``cells`` the entry that is stored there, or -1."""
     if len(cells) > 1 and pattern.has_cheap_rows:
         rows = cells[0] if len(cells) == 2 else raveled(cells[:-1], pattern.shape[:-1])
         return locate_in_rows(pattern.indptr, pattern.cols, rows, cells[-1])
     if cells.shape[1] == 1:
         return locate_in_coords(pattern.coords, cells)
-    distinct, (labels,) = unique_cells(pattern.shape, cells)  # searches in order stay in the cache
+    distinct, (labels,) = unique_cells(pattern.shape, cells)  # sorted searches hit the cache
     return gather(locate_in_coords(pattern.coords, distinct.astype(np.int64, order="C")), labels)
 
 
-def _stored(x: Sparse, entries: Array, shape: Shape) -> Sparse:
-    """A tensor whose cells, in row-major order, are ``entries`` of ``x``, or unstored for -1."""
+def _from_entries(x: Sparse, entries: Array, shape: Shape) -> Sparse:
+    """Return a tensor whose cells, in row-major order, are ``entries`` of ``x``; -1 is unstored."""
     stored = np.flatnonzero(entries >= 0)
     coords = stored[None] if len(shape) == 1 else unraveled(stored, shape)
     return x.like(Pattern.from_coords(shape, coords), gather(x.values, gather(entries, stored)))
 
 
 def _distinct(positions: Array) -> Array:
-    """``np.unique``, which hashes and so takes many times as long."""
+    """Return the sorted distinct positions; faster than ``np.unique``, which hashes."""
     positions = np.sort(positions)
     return positions[run_starts(positions[None])[:-1]]
 
 
 def _on_axes_of(indexer: Indexer, coords: Array, shape: Shape) -> tuple[Array, Shape]:
+    """Restrict coordinates and a shape to the tensor axes of an indexer."""
     return coords[list(indexer.axes)], tuple(shape[axis] for axis in indexer.axes)
 
 
 def _is_whole(indexer: Indexer, shape: Shape) -> bool:
+    """Return whether an indexer is the slice ``:``."""
     return isinstance(indexer, Stride) and indexer.span == range(shape[indexer.axes[0]])
 
 
-def _is_run(positions: range | Array) -> bool:
+def _is_contiguous(positions: range | Array) -> bool:
     return isinstance(positions, range) and positions.step == 1
 
 
@@ -190,8 +201,11 @@ def _as_array(positions: range | Array) -> Array:
     return positions
 
 
-def _in_rows_of(pattern: Pattern, indexers: list[Indexer]) -> tuple[Array, Array]:
-    """Entries, with their coordinates, that include all those read: a search spares the rest."""
+def _candidate_entries(pattern: Pattern, indexers: list[Indexer]) -> tuple[Array, Array]:
+    """Return a superset of the selected entries, and their coordinates.
+
+    It is the entries of the selected rows if searching for those pays, and otherwise all entries.
+    """
     has_rows = len(pattern.shape) > 1 and pattern.has_cheap_rows
     axes = range(len(pattern.shape) - 1 if has_rows else 1)
     listed = [one.indices_on(axis) for axis in axes for one in indexers if axis in one.axes]
@@ -213,15 +227,17 @@ def _in_rows_of(pattern: Pattern, indexers: list[Indexer]) -> tuple[Array, Array
 
 
 def _row_numbers(leading: Sequence[range | Array], shape: Shape) -> Array:
-    """The rows at every combination of indices on the axes before the last."""
+    """Return the CSR row number of each combination of indices on all axes but the last."""
     rows = _as_array(leading[0])
     for length, positions in zip(shape[1:], leading[1:], strict=False):
         rows = np.add.outer(rows * length, _as_array(positions)).ravel()
     return rows
 
 
-def _by_rows(x: Sparse, shape: Shape, indexers: list[Indexer]) -> tuple[Pattern, Array] | None:
-    """The selection by kernels on the CSR form, if it picks rows and then columns of those."""
+def _select_in_csr(
+    x: Sparse, shape: Shape, indexers: list[Indexer]
+) -> tuple[Pattern, Array] | None:
+    """Select rows and then columns with the CSR kernels; return None if they do not apply."""
     pattern, rank = x.pattern, x.sparse_dim
     if rank < 2 or x.values.ndim > 1 or not pattern.has_cheap_rows:
         return None
@@ -235,17 +251,17 @@ def _by_rows(x: Sparse, shape: Shape, indexers: list[Indexer]) -> tuple[Pattern,
     if any(one is None for one in leading):
         return None
     columns = leading.pop()
-    height, is_window = math.prod(map(len, leading)), _is_run(columns)
-    if height > pattern.height + sum(map(len, leading)):  # lists that cross, into a vast grid
+    height, is_window = math.prod(map(len, leading)), _is_contiguous(columns)
+    if height > pattern.height + sum(map(len, leading)):  # index lists cross into a huge grid
         return None
     expected_entries = pattern.nnz * height // pattern.height
     if not is_window and x.shape[-1] > _COLUMNS_PER_ENTRY * expected_entries + _SMALL_TABLE:
         return None
 
     rows = leading[0] if rank == 2 else _row_numbers(leading, x.shape)
-    matrix = _rows(x.rows(), rows)
+    matrix = _take_rows(x.rows(), rows)
     if not is_window:
-        matrix = columns_of(matrix, _as_array(columns))
+        matrix = select_columns(matrix, _as_array(columns))
     elif len(columns) < x.shape[-1]:
         matrix = slice_columns(matrix, columns.start, len(columns))
 
@@ -256,34 +272,39 @@ def _by_rows(x: Sparse, shape: Shape, indexers: list[Indexer]) -> tuple[Pattern,
     return Pattern.from_rows(shape, indptr, cols), values
 
 
-def _rows(matrix: CsrMatrix, rows: range | Array) -> CsrMatrix:
-    """A long run of rows shares the columns and values, which nobody may change."""
+def _take_rows(matrix: CsrMatrix, rows: range | Array) -> CsrMatrix:
+    """Return some rows of a matrix. A long contiguous range shares its read-only arrays."""
     indptr, cols, width, values = matrix
-    if isinstance(rows, range) and _is_run(rows):
+    if isinstance(rows, range) and _is_contiguous(rows):
         first, last = indptr.item(rows.start), indptr.item(rows.stop)
         if first:
             pointers = indptr[rows.start : rows.stop + 1] - first
         else:
-            pointers = _part(indptr, rows.start, rows.stop + 1)
-        return CsrMatrix(pointers, _part(cols, first, last), width, _part(values, first, last))
+            pointers = _view_or_copy(indptr, rows.start, rows.stop + 1)
+        return CsrMatrix(
+            pointers, _view_or_copy(cols, first, last), width, _view_or_copy(values, first, last)
+        )
     listed = _as_array(rows)
     pointers = pointers_of_rows(indptr, listed)
     require_entries(pointers.item(-1))
     return take_rows(matrix, listed, pointers)
 
 
-def _part(array: Array, start: int, stop: int) -> Array:
-    """A view, or a copy where that would keep far more memory alive than it shows."""
+def _view_or_copy(array: Array, start: int, stop: int) -> Array:
+    """Return ``array[start:stop]``, copied if a view would keep far more memory alive."""
     part = array[start:stop]
     owner = part.base if isinstance(part.base, np.ndarray) else array
     return part if _MAX_KEPT_ALIVE * part.nbytes >= owner.nbytes else copying.copy(part, part.dtype)
 
 
-def columns_of(matrix: CsrMatrix, columns: Array) -> CsrMatrix:
-    """Columns that are out of order, or repeat, are taken as rows of the transpose."""
-    table, is_rising = number_columns(columns, matrix.width)
+def select_columns(matrix: CsrMatrix, columns: Array) -> CsrMatrix:
+    """Return some columns of a matrix, in the order given.
+
+    Columns that are out of order, or repeat, are taken as rows of the transpose.
+    """
+    table, is_ascending = number_columns(columns, matrix.width)
     kept = keep_columns(matrix, table, len(columns))
-    if is_rising:
+    if is_ascending:
         return kept
     transposed, numbers = transpose(kept), table[columns]
-    return transpose(transposed if is_sorted(numbers[None]) else _rows(transposed, numbers))
+    return transpose(transposed if is_sorted(numbers[None]) else _take_rows(transposed, numbers))

@@ -18,8 +18,8 @@ from sparsekit.ops.reduce.semirings import (
     Combine,
     algebra_of,
     for_kernels,
-    lengths_of,
-    totals_by_dense,
+    reduce_product_with_dense,
+    row_lengths,
 )
 from sparsekit.ops.shape.reshaping import reshaped
 from sparsekit.storage.arrays import Array, Shape, allocate, differs, padded, require_memory
@@ -180,10 +180,10 @@ def _by_dense(problem: Problem, b: Array, mask: Data | None, complement: bool, f
     if is_ordinary and allowed is None:
         totals = product(with_zero_fill(a), b)
     else:
-        totals = totals_by_dense(algebra, a.rows(), b, allowed)
-    result = algebra.finished(totals, lambda: lengths_of(a.pattern.rows))
+        totals = reduce_product_with_dense(algebra, a.rows(), b, allowed)
+    result = algebra.finished(totals, lambda: row_lengths(a.pattern.rows))
     if differs(np.asarray(fill), algebra.fill(None)) or algebra.dtype == np.float16:
-        result[lengths_of(a.pattern.rows)[:, 0] == 0] = fill
+        result[row_lengths(a.pattern.rows)[:, 0] == 0] = fill
         if allowed is not None:
             result[~allowed] = fill
     return result

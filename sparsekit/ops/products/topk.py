@@ -11,7 +11,7 @@ from sparsekit.ops.products.engine import product_shape
 from sparsekit.ops.products.masks import marked_cells, require_mask, restricted
 from sparsekit.ops.products.sparse_sparse import Factors, is_cheap_to_repeat
 from sparsekit.ops.products.topk_tiles import Contest, largest_by_tiles
-from sparsekit.ops.reduce.sorting import as_count, best_first, empty_result, rankable
+from sparsekit.ops.reduce.sorting import as_count, as_rankable, empty_result, ranked_rows
 from sparsekit.storage.arrays import (
     Array,
     Shape,
@@ -81,7 +81,7 @@ def matmul_topk(
         threshold = as_array(threshold).item()  # Python compares its numbers exactly
         if np.isnan(threshold):
             raise ValueError("threshold is NaN, which nothing exceeds; pass a number or None")
-    a, b, k = rankable("a", a), rankable("b", b), as_count(k)
+    a, b, k = as_rankable("a", a), as_rankable("b", b), as_count(k)
     if ranked:
         require_entries(math.prod(shape[:-1]) * k)
     listed = None if exclude is None else _as_exclusion(exclude, shape)
@@ -93,7 +93,7 @@ def matmul_topk(
         is_one_row = listed is not None and math.prod(listed.shape[:-1]) == 1
         marked = padded(shape[-1:], len(shape)) if is_one_row else shape
         kept = largest_by_tiles(a, b, Contest(k, threshold, _cells(listed, marked)))
-    return best_first(kept, k) if ranked else kept
+    return ranked_rows(kept, k) if ranked else kept
 
 
 def _cells(listed: Sparse | None, shape: Shape) -> Pattern | None:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit.ops.products.engine import product, product_shape
-from sparsekit.ops.reduce.sorting import stored_anew
+from sparsekit.ops.reduce.sorting import new_sparse
 from sparsekit.storage.arrays import Array, DType, Shape, computed_in, padded, require_entries
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import Data, Sparse
-from sparsekit_kernels.cpu.reduce.dense_topk import Leaders
+from sparsekit_kernels.cpu.reduce.dense_topk import RowHeaps
 from sparsekit_kernels.csr import CsrMatrix, starts_of
 
 TILE_CELLS = 1 << 20  # enough to repay a call of BLAS, and still in the cache when they are ranked
@@ -57,7 +57,7 @@ def largest_by_tiles(a: Data, b: Data, contest: Contest) -> Sparse:
     model = a if isinstance(a, Sparse) else b
     if isinstance(model, Sparse):
         return model.like(pattern, values, dtype.type(0))
-    return stored_anew(pattern, values)
+    return new_sparse(pattern, values)
 
 
 def _winners(
@@ -70,7 +70,7 @@ def _winners(
             if excluded.height > 1
             else excluded.indptr
         )
-        leaders = Leaders(a.shape[0], excluded._replace(indptr=own), k, floor)
+        leaders = RowHeaps(a.shape[0], excluded._replace(indptr=own), k, floor)
         for column, tile in _tiles(a, b):
             leaders.offer(converted(converted(tile, dtype), floor.dtype), column)
         yield leaders.rows()

@@ -1,1 +1,1 @@
-"""Sums, extremes, norms and ranks along axes. Reductions are written on `engine`."""
+"""Sums, extremes, norms and ranks along axes. Reductions are built from the steps in `engine`."""

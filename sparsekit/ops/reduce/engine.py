@@ -1,8 +1,8 @@
-"""The few steps that every reduction is written in, for dense and for sparse operands.
+"""The primitive steps of every reduction, for dense and for sparse operands.
 
-Each step returns an array with one item for each cell, or group of cells, of the result. Formulas
-combine such arrays with NumPy, and `Reduction.result` gives the outcome its shape and layout.
-Callers silence floating-point warnings.
+A *group* is the set of cells that reduce to one cell of the result. Each step returns an array with
+one item for each group. The ops combine such arrays with NumPy, and `Reduction.result` gives the
+outcome its shape and layout. Callers silence floating-point warnings.
 """
 
 import bisect
@@ -31,11 +31,12 @@ WIDE = {kind: np.dtype(name) for kind, name in zip("iufc", ["i8", "u8", "f8", "c
 
 
 def inexact(dtype: DType) -> DType:
+    """Return a float or complex dtype unchanged, and float64 for any other."""
     return dtype if dtype.kind in "fc" else FLOAT64
 
 
 def magnitude_dtype(dtype: DType) -> DType:
-    """The real dtype of a variance or a norm."""
+    """Return the real dtype of a variance or a norm of values of ``dtype``."""
     return np.dtype(inexact(dtype).char.lower())
 
 
@@ -44,7 +45,7 @@ def is_nonzero(values: Array) -> Array:
 
 
 def reduced_axes(op: str, axis: Any, shape: Shape) -> Shape:
-    """None means every axis, and so does Paddle's ``[]``; NumPy's ``()`` means none."""
+    """Return the axes to reduce: all for None or Paddle's ``[]``, and none for NumPy's ``()``."""
     if type(axis) is int and 0 <= axis < len(shape):
         return (axis,)
     if axis is None or (isinstance(axis, list) and not axis):
@@ -53,6 +54,7 @@ def reduced_axes(op: str, axis: Any, shape: Shape) -> Shape:
 
 
 def reduction(op: str, x: Data, axis: Any, keepdims: bool) -> "Reduction":
+    """Set up the reduction of sparse or dense data. ``op`` names the caller in errors."""
     axes = reduced_axes(op, axis, x.shape)
     if isinstance(x, Sparse):
         return SparseReduction(x, axes, keepdims)
@@ -60,64 +62,73 @@ def reduction(op: str, x: Data, axis: Any, keepdims: bool) -> "Reduction":
 
 
 class Reduction:
-    """An operand, of which ``reach`` cells go into each cell of the result."""
+    """An operand and the axes to reduce. Each group has ``group_size`` cells."""
 
     values: Array
 
     def __init__(self, x: Data, axes: Shape, keepdims: bool) -> None:
         self.x, self.axes, self.keepdims = x, sorted(axes), keepdims
         self.kept = tuple([axis for axis in range(x.ndim) if axis not in axes])
-        self.reach: int = math.prod([x.shape[axis] for axis in axes])
+        self.group_size: int = math.prod([x.shape[axis] for axis in axes])
 
     def shape(self, keepdims: bool) -> Shape:
+        """Return the shape of the result."""
         if keepdims:
             return tuple(1 if axis in self.axes else n for axis, n in enumerate(self.x.shape))
         return tuple([self.x.shape[axis] for axis in self.kept])
 
     def require_cells(self) -> None:
-        if not self.reach:
+        """Raise ValueError if the groups are empty."""
+        if not self.group_size:
             raise ValueError(
                 f"axes {tuple(self.axes)} of shape {self.x.shape} have no cells to choose from"
             )
 
     def require_countable(self) -> None:
-        if self.reach > MAX_LENGTH:
+        """Raise ValueError if a position within a group could overflow int64."""
+        if self.group_size > MAX_LENGTH:
             raise ValueError(
                 f"axes {tuple(self.axes)} of shape {self.x.shape} have more cells than int64 can "
                 "count; reduce fewer axes at a time"
             )
 
     def mapped(self, function: Callable[[Array], Array]) -> Self:
-        """The same reduction of an element-wise function of the operand."""
+        """Return the same reduction of an element-wise function of the operand."""
         other = copy.copy(self)
         other.values = np.asarray(function(self.values))
         return other
 
     def total(self, dtype: DType) -> Array:
-        """Sums in one of the `WIDE` dtypes."""
+        """Return each group's sum, accumulated in ``dtype``, which is one of `WIDE`."""
         raise NotImplementedError
 
     def squares(self, centres: Array | None = None) -> Array:
-        """Sums, in float64, of squared distances from zero or from each cell's own centre."""
+        """Return each group's float64 sum of squared distances from its centre, or from zero."""
         raise NotImplementedError
 
     def extreme(self, ufunc: np.ufunc) -> Array:
-        """The ``np.maximum`` or ``np.minimum``; of no cells, the far end of the dtype."""
+        """Return each group's maximum or minimum; for empty groups, the ufunc's identity."""
         raise NotImplementedError
 
     def first_extreme(self, ufunc: np.ufunc) -> Array:
-        """Where `extreme` first occurs, counting through the reduced axes in row-major order."""
+        """Return the row-major position in each group at which `extreme` first occurs."""
         raise NotImplementedError
 
     def result(self, items: Array, dtype: DType) -> Data:
+        """Turn one item for each group into the result, with its shape, layout and dtype."""
         return np.asarray(items, dtype).reshape(self.shape(self.keepdims))
 
     def intermediate(self, items: Array) -> Data:
-        """An operand for a further reduction: it keeps every axis, and its size follows ours."""
+        """Turn one item for each group into an operand for a further reduction.
+
+        It keeps every axis, and is sparse if a dense one could be far larger than the input.
+        """
         return items.reshape(self.shape(keepdims=True))
 
 
 class DenseReduction(Reduction):
+    """A reduction of an array, by NumPy."""
+
     def __init__(self, x: Array, axes: Shape, keepdims: bool) -> None:
         super().__init__(x, axes, keepdims)
         self.values = x
@@ -137,12 +148,17 @@ class DenseReduction(Reduction):
 
     def first_extreme(self, ufunc: np.ufunc) -> Array:
         lanes = self.values.transpose(*self.kept, *self.axes)
-        lanes = lanes.reshape(*self.shape(keepdims=False), self.reach)
+        lanes = lanes.reshape(*self.shape(keepdims=False), self.group_size)
         return cast(Array, lanes.argmax(-1) if ufunc is np.maximum else lanes.argmin(-1))
 
 
 class SparseReduction(Reduction):
-    """Kernels fold the stored values of each group; its unstored cells then count all at once."""
+    """A reduction of sparse data.
+
+    Kernels reduce the stored values of each group, and its unstored cells are then accounted for in
+    closed form. If ``groups.coords`` lists the non-empty groups, one further item stands for all
+    the empty ones.
+    """
 
     x: Sparse
 
@@ -165,21 +181,24 @@ class SparseReduction(Reduction):
     def _fold(
         self, ufunc: np.ufunc, dtype: DType, *term: Any, centres: Array | None = None
     ) -> Array:
+        """Reduce the stored values of each group, each mapped by ``term`` if that is given."""
         values = self.values.astype(computed_in(self.values.dtype), copy=False)
         return self.groups.fold(fold_by(ufunc, dtype, *term), values, centres)
 
     def _sizes(self) -> Array:
+        """Return the number of stored values in each group."""
         if isinstance(self.groups, Runs):
             return np.diff(self.groups.starts).astype(INT64, copy=False)
         return self._fold(np.add, INT64, one)
 
     def _add_unstored(self, totals: Array, each: Array) -> Array:
+        """Add ``each`` to every group's total, once for each of its unstored cells."""
         sizes = self._sizes()
         if totals.dtype.kind in "iu":  # integers wrap around, however many cells there are
-            counts = (np.uint64(self.reach % 2**64) - sizes.view(np.uint64)).view(totals.dtype)
+            counts = (np.uint64(self.group_size % 2**64) - sizes.view(np.uint64)).view(totals.dtype)
             return cast(Array, totals + counts * totals.dtype.type(each))
-        unstored = _scaled(each, float(self.reach) - sizes)
-        return np.add(totals, unstored, out=totals, where=sizes < self.reach)
+        unstored = _scaled(each, float(self.group_size) - sizes)
+        return np.add(totals, unstored, out=totals, where=sizes < self.group_size)
 
     def total(self, dtype: DType) -> Array:
         totals = self._fold(np.add, dtype)
@@ -196,7 +215,9 @@ class SparseReduction(Reduction):
 
     def extreme(self, ufunc: np.ufunc) -> Array:
         stored = self._fold(ufunc, computed_in(self.values.dtype))
-        return cast(Array, ufunc(stored, self.fill, out=stored, where=self._sizes() < self.reach))
+        return cast(
+            Array, ufunc(stored, self.fill, out=stored, where=self._sizes() < self.group_size)
+        )
 
     def first_extreme(self, ufunc: np.ufunc) -> Array:
         self.require_countable()
@@ -218,7 +239,11 @@ class SparseReduction(Reduction):
         return first
 
     def _first_of_all(self, ufunc: np.ufunc) -> int:
-        """Only the best entry and the first unstored cell compete, so few positions are needed."""
+        """Return the first position of the extreme of the whole tensor.
+
+        The only candidates are the best entry and the first unstored cell, so few positions are
+        computed.
+        """
 
         def position(entry: int) -> int:
             return int(raveled(self.pattern.coords_of(np.array([entry])), self.x.shape)[0])
@@ -227,12 +252,12 @@ class SparseReduction(Reduction):
         if not count:
             return 0
         entry = int(choose(self.values))
-        rivals = np.array([self.values[entry], self.fill])
-        if count == self.reach or choose(rivals[::-1]):  # the fill would have won a tie
+        candidates = np.array([self.values[entry], self.fill])
+        if count == self.group_size or choose(candidates[::-1]):  # the fill would have won a tie
             return position(entry)
         # Positions equal the numbers of their entries, up to the first unstored cell.
         gap = bisect.bisect(range(count), 0, key=lambda entry: position(entry) - entry)
-        return gap if choose(rivals) else min(gap, position(entry))
+        return gap if choose(candidates) else min(gap, position(entry))
 
     def result(self, items: Array, dtype: DType) -> Data:
         items, coords = items.astype(dtype, copy=False), self.groups.coords
@@ -249,6 +274,7 @@ class SparseReduction(Reduction):
         return self._sparse(items, keepdims=True)
 
     def _sparse(self, items: Array, keepdims: bool) -> Sparse:
+        """Build a sparse result from the items of the listed groups; the last item is the fill."""
         coords = cast(Array, self.groups.coords)  # several axes are always listed
         shape, values = self.shape(keepdims), items[:-1]
         sparse_dim = self.x.sparse_dim
@@ -257,18 +283,19 @@ class SparseReduction(Reduction):
             coords[list(self.kept)] = self.groups.coords
         else:
             sparse_dim -= sum(axis < sparse_dim for axis in self.axes)
-        if 0 < sparse_dim < len(shape):  # what remains of dense blocks is dense blocks again
+        if 0 < sparse_dim < len(shape):  # the axes that remain of dense blocks stay dense
             coords = coords[:sparse_dim, :: math.prod(shape[sparse_dim:]) or 1]
             values = values.reshape(coords.shape[1], *shape[sparse_dim:])
         return self.x.like(Pattern.from_coords(shape[: len(coords)], coords), values, items[-1])
 
 
 def _squared(x: Array) -> Array:
+    """Return ``abs(x) ** 2``."""
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
 def _scaled(x: Array, factors: Array) -> Array:
-    """``x * factors``, where an infinite part of a complex number does not spoil the other."""
+    """Return ``x * factors``, scaling real and imaginary parts apart so that inf makes no NaN."""
     if x.dtype.kind != "c":
         return x * factors
     return np.stack([x.real * factors, x.imag * factors], axis=-1).view(np.complex128)[..., 0]

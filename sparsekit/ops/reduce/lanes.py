@@ -1,6 +1,7 @@
-"""What needs the cells of each lane together: any ufunc's reduction, quantiles and sorting.
+"""Reductions that need each group's values side by side: any ufunc, quantiles and sorting.
 
-A lane is the cells that go into one cell of a reduction. Its unstored ones count all at once.
+A *lane* is the cells that reduce to one cell of the result. Its unstored cells are counted, never
+expanded, so the cost follows the stored entries.
 """
 
 import math
@@ -20,7 +21,7 @@ from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.cpu.structure.sort import group
 from sparsekit_kernels.runtime import index_dtype
 
-# Where each method of NumPy's takes a quantile that lies at a fractional rank.
+# For each of NumPy's methods, the rank that it reads when a quantile falls between two values.
 RANKS: dict[str, Callable[[float], float]] = {
     "linear": lambda rank: rank,
     "lower": math.floor,
@@ -31,16 +32,18 @@ RANKS: dict[str, Callable[[float], float]] = {
 
 
 class _Lanes(SparseReduction):
+    """A reduction whose stored values are arranged in one contiguous run for each lane."""
+
     groups: Runs
 
     def __init__(self, x: Sparse, axis: Any, keepdims: bool) -> None:
         super().__init__(x, reduced_axes("reduce", axis, x.shape), keepdims, in_runs)
         self.require_countable()
         self.starts, self.sizes = self.groups.starts[:-1], self._sizes()
-        self.unstored = self.reach - self.sizes
+        self.unstored = self.group_size - self.sizes
 
     def sort(self) -> None:
-        """Sort ``values`` within each lane, and count those that go before its unstored cells."""
+        """Sort ``values`` within each lane, and count in ``before`` those less than the fill."""
         count = self.groups.count
         lanes = np.arange(count, dtype=index_dtype(count)).repeat(self.sizes)
         order = self.values.argsort()
@@ -51,6 +54,7 @@ class _Lanes(SparseReduction):
         self.before = np.bincount(lanes[is_before], minlength=count)
 
     def at_rank(self, rank: int) -> Array:
+        """Return each sorted lane's value at position ``rank``, counting unstored cells too."""
         is_after = rank >= self.before + self.unstored
         is_stored = is_after | (rank < self.before)
         items = np.full(len(self.sizes), self.fill)
@@ -60,7 +64,7 @@ class _Lanes(SparseReduction):
 
 @op(export=None)
 def reduce_by(x: SparseOperand, ufunc: np.ufunc, axis: Any, dtype: Any, keepdims: bool) -> Reduced:
-    """``ufunc.reduce``, if its result does not depend on the order of the cells."""
+    """Return ``ufunc.reduce`` of ``x``, for a ufunc whose result does not depend on the order."""
     axes = 0 if ufunc is np.lcm else (0, 1)  # NumPy refuses two where the order counts, and for lcm
     try:
         dtype = as_dtype(ufunc.reduce(np.ones((1, 1), x.dtype), axes, dtype, keepdims=True).dtype)
@@ -70,14 +74,14 @@ def reduce_by(x: SparseOperand, ufunc: np.ufunc, axis: Any, dtype: Any, keepdims
         ) from None
     lanes = _Lanes(x, axis, keepdims)
     with np.errstate(all="ignore"):
-        if not lanes.reach:
+        if not lanes.group_size:
             return lanes.result(
                 ufunc.reduce(np.empty((len(lanes.sizes), 0), dtype), 1, dtype), dtype
             )
         has_unstored = lanes.unstored > 0
         counts, inverse = np.unique(lanes.unstored[has_unstored], return_inverse=True)
         unstored = _repeated(ufunc, np.array([lanes.fill]).astype(dtype), counts)[inverse]
-        # They go first, so that a product with a zero does not overflow on its way there.
+        # Unstored cells go first, so that a product with a zero factor cannot overflow before it.
         values = np.insert(lanes.values.astype(dtype), lanes.starts[has_unstored], unstored)
         starts = lanes.starts + np.cumsum(has_unstored) - has_unstored
         totals = ufunc.reduceat(values, starts, dtype=dtype)
@@ -85,7 +89,7 @@ def reduce_by(x: SparseOperand, ufunc: np.ufunc, axis: Any, dtype: Any, keepdims
 
 
 def _repeated(ufunc: np.ufunc, item: Array, counts: Array) -> Array:
-    """The reduction of each positive number of copies of ``item``, by doubling."""
+    """Reduce ``count`` copies of ``item`` for each positive count, in O(log count) doublings."""
     totals, counts = item.repeat(len(counts)), counts - 1
     while counts.any():
         ufunc(totals, item, out=totals, where=counts % 2 == 1)
@@ -95,23 +99,30 @@ def _repeated(ufunc: np.ufunc, item: Array, counts: Array) -> Array:
 
 @op(export=None)
 def quantiles(
-    x: SparseOperand, shares: Any, axis: Any, method: str | None, keepdims: bool
+    x: SparseOperand, fractions: Any, axis: Any, method: str | None, keepdims: bool
 ) -> tuple[Reduced, ...]:
-    """One for each of ``shares``; without a ``method``, the median as NumPy rounds it."""
+    """Return a quantile for each of ``fractions``, by one of NumPy's methods.
+
+    Without a ``method``, return the median, rounded as ``np.median`` rounds it.
+    """
     lanes, results = _Lanes(x, axis, keepdims), []
     lanes.require_cells()
     lanes.sort()
-    last = lanes.at_rank(lanes.reach - 1)
-    for share in shares:
-        exact = share if isinstance(share, np.float32) else float(share)  # to round as NumPy does
-        rank = min(RANKS[method or "midpoint"](float(exact * (lanes.reach - 1))), lanes.reach - 1)
+    last = lanes.at_rank(lanes.group_size - 1)
+    for fraction in fractions:
+        exact = (
+            fraction if isinstance(fraction, np.float32) else float(fraction)
+        )  # to round as NumPy does
+        rank = min(
+            RANKS[method or "midpoint"](float(exact * (lanes.group_size - 1))), lanes.group_size - 1
+        )
         ends = np.stack([*map(lanes.at_rank, sorted({math.floor(rank), math.ceil(rank)}))])
         with np.errstate(all="ignore"):
             if method is None:
                 items = ends.mean(0)
             else:
-                between: Any = type(share)(rank % 1)
-                if isinstance(share, np.generic):  # NumPy 2.1 lets only an array widen the dtype
+                between: Any = type(fraction)(rank % 1)
+                if isinstance(fraction, np.generic):  # NumPy 2.1 lets only an array widen the dtype
                     between = [between]
                 items = np.quantile(ends, between, 0, method=method)  # type: ignore[call-overload]
                 items = items.reshape(ends.shape[1:])

@@ -32,7 +32,7 @@ def norm(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """A norm over some axes, by default all, as ``np.linalg.norm``.
+    """Return a norm over some axes, by default all, as ``np.linalg.norm`` does.
 
     Parameters
     ----------
@@ -54,15 +54,16 @@ def norm(
     dtype = magnitude_dtype(x.dtype)
     with np.errstate(all="ignore"):
         if len(axes) == 2 and ord in (2, -2, "nuc"):
-            return _of_singular_values(x, ord, axes, keepdims).astype(dtype)
+            return _spectral_norm(x, ord, axes, keepdims).astype(dtype)
         if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
             sums = reduction("norm", x, axes[0] if ord in (1, -1) else axes[1], keepdims=True)
-            x, ord = sums.intermediate(_of_cells(sums, 1)), np.inf * float(ord)
+            x, ord = sums.intermediate(_vector_norms(sums, 1)), np.inf * float(ord)
         cells = reduction("norm", x, axes, keepdims)
-        return cells.result(_of_cells(cells, 2 if ord in (None, "fro") else ord), dtype)
+        return cells.result(_vector_norms(cells, 2 if ord in (None, "fro") else ord), dtype)
 
 
 def _check_order(order: Any, axes: Shape, shape: Shape) -> None:
+    """Raise unless ``order`` names a norm that exists for this number of axes."""
     if not isinstance(order, str | int | float | np.integer | np.floating | None):
         raise TypeError(f"ord must be a real number, 'fro', 'nuc' or None, not {order!r}")
     if isinstance(order, str) and (order not in ("fro", "nuc") or len(axes) != 2):
@@ -72,7 +73,8 @@ def _check_order(order: Any, axes: Shape, shape: Shape) -> None:
         )
 
 
-def _of_cells(cells: Reduction, order: Any) -> Array:
+def _vector_norms(cells: Reduction, order: Any) -> Array:
+    """Return the vector norm of each group of cells."""
     if order == 2:
         return np.sqrt(cells.squares())
     if order == 0:
@@ -82,7 +84,7 @@ def _of_cells(cells: Reduction, order: Any) -> Array:
     if order == 1:
         return magnitudes.total(FLOAT64)
     if order == np.inf:
-        return np.maximum(magnitudes.extreme(np.maximum), 0)  # that of no cells is 0
+        return np.maximum(magnitudes.extreme(np.maximum), 0)  # an empty group has norm 0
     if order == -np.inf:
         cells.require_cells()
         return magnitudes.extreme(np.minimum)
@@ -90,7 +92,8 @@ def _of_cells(cells: Reduction, order: Any) -> Array:
     return magnitudes.mapped(lambda values: values**power).total(FLOAT64) ** (1 / power)
 
 
-def _of_singular_values(x: Data, order: Any, axes: Any, keepdims: bool) -> Array:
+def _spectral_norm(x: Data, order: Any, axes: Any, keepdims: bool) -> Array:
+    """Return a matrix norm that needs singular values, which only dense data can give."""
     if isinstance(x, Sparse):
         raise ValueError(
             f"the matrix norm of order {order!r} needs singular values; call to_dense() first, "

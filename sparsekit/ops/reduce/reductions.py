@@ -74,7 +74,7 @@ def mean(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """The average of the cells along some axes, unstored ones included; of no cells, NaN.
+    """Return the mean along some axes, unstored cells included. The mean of no cells is NaN.
 
     ``dtype`` is that of the result: by default that of ``x``, or float64 for integers and bools.
 
@@ -100,7 +100,7 @@ def var(
     keepdims: bool = False,
     name: str | None = None,
 ) -> Reduced:
-    """The variance: the sum of ``abs(x - mean) ** 2`` over ``n`` cells, divided by ``n - ddof``.
+    """Return the variance: the sum of ``abs(x - mean) ** 2`` over ``n`` cells, over ``n - ddof``.
 
     It takes two passes in double precision, so a large mean does not swamp it.
 
@@ -126,7 +126,7 @@ def std(
     keepdims: bool = False,
     name: str | None = None,
 ) -> Reduced:
-    """The standard deviation: the square root of `var`.
+    """Return the standard deviation: the square root of `var`.
 
     Examples
     --------
@@ -148,7 +148,7 @@ def amax(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """The largest cell along some axes, unstored ones included. NaN wins.
+    """Return the maximum along some axes, unstored cells included. NaN propagates.
 
     Examples
     --------
@@ -167,7 +167,7 @@ def amin(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """The smallest cell along some axes, unstored ones included. NaN wins.
+    """Return the minimum along some axes, unstored cells included. NaN propagates.
 
     Examples
     --------
@@ -186,7 +186,7 @@ def aminmax(
     *,
     keepdims: bool = False,
 ) -> tuple[Reduced, Reduced]:
-    """The pair of `amin` and `amax`.
+    """Return the pair of `amin` and `amax`.
 
     Examples
     --------
@@ -206,7 +206,7 @@ def argmax(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """Where `amax` first occurs, whether that cell is stored or not.
+    """Return the position of the first maximum, whether that cell is stored or not.
 
     Over several axes, positions count through those axes in row-major order.
 
@@ -227,7 +227,7 @@ def argmin(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """Where `amin` first occurs, counted as in `argmax`.
+    """Return the position of the first minimum, counted as in `argmax`.
 
     Examples
     --------
@@ -246,7 +246,7 @@ def any(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """Whether any cell along some axes is nonzero.
+    """Return whether any cell along some axes is nonzero.
 
     Examples
     --------
@@ -266,7 +266,7 @@ def all(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """Whether every cell along some axes is nonzero, unstored ones included.
+    """Return whether every cell along some axes is nonzero, unstored ones included.
 
     Examples
     --------
@@ -286,7 +286,7 @@ def count_nonzero(
     *,
     keepdims: bool = False,
 ) -> Reduced:
-    """How many cells along some axes are nonzero. Unlike ``nnz()``, it ignores stored zeros.
+    """Count the nonzero cells along some axes. Unlike ``nnz()``, this ignores stored zeros.
 
     Examples
     --------
@@ -300,6 +300,7 @@ def count_nonzero(
 
 
 def _result_dtype(given: Any, default: DType) -> DType:
+    """Return the requested dtype or the default; raise if the request is of a lower kind."""
     dtype = as_dtype(default if given is None else given)
     if not np.can_cast(default, dtype, "same_kind"):
         raise TypeError(f"dtype {dtype} cannot hold the {default} result; cast that afterwards")
@@ -307,20 +308,22 @@ def _result_dtype(given: Any, default: DType) -> DType:
 
 
 def _means(cells: Reduction) -> Array:
-    return cells.total(WIDE[inexact(cells.x.dtype).kind]) / float(cells.reach)
+    return cells.total(WIDE[inexact(cells.x.dtype).kind]) / float(cells.group_size)
 
 
 def _variances(cells: Reduction, ddof: float) -> Array:
-    return cells.squares(_means(cells)) / max(float(cells.reach) - float(ddof), 0.0)
+    return cells.squares(_means(cells)) / max(float(cells.group_size) - float(ddof), 0.0)
 
 
 def _extreme(cells: Reduction, ufunc: np.ufunc) -> Data:
+    """Return the maximum or minimum of each group, as a result."""
     cells.require_cells()
     with np.errstate(all="ignore"):
         return cells.result(cells.extreme(ufunc), as_dtype(cells.x.dtype))
 
 
 def _position(cells: Reduction, ufunc: np.ufunc) -> Data:
+    """Return the position of the first maximum or minimum of each group, as a result."""
     cells.require_cells()
     with np.errstate(all="ignore"):
         return cells.result(cells.first_extreme(ufunc), INT64)

@@ -1,4 +1,4 @@
-"""The names of reductions and of ways to combine two factors, and the dtypes that they give."""
+"""Semirings by name, the dtypes that they give, and their products with a dense matrix."""
 
 import functools
 import reprlib
@@ -26,7 +26,11 @@ _MIRRORED = {"first": "second", "second": "first"}
 
 
 class Algebra(NamedTuple):
-    """A reduction and a combination, for factors of known dtypes. ``dtype`` is the result's."""
+    """A semiring for factors of known dtypes, and the ``dtype`` of its result.
+
+    ``combine`` forms a term from two entries, and ``reduce`` accumulates a cell's terms. ``ring``
+    is the form that the kernels take.
+    """
 
     reduce: str
     combine: str | Foreign
@@ -35,15 +39,16 @@ class Algebra(NamedTuple):
 
     @property
     def picks_one(self) -> bool:
+        """Whether the reduction selects one of the terms, as min and max do."""
         return self.reduce in ("min", "max")
 
     @property
     def is_arithmetic(self) -> bool:
-        """Whether an ordinary product gives the totals."""
+        """Whether the ordinary matrix product computes the totals."""
         return self.combine == "multiply" and self.reduce in ("sum", "mean")
 
     def fill(self, empty: Any) -> Any:
-        """What a cell without terms holds."""
+        """Return the value of a cell without terms: ``empty``, or the reduction's identity."""
         if empty is None:
             return self.dtype.type(self.ring.state[0][0])
         try:
@@ -55,7 +60,10 @@ class Algebra(NamedTuple):
             ) from None
 
     def finished(self, totals: Array, counts: Callable[[], Array]) -> Array:
-        """The values of cells, from totals that may be overwritten, and their numbers of terms."""
+        """Turn accumulated totals into the result's values, possibly in place.
+
+        A mean is divided by ``counts()``, the number of terms in each cell.
+        """
         if self.reduce == "mean":
             with np.errstate(all="ignore"):
                 totals /= np.maximum(counts(), 1).astype(totals.real.dtype)
@@ -63,7 +71,10 @@ class Algebra(NamedTuple):
 
 
 def algebra_of(reduce: str, combine: Combine, x: DType, y: DType, swapped: bool = False) -> Algebra:
-    """If ``swapped``, kernels will get the second factor first."""
+    """Check ``reduce`` and ``combine``, and return their `Algebra` for factors of these dtypes.
+
+    With ``swapped``, the kernels will be given the second factor first.
+    """
     if reduce not in FOLDS:
         raise ValueError(f"reduce must be one of {', '.join(FOLDS)}, not {reduce!r}")
     if callable(combine):
@@ -81,6 +92,7 @@ def algebra_of(reduce: str, combine: Combine, x: DType, y: DType, swapped: bool 
 
 @functools.lru_cache(maxsize=256)
 def _algebra(reduce: str, combine: str | Foreign, x: DType, y: DType) -> Algebra:
+    """Work out the dtypes of a checked semiring, and build it."""
     operands = np.promote_types(x, y)
     if isinstance(combine, Foreign):  # Numba widens a float beside a constant; NumPy does not
         terms = INT64 if combine.returned.kind == "b" and reduce == "sum" else combine.returned
@@ -96,47 +108,57 @@ def _algebra(reduce: str, combine: str | Foreign, x: DType, y: DType) -> Algebra
 
 
 def for_kernels(values: Array) -> Array:
-    """They convert each item that they read, so only float16 needs a copy."""
+    """Return values as a contiguous array that the semiring kernels can read.
+
+    They convert each item as they read it, so float16 is the only dtype that needs a copy.
+    """
     dtype = _READ_AS[values.dtype]
     return (
         values if values.dtype is dtype and values.flags.c_contiguous else converted(values, dtype)
     )
 
 
-def totals_by_dense(
+def reduce_product_with_dense(
     algebra: Algebra, a: CsrMatrix, dense: Array, allowed: Array | None = None
 ) -> Array:
+    """Return the semiring product of a sparse and a dense matrix, before `Algebra.finished`."""
     shape = a.height, dense.shape[1]
     require_memory(shape[0] * shape[1] * algebra.ring.dtype.itemsize, f"a result of shape {shape}")
     a = a._replace(values=for_kernels(a.values))
     return by_dense.multiply(algebra.ring, a, for_kernels(dense), allowed)
 
 
-def lengths_of(a: CsrMatrix) -> Array:
-    """As a column."""
+def row_lengths(a: CsrMatrix) -> Array:
+    """Return the number of entries in each row, as a column vector."""
     return np.diff(a.indptr)[:, None]
 
 
-def gradient_by_dense(
+def gradient_with_dense(
     algebra: Algebra, a: CsrMatrix, dense: Array, result: Array, grad: Array, of_dense: bool
 ) -> Array:
-    """That of ``dense``, or of the values of ``a``. The combination must be a built-in one."""
+    """Return the gradient of a semiring product for ``dense``, or for the values of ``a``.
+
+    ``of_dense`` chooses which. The algebra's ``combine`` must be a built-in one.
+    """
     dtype, name = algebra.ring.dtype, str(algebra.combine)
     slope = SLOPES.get(_MIRRORED.get(name, name) if of_dense else name)
     if slope is None:
         return np.zeros(dense.shape if of_dense else a.nnz, dtype)
     extremes = converted(result, dtype) if algebra.picks_one else None
     if algebra.picks_one and algebra.dtype != dtype:  # the result was rounded
-        extremes = totals_by_dense(algebra, a, dense)
+        extremes = reduce_product_with_dense(algebra, a, dense)
     grad = converted(
-        grad / np.maximum(lengths_of(a), 1) if algebra.reduce == "mean" else grad, dtype
+        grad / np.maximum(row_lengths(a), 1) if algebra.reduce == "mean" else grad, dtype
     )
     a, dense = a._replace(values=for_gradient(a.values, dtype)), for_gradient(dense, dtype)
     return dense_gradients.pull_back(algebra.ring, slope, a, dense, extremes, grad, of_dense)
 
 
 def for_gradient(values: Array, dtype: DType) -> Array:
-    """The conjugate, as ``dtype``. A complex factor of a real product is one that it ignores."""
+    """Return the conjugate of ``values`` as ``dtype``.
+
+    If ``dtype`` is real, the product ignores a complex factor, so its real part will do.
+    """
     if values.dtype.kind == "c":
         values = values.conj() if dtype.kind == "c" else values.real
     return converted(values, dtype)

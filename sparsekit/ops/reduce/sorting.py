@@ -14,7 +14,7 @@ from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
 from sparsekit.storage.rows import pattern_of_rows, rows_in_use
 from sparsekit.storage.sparse import COO, CSR, INT64, Data, Sparse
-from sparsekit_kernels.cpu.reduce.dense_topk import Leaders
+from sparsekit_kernels.cpu.reduce.dense_topk import RowHeaps
 from sparsekit_kernels.cpu.reduce.fold import identity
 from sparsekit_kernels.cpu.reduce.topk import largest_of_rows
 from sparsekit_kernels.cpu.structure.gather import gather
@@ -29,7 +29,7 @@ def argsort(
     stable: bool = True,
     name: str | None = None,
 ) -> Dense:
-    """The positions that sort each lane of a dense tensor; None as ``axis`` sorts all its cells.
+    """Return the indices that sort a dense tensor along ``axis``, or flattened if that is None.
 
     NaN is the largest value. Ties keep their order in either direction, whatever ``stable`` is.
 
@@ -45,6 +45,7 @@ def argsort(
 
 
 def _descending_order(x: Array, axis: int) -> Array:
+    """Return the indices that sort ``x`` in descending order, with ties in their original order."""
     return cast(
         Array, x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
     )
@@ -74,12 +75,13 @@ def topk(x: Operand, k: int, *, ranked: bool = False) -> Sparsified | tuple[Dens
     DenseTensor([[ 1,  0],
                  [ 1, -1]])
     """
-    x, k = rankable("x", x), as_count(k)
+    x, k = as_rankable("x", x), as_count(k)
     kept = largest_entries(x, k) if isinstance(x, Sparse) else _largest_cells(x, k)
-    return best_first(kept, k) if ranked else kept
+    return ranked_rows(kept, k) if ranked else kept
 
 
-def rankable(name: str, x: Data) -> Data:
+def as_rankable(name: str, x: Data) -> Data:
+    """Return ``x`` without dense blocks; raise if it is complex or has a nonzero fill."""
     if x.dtype.kind == "c":
         raise TypeError(f"{name} is {x.dtype}, which has no order; rank its abs() or real part")
     if not isinstance(x, Sparse):
@@ -95,6 +97,7 @@ def as_count(k: int) -> int:
 
 
 def largest_entries(x: Sparse, k: int) -> Sparse:
+    """Keep the ``k`` largest stored entries of each row."""
     if not k or not x.pattern.nnz:
         return empty_result(x, x.shape, x.dtype)
     names, indptr = rows_in_use(x.pattern)
@@ -104,32 +107,34 @@ def largest_entries(x: Sparse, k: int) -> Sparse:
 
 
 def empty_result(like: Sparse, shape: Shape, dtype: DType) -> Sparse:
+    """Return sparse data without entries, in the layout of ``like``."""
     return like.like(Pattern.without_entries(shape), np.empty(0, dtype), dtype.type(0))
 
 
 def _largest_cells(x: Array, k: int) -> Sparse:
+    """Return the ``k`` largest cells of each row of an array, as sparse data."""
     if not x.ndim:
         raise ValueError("x must have an axis to rank along, but is a single number")
     dtype, width = as_dtype(x.dtype), x.shape[-1]
     if not (k and x.size):
-        return stored_anew(Pattern.without_entries(x.shape), np.empty(0, dtype))
+        return new_sparse(Pattern.without_entries(x.shape), np.empty(0, dtype))
     cells = converted(x, computed_in(dtype)).reshape(-1, width)
     none = CsrMatrix(np.zeros(2, np.int64), np.empty(0, np.int32), width)
-    leaders = Leaders(len(cells), none, min(k, width), np.empty(0, cells.dtype))
+    leaders = RowHeaps(len(cells), none, min(k, width), np.empty(0, cells.dtype))
     leaders.offer(cells, 0)
     rows = leaders.rows()
     pattern = Pattern.from_rows(x.shape, rows.indptr, rows.indices)
-    return stored_anew(pattern, converted(gather(cells.ravel(), pattern.offsets(x.shape)), dtype))
+    return new_sparse(pattern, converted(gather(cells.ravel(), pattern.offsets(x.shape)), dtype))
 
 
-def stored_anew(pattern: Pattern, values: Array) -> Sparse:
-    """A result that has no sparse operand to follow: CSR, where that can hold it."""
+def new_sparse(pattern: Pattern, values: Array) -> Sparse:
+    """Return sparse data with a zero fill: CSR if it has 2 or 3 axes, and otherwise COO."""
     kind = CSR if len(pattern.shape) in (2, 3) else COO
     return kind(pattern, values, values.dtype.type(0), INT64)
 
 
-def best_first(kept: Sparse, k: int) -> tuple[Array, Array]:
-    """The values and columns of rows that have at most ``k`` entries, each padded to ``k``."""
+def ranked_rows(kept: Sparse, k: int) -> tuple[Array, Array]:
+    """Return each row's values in descending order and their columns, padded to length ``k``."""
     shape, lowest = as_shape((*kept.shape[:-1], k)), identity(np.maximum, kept.dtype)
     values, indices = allocate(shape, lowest), allocate(shape, np.int64(-1))
     if kept.pattern.nnz:

@@ -1,1 +1,1 @@
-"""The same cells in another arrangement: reshaping, transposing and joining."""
+"""Rearrangements of a tensor's cells: reshaping, transposing and joining."""

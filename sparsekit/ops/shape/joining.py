@@ -1,4 +1,4 @@
-"""One tensor from several. The result is sparse if any of them is."""
+"""Joining several tensors into one. The result is sparse if any of them is."""
 
 import itertools
 import math
@@ -34,15 +34,15 @@ def concatenate(x: Operands, axis: int | None = 0, name: str | None = None) -> J
     if not x:
         raise ValueError("there must be at least one tensor to join")
     if axis is None:
-        return _joined(x, [reshaped(one, as_shape(math.prod(one.shape))) for one in x], 0)
+        return _concatenate(x, [reshaped(one, as_shape(math.prod(one.shape))) for one in x], 0)
     shape = x[0].shape
     if not shape:
         raise ValueError("tensors of shape () have no axis to join along; use stack")
     axis = as_axis("concatenate", axis, shape)
     for one in x[1:]:
-        if one.ndim != len(shape) or _replaced(one.shape, axis, shape[axis]) != shape:
+        if one.ndim != len(shape) or _with_length(one.shape, axis, shape[axis]) != shape:
             raise ValueError(f"shapes {shape} and {one.shape} may differ only on axis {axis}")
-    return _joined(x, x, axis)
+    return _concatenate(x, x, axis)
 
 
 @op()
@@ -62,8 +62,8 @@ def stack(x: Operands, axis: int = 0, name: str | None = None) -> Joined:
         if one.shape != shape:
             raise ValueError(f"all shapes must be the same, but there are {shape} and {one.shape}")
     axis = as_axis("stack", axis, shape, added=1)
-    raised = as_shape((*shape[:axis], 1, *shape[axis:]))
-    return _joined(x, [reshaped(one, raised) for one in x], axis)
+    with_new_axis = as_shape((*shape[:axis], 1, *shape[axis:]))
+    return _concatenate(x, [reshaped(one, with_new_axis) for one in x], axis)
 
 
 @op()
@@ -85,13 +85,13 @@ def block_diag(inputs: Operands, name: str | None = None) -> Joined:
             one.require_zero_fill()
     blocks = [reshaped(one, padded(one.shape, 2)) for one in inputs]
     first = first_sparse(inputs)
-    whole = _placed([block.flat for block in _as_sparse(blocks)], (0, 1))
+    whole = _concatenate_coords([block.flat for block in _as_sparse(blocks)], (0, 1))
     return whole.to_array() if first is None else whole.in_layout_of(first)
 
 
 @op(composite=True)
 def block_array(blocks: Any) -> Annotated[Any, NewSparse]:
-    """A sparse matrix from rows of matrices, as SciPy's. None stands for a block of zeros.
+    """Assemble a sparse matrix from rows of blocks, as SciPy does. None is a block of zeros.
 
     The result has the layout of the first sparse block, or is COO.
 
@@ -103,7 +103,7 @@ def block_array(blocks: Any) -> Annotated[Any, NewSparse]:
            [0., 2., 1.],
            [1., 1., 0.]])
     """
-    if not _is_listed(blocks) or not all(map(_is_listed, blocks)):
+    if not _is_sequence(blocks) or not all(map(_is_sequence, blocks)):
         raise TypeError("blocks must be a list of rows, each a list of matrices, as in [[a, b]]")
     if len(lengths := set(map(len, blocks))) > 1:
         raise ValueError(f"rows have {sorted(lengths)} blocks; put None where a block is zero")
@@ -113,7 +113,7 @@ def block_array(blocks: Any) -> Annotated[Any, NewSparse]:
     return from_blocks([*given.values()], tuple(given))
 
 
-def _is_listed(items: object) -> bool:
+def _is_sequence(items: object) -> bool:
     return isinstance(items, list | tuple) or (
         isinstance(items, np.ndarray) and items.dtype == object and items.ndim > 0
     )
@@ -121,7 +121,7 @@ def _is_listed(items: object) -> bool:
 
 @op(export=None)
 def from_blocks(blocks: Operands, places: tuple[tuple[int, int], ...]) -> NewSparse:
-    """`block_array` of the blocks that are there, each with its row and column, in that order."""
+    """Implement `block_array` for blocks and their (row, column) ``places``, in row-major order."""
     if not blocks:
         raise ValueError("there must be at least one block")
     for one, (i, j) in zip(blocks, places, strict=True):
@@ -136,11 +136,11 @@ def from_blocks(blocks: Operands, places: tuple[tuple[int, int], ...]) -> NewSpa
     for (i, j), part in zip(places, _as_sparse(blocks), strict=True):
         rows.setdefault(i, []).append((starts[j], part.flat))
     joined = [_row_of_blocks(row, width) for row in rows.values()]
-    return cast(Sparse, _joined([*blocks, *joined], joined, 0))
+    return cast(Sparse, _concatenate([*blocks, *joined], joined, 0))
 
 
 def _block_lengths(blocks: list[Data], places: Sequence[Shape], axis: int) -> dict[int, int]:
-    """The height of each row of blocks, or the width of each column, in order."""
+    """Return the height of each block row (axis 0) or width of each block column, in order."""
     lengths: dict[int, int] = {}
     for one, place in zip(blocks, places, strict=True):
         if (length := lengths.setdefault(place[axis], one.shape[axis])) != one.shape[axis]:
@@ -152,7 +152,7 @@ def _block_lengths(blocks: list[Data], places: Sequence[Shape], axis: int) -> di
 
 
 def _row_of_blocks(blocks: list[tuple[int, Sparse]], width: int) -> Data:
-    """Matrices of one height, each from its first column on, with zeros around them."""
+    """Join (first column, matrix) pairs side by side, with zeros in the gaps up to ``width``."""
     _, model = blocks[0]
     height, parts, end = model.shape[0], list[Sparse](), 0
     has_rows = all(block.pattern.has_cheap_rows for _, block in blocks)
@@ -165,10 +165,11 @@ def _row_of_blocks(blocks: list[tuple[int, Sparse]], width: int) -> Data:
         if block is not None:
             parts.append(block)
             end = start + block.shape[1]
-    return _joined(parts, parts, 1) if len(parts) > 1 else model
+    return _concatenate(parts, parts, 1) if len(parts) > 1 else model
 
 
-def _replaced(shape: Shape, axis: int, length: int) -> Shape:
+def _with_length(shape: Shape, axis: int, length: int) -> Shape:
+    """Return ``shape`` with the length of one axis replaced."""
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
@@ -176,8 +177,8 @@ def first_sparse(operands: Sequence[Any]) -> Sparse | None:
     return next((one for one in operands if isinstance(one, Sparse)), None)
 
 
-def _joined(given: Sequence[Any], operands: Sequence[Any], axis: int) -> Data:
-    """Concatenate ``operands`` of fitting shapes, in the layout of those ``given``."""
+def _concatenate(given: Sequence[Any], operands: Sequence[Any], axis: int) -> Data:
+    """Concatenate ``operands`` of matching shapes, in the layout of the first sparse ``given``."""
     first = first_sparse(given)
     if first is None:
         return np.concatenate(operands, axis)
@@ -187,7 +188,7 @@ def _joined(given: Sequence[Any], operands: Sequence[Any], axis: int) -> Data:
     rank = parts[0].ndim
     has_rows = sparse_dim == rank > 1 and all(part.pattern.has_cheap_rows for part in parts)
     if not has_rows or 0 < axis < rank - 1:
-        whole = _placed(parts, (axis,))
+        whole = _concatenate_coords(parts, (axis,))
         return whole.in_layout_of(first)
     shape = _summed_shape(parts, (axis,))
     rows = [part.rows() for part in parts]
@@ -195,7 +196,10 @@ def _joined(given: Sequence[Any], operands: Sequence[Any], axis: int) -> Data:
 
 
 def _as_sparse(operands: Sequence[Any]) -> list[Sparse]:
-    """Sparse data of one dtype and one fill. Tensors without cells have no say in the fill."""
+    """Convert operands to sparse data with a common dtype and fill.
+
+    Raises ValueError if the fills differ, except that those of tensors without cells are ignored.
+    """
     dtype = np.result_type(*{one.dtype for one in operands})
     fills = [dtype.type(z.fill) for z in operands if isinstance(z, Sparse) and 0 not in z.shape]
     fill = fills[0] if fills else dtype.type(0)
@@ -209,6 +213,7 @@ def _as_sparse(operands: Sequence[Any]) -> list[Sparse]:
 
 
 def _as_part(x: Data, dtype: DType, fill: Any) -> Sparse:
+    """Return ``x`` as sparse data with this dtype and fill."""
     if not isinstance(x, Sparse):
         return sparsified(np.asarray(x, dtype), x.ndim, fill)
     fits = x.dtype == dtype and x.fill == fill
@@ -216,12 +221,13 @@ def _as_part(x: Data, dtype: DType, fill: Any) -> Sparse:
 
 
 def _summed_shape(parts: Sequence[Sparse], axes: tuple[int, ...]) -> Shape:
+    """Return the sparse shape of the parts joined along ``axes``."""
     lengths = zip(*(part.pattern.shape for part in parts), strict=True)
     return as_shape([sum(each) if axis in axes else each[0] for axis, each in enumerate(lengths)])
 
 
-def _placed(parts: Sequence[Sparse], axes: tuple[int, ...]) -> Sparse:
-    """Each part shifted along ``axes`` to where the one before it ends."""
+def _concatenate_coords(parts: Sequence[Sparse], axes: tuple[int, ...]) -> Sparse:
+    """Join parts by shifting each one's coordinates on ``axes`` past those before it."""
     shape = _summed_shape(parts, axes)
     coords = np.concatenate([part.coords for part in parts], 1, dtype=coordinate_dtype(shape))
     counts = [part.pattern.nnz for part in parts]

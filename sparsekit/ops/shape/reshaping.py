@@ -1,4 +1,4 @@
-"""The same cells under another shape. Row-major order survives, so nothing is sorted."""
+"""Reshaping of sparse data. Row-major order is preserved, so nothing is sorted."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def reshaped(x: Array, shape: Shape) -> Array: ...
 @overload
 def reshaped(x: Data, shape: Shape) -> Data: ...
 def reshaped(x: Data, shape: Shape) -> Data:
-    """Sparse or dense data under a shape of as many cells. With no axes, the result is dense."""
+    """Reshape sparse or dense data to a shape of as many cells. A 0-d result is dense."""
     if not isinstance(x, Sparse):
         return x.reshape(shape)
     if shape == x.shape:
@@ -34,13 +34,14 @@ def reshaped(x: Data, shape: Shape) -> Data:
 
 
 def _sparse_dim_under(x: Sparse, shape: Shape) -> int | None:
-    """How many axes of ``shape`` the sparse axes turn into, if the dense blocks stay whole."""
+    """Return how many leading axes of ``shape`` are sparse, or None if dense blocks must split."""
     cells, usual = math.prod(x.pattern.shape), len(shape) - (x.ndim - x.sparse_dim)
     fitting = (count for count in range(1, len(shape) + 1) if math.prod(shape[:count]) == cells)
     return min(fitting, key=lambda count: abs(count - usual), default=None)
 
 
 def _reshaped_pattern(pattern: Pattern, shape: Shape) -> Pattern:
+    """Reshape a pattern, sharing its CSR arrays if the last axis keeps its length."""
     if shape == pattern.shape:
         return pattern
     keeps_rows = min(len(shape), len(pattern.shape)) > 1 and shape[-1] == pattern.shape[-1]
@@ -53,7 +54,11 @@ def _reshaped_pattern(pattern: Pattern, shape: Shape) -> Pattern:
 
 
 def _matching_runs(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
-    """The shortest runs of axes with equally many cells, in which positions seldom pass 2**63."""
+    """Yield the shortest runs of old and new axes that have equally many cells.
+
+    Converting coordinates run by run keeps the intermediate offsets small, so they seldom overflow
+    int64.
+    """
     old_start = new_start = 0
     old_stop = new_stop = 1
     while old_stop <= len(old) and new_stop <= len(new):

@@ -1,4 +1,4 @@
-"""The same cells under another shape. A dense result is a view wherever NumPy's is."""
+"""Ops that change a tensor's shape. A dense result is a view wherever NumPy's is."""
 
 import math
 import operator
@@ -45,7 +45,7 @@ def reshape(
     if len(given) != 1:
         raise TypeError("pass the tensor once, as x or as input")
     (x,) = given
-    return reshaped(x, _resolved(as_integers(shape, "shape"), x.shape))
+    return reshaped(x, _inferred_shape(as_integers(shape, "shape"), x.shape))
 
 
 @op(np.squeeze, method=True)
@@ -96,8 +96,8 @@ def broadcast_to(x: Operand, shape: Any, name: str | None = None) -> StaysSparse
     return x.broadcast_to(shape) if isinstance(x, Sparse) else np.broadcast_to(x, shape)
 
 
-def _resolved(given: tuple[int, ...], old: Shape) -> Shape:
-    """``given`` with what -1 and 0 stand for."""
+def _inferred_shape(given: tuple[int, ...], old: Shape) -> Shape:
+    """Return the new shape with -1 inferred, and each 0 replaced by the old length."""
     cells, lengths = math.prod(old), list(given)
     if cells or -1 in given:
         lengths = [old[at] if n == 0 and at < len(old) else n for at, n in enumerate(given)]
@@ -117,7 +117,7 @@ def as_strided(
     offset: int = 0,
     name: str | None = None,
 ) -> Dense:
-    """A view of a contiguous tensor, whose cell ``i`` is element ``offset + dot(i, stride)``.
+    """Return a view of a contiguous tensor whose cell ``i`` is item ``offset + dot(i, stride)``.
 
     ``stride`` and ``offset`` count elements. Strides may be zero or negative, but the view must
     stay inside ``x``.
@@ -150,7 +150,7 @@ def as_strided(
 
 @op(method=True, composite=True)
 def is_same_shape(x: Passed, y: Passed) -> bool:
-    """Whether two tensors, of any layout and place, have the same shape.
+    """Return whether two tensors, of any layout and place, have the same shape.
 
     Examples
     --------

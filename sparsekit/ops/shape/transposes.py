@@ -17,7 +17,7 @@ from sparsekit.storage.sparse import Sparse
 def transpose(x: Operand, perm: Sequence[int] | None = None, name: str | None = None) -> Same:
     """Reorder the axes: axis ``i`` of the result is axis ``perm[i]``. By default, reverse them.
 
-    The transpose of a sparse matrix is carried out only when an op needs its rows, and then kept.
+    The transpose of a sparse matrix is materialised only when an op needs its rows, and then kept.
 
     Examples
     --------
@@ -31,6 +31,7 @@ def transpose(x: Operand, perm: Sequence[int] | None = None, name: str | None = 
 
 
 def as_permutation(perm: Any, shape: Shape) -> Shape:
+    """Return ``perm`` as a checked tuple of all axes; None reverses them."""
     if perm is None:
         return tuple(range(len(shape) - 1, -1, -1))
     axes = as_axes("transpose", perm, shape)

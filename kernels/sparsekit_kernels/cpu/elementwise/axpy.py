@@ -11,9 +11,10 @@ _LANES = 16
 
 
 def axpy(x: Array, y: Array, scale: Any, out: Array) -> None:
-    """For C-contiguous float32 or float64 arrays of one shape. ``out`` may be ``x`` or ``y``.
+    """Set ``out = x + y * scale``, for C-contiguous float32 or float64 arrays of one shape.
 
-    The product is rounded before it is added, so the bits are NumPy's.
+    ``out`` may be ``x`` or ``y``. The product is rounded before it is added, so the result is
+    bit-identical to NumPy's.
     """
     with np.errstate(all="ignore"):
         scale = out.dtype.type(scale)

@@ -25,6 +25,8 @@ def combine_by_index(
 
 @functools.cache
 def swapped(combine: Combine) -> Combine:
+    """Return the inlined function ``(a, b) -> combine(b, a)``."""
+
     @inline
     def combine_swapped(a: Any, b: Any) -> Any:
         return combine(b, a)
@@ -34,6 +36,8 @@ def swapped(combine: Combine) -> Combine:
 
 @functools.cache
 def _kernels(combine: Combine) -> tuple[Kernel, Kernel]:
+    """Build the kernels of `combine_by_row` and `combine_by_index`."""
+
     @kernel
     def by_row(
         start: int, stop: int, indptr: Array, values: Array, dense: Array, out: Array

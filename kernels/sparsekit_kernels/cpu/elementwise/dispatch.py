@@ -12,23 +12,25 @@ from sparsekit_kernels.runtime import Array, Kernel, run
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.outputs import can_write
 
-# Below this many elements NumPy gives an exact ufunc's bits sooner, and compiles nothing.
+# Below this many elements NumPy computes an exact ufunc sooner, and nothing is compiled.
 MIN_EXACT_SIZE = 32_768
 
 _TRANSCENDENTAL_WORK_PER_BYTE = 0.25
 
 
 class _Loop(NamedTuple):
+    """A kernel for a ufunc, with the dtypes of its operands and its result."""
+
     kernel: Kernel
     operand_dtype: np.dtype[Any]
     result_dtype: np.dtype[Any]
 
 
 def apply(ufunc: np.ufunc, *operands: Any, out: Array | None = None) -> Array:
-    """``ufunc(*operands, out=out)``, always as an array and without floating-point warnings.
+    """Return ``ufunc(*operands, out=out)`` as an array, without floating-point warnings.
 
-    Operands are arrays, NumPy scalars or Python numbers. An element's bits do not depend on its
-    position, on the layout or size of its array, or on the number of threads.
+    Operands are arrays, NumPy scalars or Python numbers. An element's result is bit-identical
+    whatever its position, the layout or size of its array, or the number of threads.
     """
     if ufunc in transcendental.FORMULAS and len(operands) == 1:
         result = _approximate(ufunc, np.asarray(operands[0]), out)
@@ -48,7 +50,10 @@ def _converted(operand: Any, dtype: np.dtype[Any]) -> Array:
 
 
 def _approximate(ufunc: np.ufunc, x: Array, out: Array | None) -> Array | None:
-    """Every real input takes the kernel, since NumPy's last bits would differ from it."""
+    """Compute a transcendental ufunc with a kernel, or return None for an unsupported dtype.
+
+    Small arrays use the kernel too, since NumPy's last bits would differ from it.
+    """
     loop = _transcendental_loop(ufunc, x.dtype)
     if loop is None:
         return None
@@ -63,12 +68,16 @@ def _approximate(ufunc: np.ufunc, x: Array, out: Array | None) -> Array | None:
     run(kernel, x.size, int(x.nbytes * _TRANSCENDENTAL_WORK_PER_BYTE), x, result)
     if result_dtype != dtype:  # float16
         result = _converted(result, result_dtype)
-    # An identity ufunc casts, broadcasts and refuses as the real one would.
+    # np.positive copies to `out` with the casts, broadcasting and errors of any ufunc.
     return result if out is None or result is out else _with_numpy(np.positive, (result,), out)
 
 
 def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | None) -> Array | None:
-    """None unless the arrays are large and need no copy: NumPy converts in cache as it goes."""
+    """Compute an exactly specified ufunc with a kernel, or return None to leave it to NumPy.
+
+    The kernel is used only for large arrays that need no conversion, which NumPy does faster, in
+    cache-sized blocks.
+    """
     for full in operands:
         if isinstance(full, np.ndarray) and full.size >= MIN_EXACT_SIZE:
             break
@@ -100,18 +109,19 @@ def _compute_exactly(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | No
 
 @functools.cache
 def _integers_for(dtype: np.dtype[Any]) -> range:
-    """The Python ints that every ufunc simply converts to ``dtype``."""
+    """Return the range of Python ints that every ufunc converts to ``dtype`` without error."""
     limits = np.iinfo(dtype if dtype.kind in "iu" else np.int64)
     return range(limits.min, limits.max + 1)
 
 
 def _lanes(dtype: np.dtype[Any]) -> int:
-    """Several registers' worth, whose independent chains hide each other's latency."""
+    """Return the vector length: several registers, so that their latencies overlap."""
     return 16 if dtype.itemsize == 8 else 32
 
 
 @functools.cache
 def _transcendental_loop(ufunc: np.ufunc, given: np.dtype[Any]) -> _Loop | None:
+    """Return the kernel of a transcendental ufunc for an operand's dtype, or None."""
     if given.kind not in "biuf" or given.type is np.longdouble:
         return None
     result_dtype = ufunc.resolve_dtypes((given, None))[-1]
@@ -121,12 +131,12 @@ def _transcendental_loop(ufunc: np.ufunc, given: np.dtype[Any]) -> _Loop | None:
 
 @functools.cache
 def _exact_loop(ufunc: np.ufunc, *given: np.dtype[Any] | type) -> _Loop | None:
-    """``given`` holds dtypes, and the types of Python numbers."""
+    """Return the kernel of an exact ufunc for these dtypes or Python number types, or None."""
     try:
         *dtypes, result_dtype = ufunc.resolve_dtypes(
             (*(np.dtype(bool) if one is bool else one for one in given), None)
         )
-    except TypeError:  # NumPy's call will word the refusal
+    except TypeError:  # leave the error message to NumPy
         return None
     dtype = dtypes[0]
     formula = formula_for(ufunc, dtype)

@@ -174,7 +174,7 @@ NUMPY_ORDERS_ZEROS = not np.signbit(np.maximum([0.0, -0.0], [-0.0, 0.0])).any()
 
 
 def formula_for(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Formula | None:
-    """None for float16 and long double too, which Numba lacks."""
+    """Return the formula of ``ufunc`` for ``dtype``, or None, as for float16 and long double."""
     formula, kinds = _FORMULAS.get(ufunc, (None, ""))
     if NUMPY_ORDERS_ZEROS and dtype.kind == "f":
         formula = _ORDERING_ZEROS.get(ufunc, formula)
@@ -182,9 +182,9 @@ def formula_for(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Formula | None:
 
 
 def scalar_function(ufunc: np.ufunc, dtype: DTypeLike) -> Formula | None:
-    """What a kernel calls to compute ``ufunc`` of two numbers of ``dtype``, if there is a formula.
+    """Return the function that a kernel calls for ``ufunc`` of two numbers of ``dtype``, or None.
 
-    Its value is NumPy's once stored in an array of NumPy's result dtype.
+    Its value equals NumPy's once it is stored in an array of NumPy's result dtype.
     """
     if ufunc in (np.add, np.subtract):  # which treat the parts of a complex number as reals
         dtype = np.dtype(dtype).type(0).real.dtype

@@ -1,4 +1,8 @@
-"""exp, expm1 and the hyperbolic functions, from ``exp(x) = 2**k * (1 + expm1(x - k * ln 2))``."""
+"""exp, expm1 and the hyperbolic functions, from ``exp(x) = 2**k * (1 + expm1(r))``.
+
+The range reduction ``r = x - k * ln 2`` is Cody and Waite's, with ``ln 2`` split in two parts. A
+polynomial then gives ``expm1(r)``.
+"""
 
 import math
 from typing import Any
@@ -14,7 +18,7 @@ _SATURATION = 40.0  # exp(-40) vanishes beside 1, even in float64
 
 @inline
 def _reduce(x: Any) -> tuple[Any, Any]:
-    """``k``, in the low bits of an integer, and ``expm1(x - k * ln 2)``."""
+    """Return ``k = round(x / ln 2)`` in the low bits of an integer, and ``expm1(x - k * ln 2)``."""
     precision = precision_of(x)
     shifted = multiply_add(x, 1 / _LN2, precision.rounder)
     k = shifted - precision.rounder
@@ -24,13 +28,14 @@ def _reduce(x: Any) -> tuple[Any, Any]:
 
 @inline
 def _power_of_two(k: Any) -> Any:
+    """Return ``2**k`` by writing the exponent field."""
     precision = precision_of(from_bits(k))
     return from_bits((k + precision.bias) << precision.fraction_bits)
 
 
 @inline
 def _clamp(x: Any, low: float) -> Any:
-    """Keep NaN, and stop just past where ``exp(x) / 2`` overflows."""
+    """Limit ``x`` to between ``low`` and just past where ``exp(x) / 2`` overflows. NaN stays."""
     high = (precision_of(x).bias + 2.25) * _LN2
     x = select(x > high, high, x)
     return select(x < low, low, x)
@@ -38,7 +43,7 @@ def _clamp(x: Any, low: float) -> Any:
 
 @inline
 def _quarter_expm1(x: Any) -> Any:
-    """``expm1(x) / 4``, which stays finite. Inexact where it is subnormal."""
+    """Return ``expm1(x) / 4``, which overflows later than expm1. It is inexact if subnormal."""
     k, excess = _reduce(_clamp(x, -_SATURATION))
     scale = _power_of_two(k - 2)
     return multiply_add(scale, excess, scale - 0.25)
@@ -60,7 +65,7 @@ def expm1(x: Any) -> Any:
 
 @inline
 def sinh(x: Any) -> Any:
-    """``(t + t / (t + 1)) / 2`` for ``t = expm1(|x|)``, in which nothing cancels."""
+    """Return ``(t + t / (t + 1)) / 2`` for ``t = expm1(|x|)``, signed; nothing cancels in it."""
     quarter = _quarter_expm1(fabs(x))
     half = quarter + quarter
     return select(fabs(x) < precision_of(x).epsilon, x, copysign(half + quarter / (half + 0.5), x))
@@ -74,7 +79,7 @@ def cosh(x: Any) -> Any:
 
 @inline
 def tanh(x: Any) -> Any:
-    """``t / (t + 2)`` for ``t = expm1(2|x|)``."""
+    """Return ``t / (t + 2)`` for ``t = expm1(2|x|)``, with the sign of ``x``."""
     twice = 2 * fabs(x)
     k, excess = _reduce(select(twice > _SATURATION, _SATURATION, twice))
     scale = _power_of_two(k)

@@ -13,7 +13,7 @@ _TAN_EIGHTH_PI = math.sqrt(2) - 1
 
 @inline
 def _angle(y: Any, x: Any) -> Any:
-    """``arctan(y / x)``, measured from the nearest of 0, pi / 4 and pi / 2 with one division."""
+    """Return ``arctan(y / x)`` for ``x, y >= 0``, as an offset from 0, pi / 4 or pi / 2."""
     precision = precision_of(y)
     is_flat, is_steep = y < x * _TAN_EIGHTH_PI, x < y * _TAN_EIGHTH_PI
     rise = select(is_flat, y, select(is_steep, -x, y - x))
@@ -21,14 +21,14 @@ def _angle(y: Any, x: Any) -> Any:
     t = rise / run
     square = t * t
     offset = multiply_add(t * square, polynomial(square, precision.atan), t)
-    lost = precision.half_pi[2]  # when pi / 2 is rounded
+    lost = precision.half_pi[2]  # the rounding error of pi / 2
     angle = select(is_steep, offset + lost + math.pi / 2, offset + lost / 2 + math.pi / 4)
     return select(is_flat, offset, angle)
 
 
 @inline
-def _other_leg(size: Any) -> Any:
-    """``sqrt(1 - size**2)``, in the form that rounds least on each side of one half."""
+def _cosine_from_sine(size: Any) -> Any:
+    """Return ``sqrt(1 - size**2)``, in the form that rounds least on each side of 0.5."""
     gap = 1 - size
     return sqrt(select(size < 0.5, multiply_add(-size, size, 1), multiply_add(size, gap, gap)))
 
@@ -40,10 +40,10 @@ def arctan(x: Any) -> Any:
 
 @inline
 def arcsin(x: Any) -> Any:
-    return copysign(_angle(fabs(x), _other_leg(fabs(x))), x)
+    return copysign(_angle(fabs(x), _cosine_from_sine(fabs(x))), x)
 
 
 @inline
 def arccos(x: Any) -> Any:
-    angle = _angle(_other_leg(fabs(x)), fabs(x))
+    angle = _angle(_cosine_from_sine(fabs(x)), fabs(x))
     return select(x < 0, math.pi - angle, angle)

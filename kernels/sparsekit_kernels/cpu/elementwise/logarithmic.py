@@ -24,7 +24,7 @@ _CARRY = 2 - math.sqrt(2)  # added to a fraction, carries into the exponent from
 
 @inline
 def _nearest_power(x: Any) -> tuple[Any, Any]:
-    """The whole number ``k`` nearest to ``log2(x)``: as a float, and shifted to the exponent."""
+    """Return ``k = round(log2(x))`` as a float, and as an integer in the exponent field."""
     precision = precision_of(x)
     unit = 1 << precision.fraction_bits
     biased = (to_bits(x) + np.int64(_CARRY * unit)) >> precision.fraction_bits
@@ -35,7 +35,7 @@ def _nearest_power(x: Any) -> tuple[Any, Any]:
 
 @inline
 def _combine(k: Any, f: Any) -> Any:
-    """``k * ln 2 + log1p(f)``, from ``log1p(f) = 2 * atanh(s)`` with ``s = f / (2 + f)``."""
+    """Return ``k * ln 2 + log1p(f)``, using ``log1p(f) = 2 * atanh(s)`` for ``s = f / (2 + f)``."""
     s = f / (2 + f)
     square = s * s
     # The leading term 2s is written f - s * f, which leaves the rounding of s to a small term.
@@ -70,7 +70,7 @@ def log1p(x: Any) -> Any:
 
 @inline
 def _log1p_or_log_twice(excess: Any, x: Any) -> Any:
-    """``log1p(excess)``, where ``excess`` tends to ``2x`` and overflows before ``x`` does."""
+    """Return ``log1p(excess)``, or ``log(2x)`` for large ``x``, where ``excess`` may overflow."""
     is_large = x > 1 / precision_of(x).epsilon
     result = log1p(select(is_large, x, excess))
     return select(is_large, result + _LN2, result)

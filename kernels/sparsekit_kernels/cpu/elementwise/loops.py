@@ -1,6 +1,6 @@
 """The range kernels that map a function of vectors over arrays.
 
-The ragged end of a range is padded and takes the same code as the rest, so an element's result does
+The last, partial vector of a range is padded and takes the same code, so an element's result does
 not depend on its position. A vector is read before it is written, so ``out`` may be an operand.
 """
 
@@ -16,6 +16,8 @@ Formula: TypeAlias = Callable[..., Any]  # marked `inline` or `by_type`
 
 @functools.cache
 def unary_loop(formula: Formula, lanes: int) -> Kernel:
+    """Build the kernel that sets ``out = formula(x)``, ``lanes`` items at a time."""
+
     @kernel
     def map_unary(start: int, stop: int, x: Array, out: Array) -> None:
         while start < stop:
@@ -27,7 +29,7 @@ def unary_loop(formula: Formula, lanes: int) -> Kernel:
 
 @functools.cache
 def binary_loop(formula: Formula, lanes: int) -> Kernel:
-    """Either operand of the kernel may be a number."""
+    """Build the kernel that sets ``out = formula(a, b)``. Either operand may be a number."""
 
     @kernel
     def map_binary(start: int, stop: int, a: Any, b: Any, out: Array) -> None:

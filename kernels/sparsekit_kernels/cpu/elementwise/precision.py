@@ -1,4 +1,4 @@
-"""All that differs between float32 and float64, so that each formula is written once for both."""
+"""The constants that differ between float32 and float64, so that one formula serves both."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from sparsekit_kernels.runtime import by_type
 
 
 class Precision(NamedTuple):
+    """The format of a float dtype, and the polynomials and constants fitted to it."""
+
     bits: int
     fraction_bits: int
     bias: int
@@ -23,14 +25,14 @@ class Precision(NamedTuple):
     sin: tuple[float, ...]
     cos: tuple[float, ...]
     atan: tuple[float, ...]
-    # Constants as sums, of which all but the last part are short:
+    # Constants split into sums. All parts but the last have few bits, so their multiples are exact:
     ln2: tuple[float, ...]
     half_pi: tuple[float, ...]
 
 
 @by_type
 def precision_of(x: np.dtype[Any]) -> Formula:
-    """The `Precision` of a vector's dtype, as a compile-time constant."""
+    """Return the `Precision` of a vector's dtype, as a compile-time constant."""
     limits = np.finfo(x)
     precision = Precision(
         bits=limits.bits,

@@ -1,4 +1,8 @@
-"""sin, cos and tan, from the sine and cosine of ``r = |x| - k * pi / 2``."""
+"""sin, cos and tan, from polynomials for the sine and cosine of ``r = |x| - k * pi / 2``.
+
+The range reduction is Cody and Waite's, with ``pi / 2`` split in three parts. Arguments for which
+that is not accurate enough go to the C library.
+"""
 
 import math
 from typing import Any
@@ -11,7 +15,7 @@ from sparsekit_kernels.runtime.simd.intrinsics import multiply_add, select
 
 @inline
 def _reduce(x: Any) -> tuple[Any, Any, Any, Any]:
-    """``k`` in the low bits of an integer, ``sin(r)``, ``cos(r)``, and where ``r`` is unreliable.
+    """Return ``k`` in an integer's low bits, ``sin(r)``, ``cos(r)``, and where ``r`` is inexact.
 
     The first two steps of the subtraction are exact while ``k`` has at most half the bits of a
     float, and the third errs by about ``k * epsilon**2``. One comparison finds both the arguments
@@ -31,13 +35,14 @@ def _reduce(x: Any) -> tuple[Any, Any, Any, Any]:
 
 @inline
 def _times_sign(value: Any, x: Any) -> Any:
+    """Negate ``value`` wherever the sign bit of ``x`` is set."""
     sign_bit = to_bits(x) ^ to_bits(fabs(x))
     return from_bits(to_bits(value) ^ sign_bit)
 
 
 @inline
-def _turned(quarters: Any, sine: Any, cosine: Any) -> Any:
-    """``sin(r + quarters * pi / 2)``."""
+def _sine_in_quadrant(quarters: Any, sine: Any, cosine: Any) -> Any:
+    """Return ``sin(r + quarters * pi / 2)``, given the sine and cosine of ``r``."""
     sign_bit = (quarters & 2) << (precision_of(sine).bits - 2)
     return from_bits(to_bits(select((quarters & 1) == 0, sine, cosine)) ^ sign_bit)
 
@@ -45,13 +50,13 @@ def _turned(quarters: Any, sine: Any, cosine: Any) -> Any:
 @inline
 def sin(x: Any) -> Any:
     k, sine, cosine, is_unreliable = _reduce(x)
-    return libm_where(is_unreliable, "sin", x, _times_sign(_turned(k, sine, cosine), x))
+    return libm_where(is_unreliable, "sin", x, _times_sign(_sine_in_quadrant(k, sine, cosine), x))
 
 
 @inline
 def cos(x: Any) -> Any:
     k, sine, cosine, is_unreliable = _reduce(x)
-    return libm_where(is_unreliable, "cos", x, _turned(k + 1, sine, cosine))
+    return libm_where(is_unreliable, "cos", x, _sine_in_quadrant(k + 1, sine, cosine))
 
 
 @inline

@@ -65,6 +65,7 @@ def _evaluate(program: Program, inputs: Inputs, table: Array, count: int) -> Arr
 
 @functools.cache
 def evaluator(program: Program) -> Kernel:
+    """Generate the kernel that evaluates ``program`` on a range of cells."""
     names: dict[str, Any] = {one.__name__: one for one in _INTRINSICS}
     for step in program.steps:
         names[f"{step.dtype}_"] = np.dtype(step.dtype).type
@@ -76,6 +77,7 @@ def evaluator(program: Program) -> Kernel:
 
 
 def _body(program: Program) -> Iterator[str]:
+    """Yield the statements of the kernel's loop, which computes one vector of cells."""
     patterns, gates, stored, steps = program
     if patterns > 1:
         for one in range(patterns):
@@ -92,6 +94,7 @@ def _body(program: Program) -> Iterator[str]:
 
 
 def _expression(program: Program, step: Step) -> str:
+    """Return the source code of one step's value."""
     operation, dtype, arguments, within = step
     if operation == "constant":
         return f"load_before(constants[{arguments[0]}], start, stop, {LANES})"

@@ -1,4 +1,4 @@
-"""The functions of vectors that a fused expression may use, by NumPy's names."""
+"""The SIMD formulas that a fused expression may use, under NumPy's names."""
 
 import operator
 from typing import Any
@@ -11,8 +11,8 @@ from sparsekit_kernels.cpu.elementwise.loops import Formula
 from sparsekit_kernels.runtime.simd.intrinsics import select
 from sparsekit_kernels.runtime.simd.lanes import power
 
-# Those that only fusion has a formula for, and the kinds of dtype for which each holds.
-_FURTHER: dict[Any, tuple[Formula, str]] = {
+# The formulas that only fusion uses, and the kinds of dtype for which each is valid.
+_FUSION_ONLY: dict[Any, tuple[Formula, str]] = {
     np.bitwise_and: (operator.and_, "iu"),
     np.bitwise_or: (operator.or_, "iu"),
     np.bitwise_xor: (operator.xor, "iu"),
@@ -23,11 +23,11 @@ _FURTHER: dict[Any, tuple[Formula, str]] = {
 
 
 def formula(name: str, dtype: np.dtype[Any]) -> Formula | None:
-    """NumPy's function of this name, for vectors of a real ``dtype`` that Numba has."""
+    """Return the SIMD formula of the NumPy function ``name`` for a real ``dtype``, or None."""
     function = getattr(np, name)
     if function in transcendental.FORMULAS:
         return transcendental.FORMULAS[function] if dtype.kind == "f" else None
-    further, kinds = _FURTHER.get(function, (None, ""))
+    further, kinds = _FUSION_ONLY.get(function, (None, ""))
     return further if dtype.kind in kinds else formula_for(function, dtype)
 
 

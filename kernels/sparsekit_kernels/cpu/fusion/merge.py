@@ -1,9 +1,9 @@
-"""Merge any number of CSR patterns row by row, keeping the cells that a program stores.
+"""A k-way merge of CSR patterns, row by row, which keeps the cells that a program stores.
 
-The loop is written out for its number of patterns, so that each one's cursor is a register, and
-takes no branch on the data within a row. It notes positions in a table that fits the first cache,
-and hands each full table to a *sink*: a range kernel, called by its address so that one merge
-serves every expression.
+The loop is generated for each number of patterns, so that every cursor is a register, and has no
+data-dependent branch within a row. It records positions in a table that fits the L1 cache, and
+passes each full table to a *sink*: a range kernel, called by address so that one merge serves every
+expression.
 """
 
 import functools
@@ -61,13 +61,13 @@ def merge(start, stop, cuts, starts, indptrs, columns, beyond, sink, arguments, 
 def merge_and_evaluate(
     program: Program, patterns: Sequence[CsrMatrix], inputs: Inputs
 ) -> tuple[CsrMatrix, Array]:
-    """The cells that ``program`` stores, and its values there."""
+    """Return the pattern of the cells that ``program`` stores, and its values there."""
     out = empty(_entries(patterns), program.steps[-1].dtype)
     return _merge(program, patterns, evaluator(program), inputs, out)
 
 
 def merge_and_locate(program: Program, patterns: Sequence[CsrMatrix]) -> tuple[CsrMatrix, Array]:
-    """The cells that ``program`` stores, and the table of their positions in ``patterns``."""
+    """Return the cells that ``program`` stores, and a table of their positions in ``patterns``."""
     entries, width = _entries(patterns), len(patterns)
     table = empty((entries, width), index_dtype(entries))
     rows, table = _merge(program, patterns, _copy_rows, (width,), table)
@@ -85,9 +85,10 @@ def _merge(
     given: tuple[Any, ...],
     out: Array,
 ) -> tuple[CsrMatrix, Array]:
-    """Call ``sink(start, stop, origin, table, *given, out)`` on runs that cover the cells.
+    """Merge the patterns, and call ``sink(start, stop, origin, table, *given, out)`` on each run.
 
-    ``out`` has room for the entries of all the patterns. The result's part of it is returned.
+    ``out`` has room for the entries of all the patterns. Return the merged pattern, and the part of
+    ``out`` that was used.
     """
     height, entries = patterns[0].height, _entries(patterns)
     dtype, column_dtype = index_dtype(entries), patterns[0].indices.dtype
@@ -114,12 +115,14 @@ def _merge(
 
 @kernel
 def _copy_rows(start: int, stop: int, origin: int, table: Array, width: int, out: Array) -> None:
+    """Copy the table's rows to ``out``: the sink of `merge_and_locate`."""
     for item in range(start * width, stop * width):
         out[item] = table[item - origin * width]
 
 
 @functools.cache
 def _merger(patterns: int, gates: tuple[Gate, ...], stored: int) -> Kernel:
+    """Generate the merge kernel for this number of patterns and these gates."""
     numbers = [str(one) for one in range(patterns)]
     lines = [
         line.replace("#", number)

@@ -1,4 +1,4 @@
-"""An expression as the generators read it: its structure and dtypes, without any data."""
+"""The description of a fused expression from which kernels are generated. It holds no data."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Step(NamedTuple):
 
 
 class Program(NamedTuple):
-    """The value of the last step, in the cells of the set ``stored``."""
+    """An expression: the value of the last step, computed in the cells of the set ``stored``."""
 
     patterns: int
     gates: tuple[Gate, ...]
@@ -38,7 +38,7 @@ class Program(NamedTuple):
 
 
 def gate_lines(patterns: int, gates: Iterable[Gate]) -> list[str]:
-    """Statements that extend the flags ``in0``, ``in1``... (a cell is in that set) to gates."""
+    """Return statements that compute each gate's flag ``in<n>``: whether a cell is in set n."""
     return [
         f"in{number} = " + f" {gate.operator} ".join(f"in{one}" for one in gate.sets)
         for number, gate in enumerate(gates, patterns)

@@ -1,1 +1,1 @@
-"""Folding and ranking the values of rows or groups."""
+"""Kernels that reduce or rank the values of rows or groups."""

@@ -1,7 +1,7 @@
 """The ``k`` largest cells of each row of a dense matrix, which arrives one tile at a time.
 
-Each row keeps its heap from tile to tile. Once that is full, few cells beat its weakest entry, and
-one vector comparison turns away a whole run of them.
+Each row keeps a min-heap from tile to tile, so a row of n cells costs O(n log k) at worst. Once the
+heap is full few cells exceed its root, and one vector comparison rejects a whole run of them.
 """
 
 from typing import Any
@@ -26,11 +26,11 @@ from sparsekit_kernels.runtime.simd.intrinsics import (
 _RUN = 32  # cells that are compared at once
 
 
-class Leaders:
-    """The best cells so far in each row.
+class RowHeaps:
+    """A min-heap for each row, which holds the ``k`` largest cells seen so far.
 
-    The entries of ``excluded``, which has every row or one for all, do not compete.
-    ``k`` is from 1 to the width. ``threshold`` is empty, or has a value that cells must exceed.
+    The entries of ``excluded``, which has either every row or one row for all, are skipped. ``k``
+    is from 1 to the width. ``threshold`` is empty, or has a value that cells must exceed.
     """
 
     def __init__(self, height: int, excluded: CsrMatrix, k: int, threshold: Array) -> None:
@@ -42,7 +42,10 @@ class Leaders:
         self._excluded = *bounds, excluded.indices
 
     def offer(self, tile: Array, first_column: int) -> None:
-        """Tiles come from left to right. Each has every row, and the dtype of the threshold."""
+        """Push the cells of a tile onto the heaps.
+
+        Tiles come from left to right. Each has every row, and the dtype of the threshold.
+        """
         (height, width), k = tile.shape, self._keys.shape[1]
         work = height * (width // 4 + 16 * k)
         heaps = self._keys, self._columns, self._sizes
@@ -50,7 +53,7 @@ class Leaders:
         run(_offer_rows, height, work, *args)
 
     def rows(self) -> CsrMatrix:
-        """The winners, in the order of their columns."""
+        """Return the cells in the heaps as a CSR matrix."""
         is_used = np.arange(self._keys.shape[1]) < self._sizes[:, None]
         order = np.where(is_used, self._columns, self._width).argsort()
         keys, columns = (
@@ -61,10 +64,13 @@ class Leaders:
 
 
 @inline
-def _next_contenders(tile: Array, at: int, end: int, bar: Any, keys: Array) -> tuple[int, int]:
-    """Skip the runs under ``bar``: where the next starts, and a bit for each cell to try."""
+def _next_candidates(tile: Array, at: int, end: int, cutoff: Any, keys: Array) -> tuple[int, int]:
+    """Skip the runs of cells that do not exceed ``cutoff``.
+
+    Return where the next run starts, and a bit mask of its cells that may exceed it.
+    """
     while at + _RUN <= end:
-        beats = ~(load(tile, at, _RUN) <= bar)  # as NaN does
+        beats = ~(load(tile, at, _RUN) <= cutoff)  # true for NaN too
         if any_lane(beats):
             none = zeros(keys, _RUN)
             return at, total(select(beats, (none + 1) << counting(none, 0), none))
@@ -84,6 +90,7 @@ def _offer_rows(
     k: int,
     heaps: tuple[Array, Array, Array],
 ) -> None:
+    """Push the cells of some rows of a tile onto their heaps; see `RowHeaps`."""
     (cursors, ends, excluded_columns), (keys, columns, sizes) = excluded, heaps
     has_floor = len(threshold) > 0
     floor = threshold[0] if has_floor else zero(tile)
@@ -91,13 +98,13 @@ def _offer_rows(
         root, size, cursor = row * k, sizes[row], widened(cursors[row])
         at, end = row * width, (row + 1) * width
         while at < end:
-            contenders = (1 << min(end - at, _RUN)) - 1
+            candidates = (1 << min(end - at, _RUN)) - 1
             if size == k or has_floor:
-                bar = value_of_key(keys[root], tile) if size == k else floor
-                at, contenders = _next_contenders(tile, at, end, bar, keys)
-            while contenders:
-                cell = at + lowest_bit(contenders)
-                contenders &= contenders - 1
+                cutoff = value_of_key(keys[root], tile) if size == k else floor
+                at, candidates = _next_candidates(tile, at, end, cutoff, keys)
+            while candidates:
+                cell = at + lowest_bit(candidates)
+                candidates &= candidates - 1
                 value, column = tile[cell], first_column + cell - row * width
                 while cursor < ends[row] and excluded_columns[cursor] < column:
                     cursor += 1

@@ -1,7 +1,8 @@
-"""The first position at which each cell's best value occurs, whether that is stored or not.
+"""argmax and argmin: the first position in each group that holds its extreme, stored or not.
 
-A cell's entries come in order of rising position, as one run or by slot, as in `fold`. Its
-candidate starts at 0 if unstored positions hold the best value, and at `NOWHERE` if not.
+A group's entries come in ascending order of position, as one run or by slot, as in `fold`. Its
+candidate starts at 0 if the fill equals the extreme, and moves on past each stored position with
+another value. Otherwise it starts at `NOWHERE`.
 """
 
 from typing import Any
@@ -12,14 +13,15 @@ NOWHERE = 2**63 - 1
 
 
 def first_in_runs(starts: Array, values: Array, positions: Array, best: Array, out: Array) -> None:
-    """Advance each candidate in ``out`` to the answer."""
+    """Advance each candidate in ``out`` to the first position of its run's ``best`` value."""
     work = 2 * len(out) + len(values)
     run(_scan_runs, len(out), work, starts, values, positions, best, out, offsets=starts)
 
 
 @inline
 def _advanced(candidate: int, position: int, value: Any, best: Any) -> int:
-    if (value == best) | (value != value):  # a NaN is the best wherever there is one
+    """Return the candidate position after one more entry has been seen."""
+    if (value == best) | (value != value):  # if a group has a NaN, that is its extreme
         return min(candidate, position)
     return candidate + (position == candidate)
 
@@ -37,7 +39,7 @@ def _scan_runs(
 
 @kernel
 def first_by_slot(slots: Array, values: Array, positions: Array, best: Array, out: Array) -> None:
-    """As `first_in_runs`."""
+    """Do as `first_in_runs` does, for entries whose groups are given by ``slots``."""
     for entry in range(len(slots)):
         cell = slots[entry]
         out[cell] = _advanced(out[cell], positions[entry], values[entry], best[cell])

@@ -1,7 +1,8 @@
-"""Fold values into cells: ``out[c] = combine(term(v) for each value v of cell c)``.
+"""Segmented reductions: ``out[c] = combine(term(v) for each value v of cell c)``.
 
-A cell's values are either one run, or lie anywhere and name it as their slot. The order in which
-they are combined depends on the data alone, so every thread count gives the same bits.
+A cell's values are either one contiguous *run*, or are scattered and name the cell as their *slot*.
+The cost is O(values + cells). The order in which values are combined depends on the data alone, so
+results are bit-identical for every thread count.
 """
 
 import functools
@@ -25,16 +26,19 @@ Term = Callable[..., Any]
 
 @inline
 def itself(value: Any, centres: Array, cell: int) -> Any:
+    """Return the value: the term of a plain reduction."""
     return value
 
 
 @inline
 def one(value: Any, centres: Array, cell: int) -> int:
+    """Return 1: the term that counts values."""
     return 1
 
 
 @inline
 def squared_distance(value: Any, centres: Array, cell: int) -> Any:
+    """Return ``abs(value - centres[cell]) ** 2``: the term of a variance."""
     return _squared_magnitude(value - centres[cell])
 
 
@@ -47,6 +51,7 @@ def _squared_magnitude(x: np.dtype[Any]) -> Term:
 
 @inline
 def _complex_maximum(a: Any, b: Any) -> Any:
+    """Return the lexicographically larger complex number, or a NaN, as NumPy does."""
     is_ahead = a.real > b.real or (a.real == b.real and a.imag >= b.imag)
     return b if b != b or not (is_ahead or a != a) else a
 
@@ -64,7 +69,7 @@ _ON_COMPLEX: dict[np.ufunc, Any] = {
 
 
 def identity(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
-    """The scalar of ``dtype`` that ``np.add``, ``np.maximum`` or ``np.minimum`` ignores."""
+    """Return the identity element of ``np.add``, ``np.maximum`` or ``np.minimum`` in ``dtype``."""
     if ufunc is np.add or dtype.kind == "b":
         return dtype.type(ufunc is np.minimum)
     if dtype.kind in "iu":
@@ -74,7 +79,7 @@ def identity(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
 
 
 class Fold(NamedTuple):
-    """The kernels of one way to fold, and an array that holds what a cell starts from."""
+    """The kernels of one reduction, and a one-item array that holds its identity."""
 
     runs: Kernel
     slots: Kernel
@@ -83,16 +88,16 @@ class Fold(NamedTuple):
 
 
 def fold_runs(fold: Fold, starts: Array, values: Array, centres: Array | None = None) -> Array:
-    """Cell ``c`` has ``values[starts[c]:starts[c + 1]]``."""
+    """Reduce ``values[starts[c]:starts[c + 1]]`` for each cell ``c``."""
     out = np.empty(len(starts) - 1, fold.initial.dtype)
     centres = fold.initial if centres is None else centres
-    work = 2 * len(out) + len(values) // 3  # values stream by far quicker than runs end
+    work = 2 * len(out) + len(values) // 3  # ending a run costs far more than a value
     run(fold.runs, len(out), work, starts, values, centres, fold.initial, out, offsets=starts)
     return out
 
 
 def fold_all(fold: Fold, values: Array, centres: Array | None = None) -> Array:
-    """One cell has every value. Short runs let threads share it, and round less."""
+    """Reduce all values to one, in runs of fixed length, which threads share and round less."""
     parts = len(values) // MIN_ENTRIES_PER_PART or 1
     starts = np.arange(parts + 1) * MIN_ENTRIES_PER_PART
     starts[-1] = len(values)
@@ -103,9 +108,10 @@ def fold_all(fold: Fold, values: Array, centres: Array | None = None) -> Array:
 def fold_slots(
     fold: Fold, slots: Array, count: int, values: Array, centres: Array | None = None
 ) -> Array:
-    """Cell ``c`` of ``count`` has the values whose slot is ``c``.
+    """Reduce the values whose slot is ``c``, for each cell ``c`` in ``range(count)``.
 
-    Each part of the entries gets its own copy of the cells; a power of two of parts shares evenly.
+    The entries are cut into parts, each with private partial results. The number of parts is a
+    power of two, so that threads share them evenly.
     """
     worthwhile = len(slots) // max(MIN_ENTRIES_PER_PART, _ENTRIES_PER_PARTIAL * count)
     parts = min(1 << (worthwhile or 1).bit_length() - 1, _MAX_PARTS)
@@ -116,6 +122,7 @@ def fold_slots(
 
 
 def _merged(fold: Fold, partial: Array, parts: int, count: int) -> Array:
+    """Combine the partial results of all parts, ``count`` from each."""
     if parts == 1:
         return partial
     out = np.empty(count, partial.dtype)
@@ -125,7 +132,7 @@ def _merged(fold: Fold, partial: Array, parts: int, count: int) -> Array:
 
 @functools.cache
 def fold_by(ufunc: np.ufunc, dtype: np.dtype[Any], term: Term = itself) -> Fold:
-    """Combine terms by ``np.add``, ``np.maximum`` or ``np.minimum``, in ``dtype``."""
+    """Return the kernels that reduce terms by ``np.add``, ``np.maximum`` or ``np.minimum``."""
     combine = _ON_COMPLEX[ufunc] if dtype.kind == "c" else scalar_function(ufunc, dtype)
     kernels = _runs_kernel(combine, term), _slots_kernel(combine, term), _parts_kernel(combine)
     return Fold(*kernels, np.array([identity(ufunc, dtype)]))
@@ -133,6 +140,8 @@ def fold_by(ufunc: np.ufunc, dtype: np.dtype[Any], term: Term = itself) -> Fold:
 
 @functools.cache
 def _runs_kernel(combine: Any, term: Term) -> Kernel:
+    """Build the kernel of `fold_runs`."""
+
     @kernel
     def runs(
         start: int,
@@ -166,6 +175,8 @@ def _runs_kernel(combine: Any, term: Term) -> Kernel:
 
 @functools.cache
 def _slots_kernel(combine: Any, term: Term) -> Kernel:
+    """Build the kernel of `fold_slots`, which fills the partial results of a range of parts."""
+
     @kernel
     def scattered(
         start: int,
@@ -192,6 +203,8 @@ def _slots_kernel(combine: Any, term: Term) -> Kernel:
 
 @functools.cache
 def _parts_kernel(combine: Any) -> Kernel:
+    """Build the kernel that combines partial results, in the order of the parts."""
+
     @kernel
     def merge(start: int, stop: int, parts: int, partial: Array, out: Array) -> None:
         for cell in range(start, stop):

@@ -1,7 +1,8 @@
-"""The ``k`` largest entries of each row.
+"""The ``k`` largest entries of each row, in O(nnz log k) time.
 
-A value becomes an integer key in the same order, with NaN on top. A row's best entries so far sit
-in a heap whose root is the weakest, so that most others are turned away by one comparison.
+Each value is mapped to an int64 key with the same order, in which NaN is the largest. A row's
+largest entries so far sit in a min-heap, so one comparison with its root rejects most of the
+others.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ _EXPONENT = 0x7FF << 52
 
 
 def largest_of_rows(indptr: Array, values: Array, k: int) -> tuple[Array, Array]:
-    """The new row pointers, and the positions of the entries that stay, for ``k`` above zero."""
+    """Return the new row pointers and the positions of the kept entries, for ``k`` above 0."""
     height, lengths = len(indptr) - 1, np.diff(indptr)
     k = min(k, int(lengths.max(initial=0)))
     starts = starts_of(np.minimum(lengths, k))
@@ -28,13 +29,16 @@ def largest_of_rows(indptr: Array, values: Array, k: int) -> tuple[Array, Array]
 
 
 def heap_scratch(k: int, least: int = 1) -> list[tuple[int, np.dtype[Any]]]:
-    """A thread's ``keys`` and ``columns``."""
+    """Return the sizes and dtypes of one thread's heap arrays, ``keys`` and ``columns``."""
     return [(max(k, least), np.dtype(np.int64))] * 2
 
 
 @inline
 def _rounded_to_half(value: Any) -> Any:
-    """Adding a number whose last place is that of a float16 makes the hardware round."""
+    """Round a float64 to the nearest float16 value.
+
+    Adding a number whose last place is that of the float16 makes the hardware do the rounding.
+    """
     if not abs(value) < 65520:
         return value * np.inf
     power = np.int64(np.float64(value).view(np.int64) & _EXPONENT).view(np.float64)
@@ -44,6 +48,7 @@ def _rounded_to_half(value: Any) -> Any:
 
 @inline
 def _key_of_float(value: Any, is_half: bool) -> Any:
+    """Return the sort key of a float, rounded to float16 first if ``is_half``."""
     wide = _rounded_to_half(np.float64(value)) if is_half else np.float64(value)
     bits = np.float64(wide + 0.0).view(np.int64)  # which makes -0.0 equal to 0.0
     return select(wide != wide, np.int64(_HIGHEST), bits ^ (bits >> 63 & _HIGHEST))
@@ -51,6 +56,7 @@ def _key_of_float(value: Any, is_half: bool) -> Any:
 
 @by_type
 def sort_key(value: Any, is_half: Any) -> Any:
+    """Return an int64 that sorts as ``value`` does, with NaN as the largest."""
     if value.kind == "f":
         return lambda value, is_half: _key_of_float(value, is_half)
     flip = _LOWEST if value == np.uint64 else 0
@@ -59,7 +65,7 @@ def sort_key(value: Any, is_half: Any) -> Any:
 
 @by_type
 def value_of_key(key: Any, like: Any) -> Any:
-    """The inverse of `sort_key`, in the dtype of the array ``like``."""
+    """Invert `sort_key`, giving a value in the dtype of the array ``like``."""
     as_value = like.type
     if like.kind == "f":
         return lambda key, like: as_value(np.int64(key ^ (key >> 63 & _HIGHEST)).view(np.float64))
@@ -68,7 +74,7 @@ def value_of_key(key: Any, like: Any) -> Any:
 
 
 def values_of_keys(keys: Array, dtype: np.dtype[Any]) -> Array:
-    """`value_of_key` of a whole array."""
+    """Apply `value_of_key` to a whole array."""
     if dtype.kind == "f":
         floats: Array = (keys ^ (keys >> 63 & _HIGHEST)).view(np.float64)
         return floats.astype(dtype, copy=False)
@@ -76,18 +82,21 @@ def values_of_keys(keys: Array, dtype: np.dtype[Any]) -> Array:
 
 
 @inline
-def _is_behind(key: int, column: int, other_key: int, other_column: int) -> bool:
+def _ranks_lower(key: int, column: int, other_key: int, other_column: int) -> bool:
+    """Return whether an entry ranks below another: by key, and then by the higher column."""
     return (key < other_key) | ((key == other_key) & (column > other_column))
 
 
 @inline
-def _sink(key: int, column: int, at: int, keys: Array, columns: Array, root: int, end: int) -> None:
-    """Put an entry in the place of node ``at``, and move it down to where it belongs."""
+def _sift_down(
+    key: int, column: int, at: int, keys: Array, columns: Array, root: int, end: int
+) -> None:
+    """Put an entry at node ``at``, and sift it down the heap that spans ``root:end``."""
     while 2 * at + 1 - root < end:
         left = 2 * at + 1 - root
         right = min(left + 1, end - 1)
-        child = left + _is_behind(keys[right], columns[right], keys[left], columns[left])
-        if _is_behind(key, column, keys[child], columns[child]):
+        child = left + _ranks_lower(keys[right], columns[right], keys[left], columns[left])
+        if _ranks_lower(key, column, keys[child], columns[child]):
             break
         keys[at], columns[at] = keys[child], columns[child]
         at = child
@@ -96,18 +105,18 @@ def _sink(key: int, column: int, at: int, keys: Array, columns: Array, root: int
 
 @inline
 def offer(key: int, column: int, keys: Array, columns: Array, root: int, size: int, k: int) -> int:
-    """Keep an entry if it is among the best ``k``, and return how many are kept.
+    """Push an entry onto a heap of at most ``k`` entries, and return the new size.
 
-    They lie from ``root`` on, and form a heap once there are so many.
+    The entries start at index ``root``. They are unordered until there are ``k`` of them.
     """
     if size == k:
-        if _is_behind(keys[root], columns[root], key, column):
-            _sink(key, column, root, keys, columns, root, root + k)
+        if _ranks_lower(keys[root], columns[root], key, column):
+            _sift_down(key, column, root, keys, columns, root, root + k)
         return k
     keys[root + size], columns[root + size] = key, column
     if size + 1 == k:
         for at in range(root + k // 2 - 1, root - 1, -1):
-            _sink(keys[at], columns[at], at, keys, columns, root, root + k)
+            _sift_down(keys[at], columns[at], at, keys, columns, root, root + k)
     return size + 1
 
 
@@ -123,7 +132,10 @@ def _largest_of_rows(
     keys: Array,
     columns: Array,
 ) -> None:
-    """An entry's position stands for its column, since both rise along a row."""
+    """Write the positions of each row's ``k`` largest entries to ``kept``, in column order.
+
+    The heap holds positions in place of columns, since both ascend along a row.
+    """
     for row in range(start, stop):
         first, end, size = indptr[row], indptr[row + 1], 0
         weakest, weakest_entry = _LOWEST, widened(end)
@@ -136,5 +148,5 @@ def _largest_of_rows(
         slot, entry = starts[row], widened(first)
         while slot < starts[row + 1]:
             kept[slot] = entry
-            slot += not _is_behind(sort_key(values[entry], False), entry, weakest, weakest_entry)
+            slot += not _ranks_lower(sort_key(values[entry], False), entry, weakest, weakest_entry)
             entry += 1
