@@ -174,6 +174,13 @@ def test_a_pair_that_rounding_has_spoilt_is_never_returned():
         sk.linalg.eigsh(sla.aslinearoperator(a), 2, which="SA")
 
 
+def test_the_lowest_modes_of_a_beam_in_single_precision():
+    line = systems.line(1000).astype("float32")
+    values, vectors = sk.linalg.eigsh(line @ line, 4, sigma=0)
+    assert values.dtype == vectors.dtype == np.float32
+    np.testing.assert_allclose(values, (2 * np.sin(np.arange(1, 5) * np.pi / 2002)) ** 4, 1e-5)
+
+
 def test_single_precision_gives_way_to_double():
     a = (systems.line(60) + sp.diags_array(1e6 * np.eye(1, 60)[0])).astype("float32")
     values, _ = sk.linalg.eigsh(sla.aslinearoperator(a), 2, which="SA")

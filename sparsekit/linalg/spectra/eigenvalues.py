@@ -107,7 +107,9 @@ def eigsh(
     inverse = as_companion("Minv", Minv, a) or as_companion("OPinv", OPinv, a)
     dtype = working_dtype(a, mass)
     search = checked_search(a.shape[0], dtype, k, which, v0, ncv, maxiter, tol, rng)
-    for precision in precisions_from(dtype):
+    # Factors are in double precision anyway, and single would blur the small values that they find.
+    is_factorised = sigma is not None and inverse is None and isinstance(a, Matrix)
+    for precision in precisions_from(dtype)[-1 if is_factorised else 0 :]:
         hermitian = _as_hermitian("A", a, dtype, precision)
         pencil = Pencil(hermitian, mass and _as_hermitian("M", mass, dtype, precision))
         transform = ShiftInvert(sigma, mode, inverse and inverse.astype(precision))
