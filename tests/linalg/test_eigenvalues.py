@@ -181,6 +181,13 @@ def test_the_lowest_modes_of_a_beam_in_single_precision():
     np.testing.assert_allclose(values, (2 * np.sin(np.arange(1, 5) * np.pi / 2002)) ** 4, 1e-5)
 
 
+def test_both_ends_of_a_singular_matrix_with_a_tolerance():
+    a = systems.free_grid(12)
+    expected = wanted(np.linalg.eigvalsh(a.toarray()), 7, "BE")
+    values, _ = sk.linalg.eigsh(a, 7, which="BE", tol=1e-3)
+    np.testing.assert_allclose(values, expected, rtol=1e-3, atol=1e-12)
+
+
 def test_single_precision_gives_way_to_double():
     a = (systems.line(60) + sp.diags_array(1e6 * np.eye(1, 60)[0])).astype("float32")
     values, _ = sk.linalg.eigsh(sla.aslinearoperator(a), 2, which="SA")

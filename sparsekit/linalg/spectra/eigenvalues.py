@@ -109,7 +109,11 @@ def eigsh(
     search = checked_search(a.shape[0], dtype, k, which, v0, ncv, maxiter, tol, rng)
     # Factors are in double precision anyway, and single would blur the small values that they find.
     is_factorised = sigma is not None and inverse is None and isinstance(a, Matrix)
-    for precision in precisions_from(dtype)[-1 if is_factorised else 0 :]:
+    precisions = precisions_from(dtype)[-1 if is_factorised else 0 :]
+    # What a tolerance leaves in the larger pairs can spoil small ones that are orthogonal to them.
+    attempts = [*((one, search.tolerance) for one in precisions), (precisions[-1], 0.0)]
+    for precision, tolerance in dict.fromkeys(attempts):
+        search = replace(search, tolerance=tolerance)
         hermitian = _as_hermitian("A", a, dtype, precision)
         pencil = Pencil(hermitian, mass and _as_hermitian("M", mass, dtype, precision))
         transform = ShiftInvert(sigma, mode, inverse and inverse.astype(precision))
