@@ -201,3 +201,10 @@ def test_real_systems_are_accurate(shared_data, name):
     a = sk.load(shared_data / f"systems/{name}.mtx.gz").to_scipy().tocsr()
     b = a @ (x := numbers(a.shape[0]))
     assert_close(solve(a, b), x, 1e-6)
+
+
+def test_a_balanced_load_whose_imaginary_part_is_rounding():
+    a, x = free_grid(12), numbers(144)
+    assert residual(a, solve(a, a @ x + 1e-17j), a @ x) < 1e-12
+    with pytest.raises(np.linalg.LinAlgError, match="not in its range"):
+        solve(a, a @ x + 1e-3j)

@@ -119,16 +119,25 @@ def solve(
         )
         strategy = Solver(matrix, method, chosen, accuracy)
 
-        def inverse(columns: Array, is_adjoint: bool) -> Array:
-            require_finite("the gradient" if is_adjoint else "b", columns)
-            is_split = columns.dtype.kind == "c" and matrix.dtype.kind != "c"
+        def by_parts(columns: Array, is_split: bool, is_adjoint: bool) -> Array:
             parts = np.hstack([columns.real, columns.imag]) if is_split else columns
             rows = np.array(parts.T, matrix.dtype, order="C")
             with reporting("solve", progress) as report:
                 for row in rows:
                     row[:] = strategy.solve(row, is_adjoint, report)
             count = columns.shape[1]
-            exact = (rows[:count] + 1j * rows[count:] if is_split else rows).T
+            return (rows[:count] + 1j * rows[count:] if is_split else rows).T
+
+        def inverse(columns: Array, is_adjoint: bool) -> Array:
+            require_finite("the gradient" if is_adjoint else "b", columns)
+            is_split = columns.dtype.kind == "c" and matrix.dtype.kind != "c"
+            try:
+                exact = by_parts(columns, is_split, is_adjoint)
+            except np.linalg.LinAlgError:
+                if not is_split:
+                    raise
+                # A part that holds only rounding errors of the other may have no solution alone.
+                exact = by_parts(columns * (0.5 + 0.5j), is_split, is_adjoint) * (1 - 1j)
             x: Array = exact.astype(columns.dtype, copy=False)
             if not (np.isfinite(x).all() and (x.any(0) == columns.any(0)).all()):
                 raise np.linalg.LinAlgError(
