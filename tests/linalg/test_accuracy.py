@@ -208,3 +208,10 @@ def test_a_balanced_load_whose_imaginary_part_is_rounding():
     assert residual(a, solve(a, a @ x + 1e-17j), a @ x) < 1e-12
     with pytest.raises(np.linalg.LinAlgError, match="not in its range"):
         solve(a, a @ x + 1e-3j)
+
+
+def test_a_beam_that_single_precision_blurs_is_refused_with_the_remedy():
+    a = 0.37 * line(300) @ line(300)
+    with pytest.raises(np.linalg.LinAlgError, match="in double precision"):
+        solve(a.astype("float32"), np.ones(300))
+    assert_close(solve(a, a @ np.ones(300)), np.ones(300), 1e-6)

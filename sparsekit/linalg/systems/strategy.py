@@ -79,6 +79,8 @@ class Solver:
             solution: Array = x * after * columns * before
             return solution
         advice = "for a least-squares solution, use linalg.lsmr"
+        if self._accuracy.rounding > np.finfo(np.float64).eps:
+            advice += ", or if the matrix should be regular, assemble it in double precision"
         if "direct" not in self._names:
             advice = "try method='direct', or another method or preconditioner"
         raise np.linalg.LinAlgError("; ".join([*failures, advice]))
