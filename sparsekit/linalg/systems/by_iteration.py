@@ -60,7 +60,7 @@ class Components:
     def largest(self, vector: Array) -> Array:
         """Return the largest item of a real vector in each component."""
         if self._count == 1:
-            return vector.max(keepdims=True)
+            return np.array([vector.max()])
         largest = np.full(self._count, -np.inf)
         np.maximum.at(largest, self.labels, vector)
         return largest
