@@ -240,3 +240,10 @@ def test_a_given_inverse_is_used_and_its_results_are_checked(name, sigma):
     assert_close(values, sk.linalg.eigsh(a, 2, mass, sigma)[0], 1e-12)
     with pytest.raises(sla.ArpackNoConvergence, match="0 of 2 eigenpairs are accurate"):
         sk.linalg.eigsh(a, 2, mass, sigma, **{name: np.linalg.inv(a.toarray() + np.eye(40))})
+
+
+def test_the_lowest_modes_beside_a_penalty_with_a_mass_matrix():
+    a = systems.line(100) + sp.diags_array(1e14 * np.isin(np.arange(100), [0, 99]))
+    masses = np.linspace(1, 3, 100)
+    expected = scipy.linalg.eigvalsh(systems.line(98).toarray(), np.diag(masses[1:-1]))[:3]
+    assert_close(sk.linalg.eigsh(a, 3, sp.diags_array(masses), which="SA")[0], expected, 1e-10)

@@ -51,7 +51,7 @@ class Pencil:
         The inverse of the shifted matrix makes those rows harmless. For an end of the spectrum the
         shift is Gershgorin's bound, so that the nearest values are the wanted ones.
         """
-        if self.mass or not isinstance(self.a, Matrix) or which == "LM":
+        if not isinstance(self.a, Matrix) or which == "LM":
             return None
         a, side = self.a.sparse, {"SA": -1, "LA": 1, "SM": 0}[which]
         limit = row_norms(a).max() / _OUTLIER_RATIO[np.finfo(a.dtype).bits] - self._small_row_size
@@ -59,6 +59,10 @@ class Pencil:
             return None
         radii = row_norms(a.keeping(a.coords[0] != a.coords[1]))
         shift = side * float((side * diagonal_of(a).real + radii).max())
+        if self.mass:  # which keeps only the sign of that bound
+            if side * shift > self._small_row_size * allowed_share(a.dtype):
+                return None
+            shift = 0.0
         return shift if abs(shift) < limit and front_width(a) <= MAX_FRONT_WIDTH else None
 
     def checked(
