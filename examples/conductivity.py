@@ -17,7 +17,7 @@ SMOOTHING = 1e-5
 
 
 def true_field(n):
-    """The logarithm of the conductivity: a good conductor and a poor one in a uniform plate."""
+    """Return the log conductivity of a uniform plate with one good and one poor conductor."""
     y, x = np.mgrid[0 : 1 : n * 1j, 0 : 1 : n * 1j]
     good, poor = (
         np.exp(-40 * ((x - u) ** 2 + (y - v) ** 2)) for u, v in [(0.3, 0.35), (0.7, 0.65)]
@@ -26,7 +26,7 @@ def true_field(n):
 
 
 class Plate:
-    """An n by n grid. Each link between two points conducts as their geometric mean does."""
+    """An n by n grid, whose links conduct as the geometric mean of their two ends."""
 
     def __init__(self, n):
         points = np.arange(n * n).reshape(n, n)
@@ -41,16 +41,18 @@ class Plate:
         self.loads = (points.reshape(-1, 1) == heaters).astype(float)
 
     def temperatures(self, field):
+        """Assemble the conduction matrix for a field, and solve for each heater's temperatures."""
         links = sk.exp((field[self.first] + field[self.second]) / 2)
         values = sk.concat([links, links, -links, -links, self.losses])
         return sk.linalg.solve(self.cells.with_values(values), self.loads)
 
     def roughness(self, field):
+        """Return the sum of the squared differences between neighbouring points."""
         return ((field[self.first] - field[self.second]) ** 2).sum()
 
 
 def run(n=32, steps=300):
-    """The true field and the estimate."""
+    """Fit a field to noisy temperatures, and return the true field and the estimate."""
     plate, truth = Plate(n), true_field(n)
     measured = plate.temperatures(truth)
     measured += NOISE * measured.mean() * np.random.default_rng(0).standard_normal(measured.shape)

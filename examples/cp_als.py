@@ -22,7 +22,7 @@ def generate(length=2000, rank=8, side=25):
 
 
 def factorise(x, rank=16, sweeps=15):
-    """The three factors, and after each sweep the share of the squared norm that they explain."""
+    """Return the three factors, and the share of the squared norm explained after each sweep."""
     rng = np.random.default_rng(0)
     factors, fits = [rng.random((length, rank)) for length in x.shape], []
     squared_norm = float((x * x).sum())

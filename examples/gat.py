@@ -24,7 +24,7 @@ class Attention(sk.nn.Layer):
         self.own, self.other = (sk.to_tensor(one, stop_gradient=False) for one in start)
 
     def forward(self, edges, x):
-        """``edges`` holds ones."""
+        """Attend over the neighbours in ``edges``, a sparse matrix of ones."""
         x = x.reshape(-1, *self.own.shape)
         scores = sk.einsum("ij,ihd,hd->ijh", edges, x, self.own)
         scores += sk.einsum("ij,jhd,hd->ijh", edges, x, self.other)
@@ -34,6 +34,7 @@ class Attention(sk.nn.Layer):
 
 
 def network(features, classes, heads=8, width=8):
+    """Build a PyTorch model of two attention layers."""
     import torch
 
     class Network(torch.nn.Module):
@@ -54,7 +55,7 @@ def network(features, classes, heads=8, width=8):
 
 
 def trainer(model, edges, features, graph):
-    """A function that trains for one epoch, and one that gives the test accuracy."""
+    """Return a function that trains for one epoch, and one that gives the test accuracy."""
     import torch
 
     optimizer = torch.optim.Adam(model.parameters(), 0.005, weight_decay=5e-4)
@@ -73,6 +74,7 @@ def trainer(model, edges, features, graph):
 
 
 def run(graph, epochs=200):
+    """Train the network on a graph, and return its test accuracy."""
     sk.seed(0)
     model = network(graph.features.shape[1], graph.labels.max() + 1)
     epoch, accuracy = trainer(

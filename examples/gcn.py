@@ -47,7 +47,7 @@ def read(folder):
 
 
 def generate(nodes=2800, words=1400, classes=7):
-    """A citation graph, whose papers tend to cite, and use the words of, their own class."""
+    """Return a random citation graph, whose links and words mostly follow the papers' classes."""
     rng = np.random.default_rng(0)
 
     def choices(each, among, loyalty):
@@ -91,7 +91,7 @@ class Trainer:
 
     @sk.no_grad()
     def evaluate(self, nodes):
-        """The loss, weight decay included, and the accuracy."""
+        """Return the loss, weight decay included, and the accuracy on these nodes."""
         scores = self.model.eval()(self.graph.adjacency, self.graph.features).numpy()[nodes]
         self.model.train()
         labels = self.graph.labels[nodes]
@@ -100,7 +100,7 @@ class Trainer:
 
 
 def run(graph, seed):
-    """The test accuracy, after training until the validation loss rises above its recent mean."""
+    """Train until the validation loss exceeds its recent mean, and return the test accuracy."""
     sk.seed(seed)
     trainer, losses = Trainer(graph), []
     for _ in (bar := trange(EPOCHS, unit="epoch", disable=None)):

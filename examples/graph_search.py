@@ -15,7 +15,7 @@ import sparsekit as sk
 
 
 def levels(graph, source):
-    """The number of edges from ``source`` to each node, or inf."""
+    """Return the number of edges from ``source`` to each node, or inf, by breadth-first search."""
     found, seen = np.full(graph.shape[0], np.inf), np.zeros(graph.shape[0], bool)
     front, level = sk.sparse_coo_tensor([[source]], [True], graph.shape[:1]), 0
     while front.nnz():
@@ -26,7 +26,7 @@ def levels(graph, source):
 
 
 def distances(graph, source):
-    """By Bellman and Ford's method, going on only from the nodes that have just improved."""
+    """Return shortest distances by Bellman-Ford, relaxing only the nodes that just improved."""
     best, front = (
         np.full(graph.shape[0], np.inf),
         sk.sparse_coo_tensor([[source]], 0.0, graph.shape[:1]),
@@ -40,7 +40,7 @@ def distances(graph, source):
 
 
 def components(graph):
-    """For each node, the first one of its component."""
+    """Label each node with the lowest node of its connected component."""
     labels, before = np.arange(graph.shape[0]), None
     while not np.array_equal(labels, before):
         before, labels = (
@@ -52,7 +52,7 @@ def components(graph):
 
 
 def undirected(edges):
-    """Of duplicate edges, in either direction, the shortest counts."""
+    """Return the symmetric graph of edge lengths. Of duplicate edges, the shortest is kept."""
     edges = edges.to_sparse_coo()
     ends = np.hstack([edges.coords, edges.coords[::-1]])
     lengths = np.tile(np.abs(edges.data).astype(float), 2)

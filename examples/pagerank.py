@@ -17,7 +17,7 @@ TOLERANCE = 1e-10
 
 
 def power_law_graph(nodes=100_000, links=2_000_000):
-    """A random graph in which a few nodes get most of the links."""
+    """Return a random graph in which a few nodes get most of the links."""
     rng = np.random.default_rng(0)
     popular = rng.permutation(nodes)[(nodes * rng.random(links) ** 3).astype(int)]
     sources = rng.integers(nodes, size=links)
@@ -26,7 +26,7 @@ def power_law_graph(nodes=100_000, links=2_000_000):
 
 
 def pagerank(incoming, out_weights):
-    """The ranks, and the number of steps taken. ``incoming`` is the transposed graph.
+    """Return the ranks and the number of power iterations. ``incoming`` is the transposed graph.
 
     Both libraries run this same code.
     """
@@ -42,7 +42,7 @@ def pagerank(incoming, out_weights):
 
 
 def best_time(incoming, out_weights):
-    """Seconds for the fastest of three runs, after one that compiles and warms the caches."""
+    """Return the seconds of the fastest of three runs, after one that compiles and warms up."""
     times = []
     for _ in range(4):
         start = time.perf_counter()
@@ -52,6 +52,7 @@ def best_time(incoming, out_weights):
 
 
 def read_graph(path):
+    """Load a square matrix of finite, non-negative link weights."""
     graph = sk.load(path).to_sparse_csr()
     if not graph.shape[0] == graph.shape[1] > 0:
         raise ValueError(f"{path}: a graph is square and has nodes, but the shape is {graph.shape}")

@@ -39,7 +39,7 @@ def write_graph(folder, shards, rows, links):
 
 
 def pagerank(incoming, tolerance=1e-8):
-    """The ranks, and the number of steps taken. Only vectors pass through this process."""
+    """Return the ranks and the number of steps. Only vectors pass through this process."""
     nodes = incoming.shape[0]
     out_weights = incoming.sum(axis=0).compute()
     share = np.divide(DAMPING, out_weights, out=np.zeros(nodes), where=out_weights > 0)
@@ -54,7 +54,7 @@ def pagerank(incoming, tolerance=1e-8):
 
 
 def local_cluster(memory_limit):
-    """Two worker processes, each of which is killed and replaced if it nears ``memory_limit``."""
+    """Start two worker processes, each of which is restarted if it nears ``memory_limit``."""
     # Most of such a small limit goes to Python's libraries, which spilling or pausing cannot free.
     relief = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
     with dask.config.set(relief):

@@ -19,7 +19,7 @@ STEPS = 40
 
 
 def street(points=20_000):
-    """Where random rays from 1.7 m above a road meet the road or the walls beside it."""
+    """Return the points where random rays from 1.7 m above a road hit the road or its walls."""
     rng = np.random.default_rng(0)
     heading = rng.uniform(-0.8, 0.8, points)
     pitch = rng.choice(np.linspace(-0.4, -0.03, 48), points)
@@ -36,7 +36,7 @@ def read_points(path):
 
 
 def voxelize(points):
-    """A batch of one grid with a one in each occupied voxel, and the site of each point."""
+    """Return a sparse grid with a one in each occupied voxel, and the voxel of each point."""
     cells = ((points - points.min(axis=0)) // VOXEL_METRES).astype(np.int64)
     indices = np.vstack([np.zeros(len(cells), np.int64), cells.T])
     shape = (1, *(cells.max(axis=0) + 1), 1)
@@ -68,7 +68,7 @@ class UNet(sk.nn.Layer):
 
 
 def train(points, steps=STEPS):
-    """The share of the points that are labelled rightly at the end, and the seconds of a step."""
+    """Train the network; return the share of correctly labelled points, and a step's seconds."""
     sk.seed(0)
     (sites, site_of), model, times = voxelize(points), UNet(), []
     labels = (points[:, 2] > np.quantile(points[:, 2], 0.1) + GROUND_METRES).astype(int)

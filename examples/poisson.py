@@ -17,7 +17,7 @@ TOLERANCE = 1e-8  # of the residual, relative to the load
 
 
 def generate(n=300):
-    """An n by n grid on the unit square, its inner points shaken, cut into triangles."""
+    """Return the points and triangles of an n by n mesh, with its inner points perturbed."""
     points = np.stack(np.mgrid[0 : 1 : n * 1j, 0 : 1 : n * 1j], axis=-1)
     points[1:-1, 1:-1] += np.random.default_rng(0).uniform(-0.2, 0.2, (n - 2, n - 2, 2)) / n
     corners = np.arange(n * n, dtype=np.int32).reshape(n, n)[:-1, :-1].reshape(-1, 1, 1)
@@ -26,7 +26,7 @@ def generate(n=300):
 
 
 def elements(points, triangles):
-    """Coordinates and values of each triangle's 3 by 3 stiffness, and the load on each point."""
+    """Return the coordinates and values of all element stiffness matrices, and the load vector."""
     x, y = points[:, 0][triangles.T], points[:, 1][triangles.T]
     dx, dy = x[[2, 0, 1]] - x[[1, 2, 0]], y[[2, 0, 1]] - y[[1, 2, 0]]  # the opposite sides
     areas = np.abs(dx[0] * dy[1] - dy[0] * dx[1]) / 2
@@ -36,7 +36,7 @@ def elements(points, triangles):
 
 
 def run(points, triangles):
-    """The solution at each point."""
+    """Assemble and solve the system, and return the solution at each point."""
     coords, values, load = elements(points, triangles)
     stiffness = sk.sparse_coo_tensor(coords, values, (len(points),) * 2, copy=False).to_sparse_csr()
     # An inner point has as many neighbours as triangles, and a boundary point has more.

@@ -17,7 +17,7 @@ DEPTH, COMPONENTS, NEIGHBOURS = 10_000, 50, 15
 
 
 def prepare(adata):
-    """What `prepare_with_scanpy` does, with exact neighbours however many cells there are."""
+    """Do what `prepare_with_scanpy` does, with exact neighbours however many cells there are."""
     counts = sk.from_scipy(adata.X).to_sparse_csr().astype(np.float32)
     levels = sk.log1p(counts * (DEPTH / counts.sum(axis=1, keepdims=True)))
     u, s, vh = sk.linalg.svds(levels, COMPONENTS, tol=0.01, center=True)
@@ -40,7 +40,10 @@ def prepare(adata):
 
 
 def nearest(points, count):
-    """The nearest ``y`` to ``x`` has the largest ``2 x.y - y.y``, which is one product."""
+    """Return each point's nearest neighbours and their distances.
+
+    The nearest ``y`` to ``x`` has the largest ``2 x.y - y.y``, so one top-k product finds them.
+    """
     left = np.column_stack([2 * points, np.ones_like(points[:, 0])])
     right = np.column_stack([points, -(points * points).sum(axis=1)])
     _, found = sk.matmul_topk(left, right.T, count, exclude=sk.eye(len(points)), ranked=True)
@@ -48,7 +51,7 @@ def nearest(points, count):
 
 
 def memberships(distances):
-    """UMAP's weights: 1 at the nearest neighbour, and falling so that they sum to log2(k)."""
+    """Return UMAP's weights: 1 at the nearest neighbour, and decaying to a sum of log2(k)."""
     nearest_other = np.where(distances > 0, distances, np.inf).min(axis=1, keepdims=True)
     beyond = np.maximum(distances - nearest_other, 0)
     scales = np.maximum(distances.mean(axis=1, keepdims=True), np.float32(1e-30))
@@ -60,6 +63,7 @@ def memberships(distances):
 
 
 def as_graph(neighbours, values):
+    """Return the CSR matrix with ``values[i]`` in the columns ``neighbours[i]`` of row i."""
     cells, count = neighbours.shape
     starts = np.arange(cells + 1) * count
     return sk.sparse_csr_tensor(starts, neighbours.ravel(), values.ravel(), (cells, cells))

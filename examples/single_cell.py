@@ -15,7 +15,7 @@ DEPTH = 10_000  # the total that every cell is scaled to
 
 
 def generate(genes=8000, cells=3000, types=12):
-    """Poisson counts, around rates that depend on the gene and on the cell's type."""
+    """Return Poisson counts, with rates that depend on the gene and on the cell's type."""
     rng = np.random.default_rng(0)
     rates = rng.lognormal(-3.5, 1, (genes, 1)) * rng.lognormal(0, 1, (genes, types))
     shares = np.arange(1, types + 1)
@@ -24,7 +24,7 @@ def generate(genes=8000, cells=3000, types=12):
 
 
 def run(counts, genes=2000, components=10):
-    """The most variable genes, the singular values, and each cell's scores (up to sign)."""
+    """Return the most variable genes, the singular values, and each cell's scores (up to sign)."""
     levels = sk.log1p(counts * (DEPTH / counts.sum(axis=0)))
     chosen = np.sort(levels.var(axis=1).argsort(descending=True)[:genes])
     cells = levels[chosen].astype(np.float32).T

@@ -13,7 +13,7 @@ import sparsekit as sk
 
 
 def generate(documents=20_000, terms=30_000, length=150):
-    """Term counts in which a few terms are common and most are rare."""
+    """Return random term counts in which a few terms are common and most are rare."""
     rows = np.arange(documents).repeat(length)
     cols = (terms ** np.random.default_rng(0).random(len(rows))).astype(int) - 1
     return sk.sparse_coo_tensor(
@@ -22,7 +22,7 @@ def generate(documents=20_000, terms=30_000, length=150):
 
 
 def run(counts):
-    """Rows of unit length, with smoothed inverse document frequencies. Empty rows stay empty."""
+    """Return TF-IDF weights with smoothed frequencies, in rows of unit length or empty."""
     rarity = sk.log((1 + counts.shape[0]) / (1 + counts.count_nonzero(axis=0))) + 1
     weights = counts * rarity
     return weights / weights.norm(axis=1, keepdims=True)

@@ -18,14 +18,14 @@ TOPICS = 20
 
 
 def generate(documents=20_000, terms=3000, length=80):
-    """Term counts in which a few terms are common and most are rare."""
+    """Return random term counts in which a few terms are common and most are rare."""
     rows = np.arange(documents, dtype=np.int32).repeat(length)
     cols = (terms ** np.random.default_rng(0).random(len(rows))).astype(np.int32) - 1
     return scipy.sparse.csr_array((np.ones(len(rows)), (rows, cols)), (documents, terms))
 
 
 def run_with_scipy(counts):
-    """Nothing here knows of sparsekit."""
+    """Return the topics' singular values, using only SciPy and scikit-learn."""
     from sklearn.decomposition import TruncatedSVD
 
     levels = counts.astype(np.float64).log1p()
@@ -38,6 +38,7 @@ def run(counts):
 
 
 def timed(counts):
+    """Return the result of a warm run, and its seconds."""
     run_with_scipy(counts)  # so that nothing is imported or compiled in the timed run
     start = time.perf_counter()
     return run_with_scipy(counts), time.perf_counter() - start

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from sparsekit.dispatch.tape import is_tracked, wrap
 from sparsekit.io.files import load, peek
 from sparsekit.io.single_cell import h5ad
 from sparsekit.ops.create.generators import zeros
+from sparsekit.storage.annotations import Number, OperandLike
 from sparsekit.storage.arrays import Array, DType, Shape, differs
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.positions import run_starts
@@ -30,7 +32,7 @@ _INDEX_BYTES = 4
 
 
 class Shard(NamedTuple):
-    """What a file or a block of its rows holds, and which version of the file that was."""
+    """One chunk on disk: a file, or a block of its rows, with the file's size and time."""
 
     path: Path
     key: str | None
@@ -38,12 +40,12 @@ class Shard(NamedTuple):
     shape: Shape
     dtype: DType
     layout: str
-    fill: Any
+    fill: Number
     first_row: int | None = None  # of a block
 
 
 @public
-def to_dask(x: Any, chunks: int | None = None) -> "DaskArray":
+def to_dask(x: OperandLike, chunks: int | None = None) -> "DaskArray":
     """Split a sparse tensor into blocks of rows that store about equally many entries.
 
     Parameters
@@ -72,15 +74,15 @@ def to_dask(x: Any, chunks: int | None = None) -> "DaskArray":
     if is_tracked(x):
         raise ValueError("x needs a gradient, which Dask would lose; detach() it first")
     data = sparse_operand("x", x)
-    x = wrap(data)
+    tensor = wrap(data)
     if chunks is None:
-        chunks = max(math.ceil(x.nbytes / _chunk_bytes(dask)), 1)
+        chunks = max(math.ceil(tensor.nbytes / _chunk_bytes(dask)), 1)
     if operator.index(chunks) < 1:
         raise ValueError(f"chunks is the number of blocks, and must be at least 1, not {chunks}")
     cuts = _balanced_cuts(data.pattern, chunks)
-    blocks = [x[start:stop] for start, stop in pairwise(cuts)]
-    name = f"to_dask-{dask.base.tokenize(x, cuts)}"
-    return _stacked(dask, name, blocks, [block.shape for block in blocks], x[:0])
+    blocks = [tensor[start:stop] for start, stop in pairwise(cuts)]
+    name = f"to_dask-{dask.base.tokenize(tensor, cuts)}"
+    return _stack_blocks(dask, name, blocks, [block.shape for block in blocks], tensor[:0])
 
 
 @public
@@ -124,7 +126,7 @@ def load_dask(
         paths = [paths]
     if isinstance(paths, str | bytes | os.PathLike | set | frozenset):
         raise TypeError(f"paths must be a list of files, in the order of their rows, not {paths!r}")
-    describe, size = dask.delayed(_described), _chunk_bytes(dask)
+    describe, size = dask.delayed(_describe_shards), _chunk_bytes(dask)
     by_file = dask.compute(*(describe(Path(path).absolute(), key, size) for path in paths))
     shards = [shard for of_file in by_file for shard in of_file]
     if not shards:
@@ -133,18 +135,21 @@ def load_dask(
     _check_stackable(shards, dtype)
     first = shards[0]
     shards = [one for one in shards if one.shape[0]] or [first]  # Dask's max fails on no rows
-    tasks = [(functools.partial(_loaded, shard, dtype, first.layout),) for shard in shards]
+    tasks = [(functools.partial(_load_shard, shard, dtype, first.layout),) for shard in shards]
     empty = zeros((0, *first.shape[1:]), dtype, layout=first.layout).with_fill(first.fill)
     name = f"load_dask-{dask.base.tokenize(shards, empty)}"
-    return _stacked(dask, name, tasks, [shard.shape for shard in shards], empty)
+    return _stack_blocks(dask, name, tasks, [shard.shape for shard in shards], empty)
 
 
-def _chunk_bytes(dask: Any) -> int:
+def _chunk_bytes(dask: ModuleType) -> int:
+    """Return Dask's ``array.chunk-size`` setting in bytes."""
     return int(dask.utils.parse_bytes(dask.config.get("array.chunk-size")))
 
 
-def _stacked(dask: Any, name: str, blocks: list[Any], shapes: list[Shape], meta: Any) -> Any:
-    """The Dask array of tensors, or of tasks that make them, one below the other."""
+def _stack_blocks(
+    dask: ModuleType, name: str, blocks: Sequence[object], shapes: list[Shape], meta: object
+) -> "DaskArray":
+    """Return the Dask array that stacks tensors, or tasks that make them, along axis 0."""
     others = shapes[0][1:]
     graph = {(name, at, *[0] * len(others)): block for at, block in enumerate(blocks)}
     chunks = (tuple(shape[0] for shape in shapes), *((length,) for length in others))
@@ -152,7 +157,7 @@ def _stacked(dask: Any, name: str, blocks: list[Any], shapes: list[Shape], meta:
 
 
 def _balanced_cuts(pattern: Pattern, count: int) -> list[int]:
-    """The first row of each block, and the end. Each takes its share of the entries left."""
+    """Return the row boundaries of up to ``count`` blocks with about equally many entries."""
     rows, starts = _occupied_rows(pattern)
     starts = np.append(starts, pattern.nnz)
     cuts, at = [0], 0
@@ -166,7 +171,7 @@ def _balanced_cuts(pattern: Pattern, count: int) -> list[int]:
 
 
 def _occupied_rows(pattern: Pattern) -> tuple[Array, Array]:
-    """The indices along the first axis that have entries, and the first entry of each."""
+    """Return the indices along axis 0 that have entries, and the first entry of each."""
     if pattern.nnz and len(pattern.shape) > 1 and pattern.has_cheap_rows:
         starts = pattern.indptr[:: pattern.height // pattern.shape[0]]
         rows = np.flatnonzero(np.diff(starts))
@@ -175,7 +180,8 @@ def _occupied_rows(pattern: Pattern) -> tuple[Array, Array]:
     return pattern.coords[0, starts], starts
 
 
-def _version(path: Path) -> tuple[int, int]:
+def _file_version(path: Path) -> tuple[int, int]:
+    """Return a file's size and modification time, which reveal whether it has changed."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
@@ -184,21 +190,22 @@ def _is_h5ad(path: Path) -> bool:
     return path.name.lower().endswith(h5ad.SUFFIX)
 
 
-def _described(path: Path, key: str | None, chunk_bytes: int) -> list[Shard]:
-    version = _version(path)
+def _describe_shards(path: Path, key: str | None, chunk_bytes: int) -> list[Shard]:
+    """Return the shards of a file: blocks of rows for an ``.h5ad``, or else the whole file."""
+    version = _file_version(path)
     if not _is_h5ad(path):
         return [Shard(path, key, version, *peek(path, key))]
-    with errors_named(str(path)), h5ad.opened(path, key) as matrix:
+    with errors_named(str(path)), h5ad.open_matrix(path, key) as matrix:
         width, dtype = matrix.shape[1], matrix.dtype
-        cuts = _cuts_within(matrix.row_pointers(), chunk_bytes, dtype.itemsize + _INDEX_BYTES)
+        cuts = _cuts_by_bytes(matrix.row_pointers(), chunk_bytes, dtype.itemsize + _INDEX_BYTES)
     return [
         Shard(path, key, version, (stop - start, width), dtype, "csr", 0, start)
         for start, stop in pairwise(cuts)
     ]
 
 
-def _cuts_within(pointers: Array, chunk_bytes: int, entry_bytes: int) -> list[int]:
-    """The first row of each block, and the end. A row too large for a block gets its own."""
+def _cuts_by_bytes(pointers: Array, chunk_bytes: int, entry_bytes: int) -> list[int]:
+    """Return the row boundaries of blocks of at most ``chunk_bytes``, or of one larger row."""
     height = len(pointers) - 1
     before = pointers * entry_bytes + np.arange(height + 1) * _INDEX_BYTES
     cuts = [0]
@@ -209,6 +216,7 @@ def _cuts_within(pointers: Array, chunk_bytes: int, entry_bytes: int) -> list[in
 
 
 def _check_stackable(shards: Sequence[Shard], dtype: DType) -> None:
+    """Raise ValueError unless all shards are sparse, with one fill and the same other axes."""
     first = shards[0]
     for shard in shards:
         if shard.layout == "dense":
@@ -225,21 +233,26 @@ def _check_stackable(shards: Sequence[Shard], dtype: DType) -> None:
             )
 
 
-def _loaded(shard: Shard, dtype: DType, layout: str) -> Any:
+def _load_shard(shard: Shard, dtype: DType, layout: str) -> Any:
+    """Read a shard in the given dtype and layout; raise ValueError if its file has changed."""
     try:
         x = (
             load(shard.path, key=shard.key)
             if shard.first_row is None
-            else _block(shard, shard.first_row)
+            else _load_h5ad_block(shard, shard.first_row)
         )
     finally:
         # A lost chunk is read again, and must not bring other numbers into the same computation.
-        if _version(shard.path) != shard.version:
+        if _file_version(shard.path) != shard.version:
             raise ValueError(f"load_dask: {shard.path} has changed since; call load_dask again")
     x = x.detach().coalesce().astype(dtype, copy=False)
     return x.to_sparse_csr() if layout == "csr" else x.to_sparse_coo()
 
 
-def _block(shard: Shard, start: int) -> Any:
-    with errors_named(f"load_dask: {shard.path}"), h5ad.opened(shard.path, shard.key) as matrix:
+def _load_h5ad_block(shard: Shard, start: int) -> Any:
+    """Read a shard's rows from its ``.h5ad`` file, as CSR."""
+    with (
+        errors_named(f"load_dask: {shard.path}"),
+        h5ad.open_matrix(shard.path, shard.key) as matrix,
+    ):
         return wrap(matrix.rows(start, start + shard.shape[0])).to_sparse_csr()

@@ -4,6 +4,7 @@ A dense tensor arrives as an array. A sparse one arrives as a struct with SciPy'
 Only Numba's public extension API is used, and nothing is copied.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -16,29 +17,33 @@ from sparsekit.storage.places import CPU
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.dense import DenseTensor
 from sparsekit_kernels.runtime.compile.compiler import fingerprint
+from sparsekit_kernels.runtime.compile.ir import Context, Type, Value
 
 _ATTRIBUTES = ("data", "indices", "indptr", "coords", "row", "col", "shape", "ndim", "nnz")
-_TYPES: dict[bytes, Any] = {}  # Numba asks on every call, and is slow to work one out
+_TYPES: dict[bytes, Type] = {}  # Numba asks on every call, and is slow to work one out
 
 
 class DenseType(types.Array):  # type: ignore[misc]
-    """An array in all but how it is taken from Python."""
+    """Numba's type of a dense tensor: an array type with its own conversion from Python."""
 
 
 class SparseType(types.Type):  # type: ignore[misc]
-    """The name and type of each attribute that a tensor has."""
+    """Numba's type of a sparse tensor, which lists the name and type of each attribute."""
 
-    def __init__(self, class_name: str, members: tuple[tuple[str, Any], ...]) -> None:
+    def __init__(self, class_name: str, members: tuple[tuple[str, Type], ...]) -> None:
         self.members = members
         listed = ", ".join(f"{name}: {member}" for name, member in members)
         super().__init__(f"{class_name}({listed})")
 
 
 class SparseModel(extending.models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, sparse_type: SparseType) -> None:
+    """The native layout of a sparse tensor: a struct of its attributes."""
+
+    def __init__(self, manager: object, sparse_type: SparseType) -> None:
         super().__init__(manager, sparse_type, sparse_type.members)
 
-    def get_member_fe_type(self, name: str) -> Any:
+    def get_member_fe_type(self, name: str) -> Type:
+        """Return an attribute's Numba type, or say which layout has that attribute."""
         if name not in dict(self.fe_type.members):
             raise AttributeError(
                 f"{self.fe_type} has no attribute {name!r}; pass to_sparse_csr() of the tensor for "
@@ -47,11 +52,12 @@ class SparseModel(extending.models.StructModel):  # type: ignore[misc]
         return super().get_member_fe_type(name)
 
 
-def _type_of(tensor: Tensor, context: Any) -> Any:
+def _type_of(tensor: Tensor, context: Context) -> Type:
+    """Return Numba's type of a tensor, after checking that it can be an argument."""
     if tensor.is_dense() and tensor.place != CPU:
         # After this class of error, numba.cuda goes on to look for `__cuda_array_interface__`.
         raise ValueError("the tensor is on the gpu; call cpu() first")
-    _require_argument(tensor, context.purpose.name)
+    _check_argument(tensor, context.purpose.name)
     is_dense = isinstance(tensor, DenseTensor)
     key = fingerprint(_array_of(tensor) if is_dense else _values_of(tensor))
     if key not in _TYPES:
@@ -70,8 +76,11 @@ def _sparse_type(tensor: Tensor) -> SparseType:
     return SparseType(type(tensor).__name__, members)
 
 
-def _require_argument(tensor: Any, purpose: str) -> None:
-    """Raise TypeError, which Numba passes on. It would bury a ValueError in a typing error."""
+def _check_argument(tensor: Any, purpose: str) -> None:
+    """Raise TypeError if a Numba function cannot take the tensor.
+
+    Numba passes a TypeError on, whereas it would bury a ValueError in a typing error.
+    """
     if purpose == "constant":
         reason = "is a global or a closure's variable; pass it as an argument"
     elif is_tracked(tensor):
@@ -95,6 +104,7 @@ def _array_of(tensor: Tensor) -> Array:
 
 
 def _members_of(tensor: Any) -> dict[str, Any]:
+    """Return the attributes that a sparse tensor has inside a Numba function, by name."""
     members = {name: getattr(tensor, name) for name in ("data", "shape", "ndim")}
     if tensor.is_sparse_csr():
         members |= {"indices": tensor.indices, "indptr": tensor.indptr}
@@ -109,8 +119,10 @@ def _values_of(tensor: Tensor) -> tuple[Any, ...]:
     return tuple(_members_of(tensor).values())
 
 
-def _unboxed(convert: Any, result_type: Any, tensor: Any, c: Any) -> Any:
-    """The native form of ``convert(tensor)``, whose arrays keep themselves alive."""
+def _unbox_converted(
+    convert: Callable[[Tensor], object], result_type: Type, tensor: Value, c: Context
+) -> extending.NativeValue:
+    """Emit code that calls ``convert(tensor)`` in Python and makes the result native."""
     function = c.pyapi.unserialize(c.pyapi.serialize_object(convert))
     converted = c.pyapi.call_function_objargs(function, [tensor])
     native = c.unbox(result_type, converted)
@@ -119,13 +131,15 @@ def _unboxed(convert: Any, result_type: Any, tensor: Any, c: Any) -> Any:
     return native
 
 
-def _unbox_dense(dense_type: DenseType, tensor: Any, c: Any) -> Any:
-    return _unboxed(_array_of, dense_type.copy(), tensor, c)
+def _unbox_dense(dense_type: DenseType, tensor: Value, c: Context) -> extending.NativeValue:
+    """Emit code that converts a dense tensor to a native read-only array."""
+    return _unbox_converted(_array_of, dense_type.copy(), tensor, c)
 
 
-def _unbox_sparse(sparse_type: SparseType, tensor: Any, c: Any) -> Any:
+def _unbox_sparse(sparse_type: SparseType, tensor: Value, c: Context) -> extending.NativeValue:
+    """Emit code that converts a sparse tensor to a native struct."""
     names, members = zip(*sparse_type.members, strict=True)
-    native = _unboxed(_values_of, types.Tuple(members), tensor, c)
+    native = _unbox_converted(_values_of, types.Tuple(members), tensor, c)
     struct = c.context.make_helper(c.builder, sparse_type)
     for at, name in enumerate(names):
         setattr(struct, name, c.builder.extract_value(native.value, at))

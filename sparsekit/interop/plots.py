@@ -1,19 +1,24 @@
 """Pictures drawn with matplotlib, which is imported on first use."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
+from sparsekit.storage.annotations import OperandLike
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.histogram import aspect_of, block_histogram
 from sparsekit.storage.sparse import Sparse
 from sparsekit.support.extras import require
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.image import AxesImage
+else:
+    Axes = object  # `public` evaluates the annotations of arguments
 
 _PIXELS_PER_BLOCK = 2  # so that none vanishes if the layout shrinks the axes afterwards
 _FEW_ENTRIES, _BLOCKS_FOR_FEW = 1000, 80  # lone entries need larger blocks to be seen
@@ -22,7 +27,7 @@ _BLUE = "#2f7ed0"
 
 
 @public
-def spy(x: Any, *, ax: Any = None) -> "AxesImage":
+def spy(x: OperandLike, *, ax: "Axes | None" = None) -> "AxesImage":
     """Draw where a sparse matrix stores entries. It needs matplotlib.
 
     A matrix with more cells than the axes have room for is drawn in blocks, shaded on a logarithmic
@@ -51,12 +56,12 @@ def spy(x: Any, *, ax: Any = None) -> "AxesImage":
         raise ValueError(f"expected a matrix, not shape {data.shape}; index or reshape it")
     if not (ax is None or isinstance(ax, _matplotlib("axes").Axes)):
         raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
-    is_ours = ax is None
-    if is_ours:
+    is_new_figure = ax is None
+    if ax is None:
         _, ax = _matplotlib("pyplot").subplots(layout="compressed")
-    _frame(ax, data)
+    _set_up_axes(ax, data)
 
-    counts, (tall, wide) = block_histogram(data, _most_blocks(ax, data))
+    counts, (tall, wide) = block_histogram(data, _max_blocks(ax, data))
     if data.sparse_dim == 1:  # each entry is a whole row
         counts *= data.shape[1]
     colors, is_shaded = _matplotlib("colors"), counts.max() > 1
@@ -72,17 +77,17 @@ def spy(x: Any, *, ax: Any = None) -> "AxesImage":
         origin="upper",
         extent=(-0.5, counts.shape[1] * wide - 0.5, len(counts) * tall - 0.5, -0.5),
     )
-    if is_ours and is_shaded:
-        _add_colorbar(image, f"entries in a block of {_by((tall, wide))}")
+    if is_new_figure and is_shaded:
+        _add_colorbar(image, f"entries in a block of {_format_shape((tall, wide))}")
     return image
 
 
-def _matplotlib(module: str) -> Any:
+def _matplotlib(module: str) -> ModuleType:
     return require(f"matplotlib.{module}", "spy")
 
 
-def _frame(ax: Any, data: Sparse) -> None:
-    """Row 0 at the top, and ticks on whole indices."""
+def _set_up_axes(ax: "Axes", data: Sparse) -> None:
+    """Set the limits, aspect, ticks and title: row 0 at the top, and ticks on whole indices."""
     height, width = (max(length, 1) for length in data.shape)
     aspect = aspect_of(data)
     ax.set_box_aspect(aspect)
@@ -94,14 +99,16 @@ def _frame(ax: Any, data: Sparse) -> None:
             6 if room > 0.5 else 3, steps=[1, 2, 5], integer=True, min_n_ticks=1
         )
         axis.set_major_locator(ticks if math.prod(data.shape) else ticker.NullLocator())
-    ax.set_title(f"{_by(data.shape)}\n{data.values.size:,} stored", fontsize="medium")
+    ax.set_title(f"{_format_shape(data.shape)}\n{data.values.size:,} stored", fontsize="medium")
 
 
-def _by(lengths: Shape) -> str:
+def _format_shape(lengths: Shape) -> str:
+    """Format lengths for a label, with a multiplication sign between them."""
     return " \N{MULTIPLICATION SIGN} ".join(f"{n:,}" if n < 10**10 else f"{n:.3g}" for n in lengths)
 
 
-def _most_blocks(ax: Any, data: Sparse) -> tuple[int, int]:
+def _max_blocks(ax: "Axes", data: Sparse) -> tuple[int, int]:
+    """Return how many blocks fit down and across the axes, if each is to stay visible."""
     ax.apply_aspect()
     pixels = ax.bbox.height, ax.bbox.width
     size: float = _PIXELS_PER_BLOCK
@@ -110,7 +117,8 @@ def _most_blocks(ax: Any, data: Sparse) -> tuple[int, int]:
     return math.ceil(pixels[0] / size), math.ceil(pixels[1] / size)
 
 
-def _add_colorbar(image: Any, label: str) -> None:
+def _add_colorbar(image: "AxesImage", label: str) -> None:
+    """Add a logarithmic colour bar, below a wide matrix or else to its right."""
     ticker = _matplotlib("ticker")
     is_short = image.norm.vmax <= 100
     bar = image.figure.colorbar(

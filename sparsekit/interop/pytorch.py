@@ -14,6 +14,7 @@ from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import wrap
 from sparsekit.nn.layer import Layer
 from sparsekit.ops.create.constructors import sparse_coo_tensor, sparse_csr_tensor, to_tensor
+from sparsekit.storage.annotations import ArrayLike, DTypeLike, OperandLike
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import CPU, require_cpu
 from sparsekit.storage.sparse import SparseBase
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     import torch
 
 
-def _torch() -> Any:
+def _torch() -> types.ModuleType:
     return require("torch", "exchange with PyTorch")
 
 
@@ -56,8 +57,8 @@ def from_torch(t: "torch.Tensor") -> Tensor:
     )
 
 
-def array_of(t: Any) -> Array:
-    """The memory of a dense tensor, shared."""
+def array_of(t: "torch.Tensor") -> Array:
+    """Return an ndarray that shares the memory of a dense PyTorch tensor on the CPU."""
     if t.device.type != CPU:
         raise TypeError(f"from_torch: the tensor is on {t.device}; move it with cpu() first")
     try:
@@ -67,7 +68,7 @@ def array_of(t: Any) -> Array:
 
 
 @public
-def to_torch(x: Any) -> "torch.Tensor":
+def to_torch(x: OperandLike) -> "torch.Tensor":
     """Copy a tensor to PyTorch in the same layout, without its gradient.
 
     PyTorch has no fill value, and its batched CSR needs equally many entries in each matrix.
@@ -80,7 +81,7 @@ def to_torch(x: Any) -> "torch.Tensor":
     torch, data = _torch(), data_of(x)
     require_cpu(data, "the exchange with PyTorch")
 
-    def copied(array: Any, dtype: Any) -> Any:
+    def copied(array: ArrayLike, dtype: DTypeLike) -> Any:
         return torch.from_numpy(np.array(array, dtype, order="C"))
 
     if not isinstance(data, SparseBase):
@@ -161,20 +162,20 @@ def torch_module(layer: Layer) -> "torch.nn.Module":
 
 
 class _TorchFunction:
-    """It acts as a function that wraps ``fn`` would, but can be pickled."""
+    """The wrapper that `torch_function` returns. Unlike a closure, it can be pickled."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn, self._call = fn, _bridge("autograd").call
         functools.update_wrapper(self, fn, updated=())
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._call(self._fn, args, kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., object]:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """As a decorator it has taken the name of ``fn``, and so goes by that name itself."""
+        """Pickle by name if used as a decorator, since the wrapper then has ``fn``'s name."""
         name = getattr(self, "__qualname__", "")
         found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
@@ -182,6 +183,7 @@ class _TorchFunction:
         return name if found is self else (torch_function, (self._fn,))
 
 
-def _bridge(module: str) -> Any:
+def _bridge(module: str) -> types.ModuleType:
+    """Import a module of `torch_bridge`, after checking that PyTorch is installed."""
     _torch()
     return importlib.import_module(f"sparsekit.interop.torch_bridge.{module}")

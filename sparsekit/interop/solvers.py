@@ -1,8 +1,7 @@
-"""A matrix as SciPy's iterative solvers take it."""
+"""Wrap a sparse matrix as a linear operator for SciPy's iterative solvers."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
@@ -10,13 +9,14 @@ import scipy  # which loads `scipy.sparse.linalg` on first use
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
 from sparsekit.dispatch.tape import refuse_tracked, wrap
+from sparsekit.storage.annotations import OperandLike
 from sparsekit.storage.arrays import Array, computed_in
 from sparsekit.storage.places import require_cpu
 
 
 @public
-def as_linear_operator(x: Any) -> "scipy.sparse.linalg.LinearOperator":
-    """A sparse matrix as a `scipy.sparse.linalg.LinearOperator`, which shares its data.
+def as_linear_operator(x: OperandLike) -> "scipy.sparse.linalg.LinearOperator":
+    """Return a sparse matrix as a `scipy.sparse.linalg.LinearOperator` that shares its data.
 
     A block of vectors is multiplied in one product, by the matrix or by its adjoint. Products are
     ndarrays, so a tensor that needs a gradient is refused. A matrix of bools or integers is cast

@@ -22,48 +22,58 @@ _CHECKED_BYTES_AT_ONCE = 1 << 18
 
 
 class Archive:
-    """Each member can be taken once, so the arrays together never outgrow the directory's sizes."""
+    """A reader of the members of an open ZIP file.
+
+    Each member can be taken only once, so the arrays together never need more memory than the sizes
+    that the archive's directory lists.
+    """
 
     def __init__(self, file: zipfile.ZipFile, mapping: Array | None = None) -> None:
-        """Given a ``mapping`` of the file's bytes, arrays are views of it."""
+        """Check that the members fit in memory. With a ``mapping`` of the file, arrays view it."""
         self._file, self._mapping = file, mapping
         self._members = {member.filename: member for member in file.infolist()}
-        read = (one for one in file.infolist() if mapping is None or not _is_stored(one))
+        read = (one for one in file.infolist() if mapping is None or not _is_uncompressed(one))
         require_memory(sum(member.file_size for member in read), "the archive")
 
     def __contains__(self, name: str) -> bool:
         return name in self._members
 
     def check_directory(self) -> None:
-        """The directory has no checksum, but each member repeats its name."""
+        """Raise BadZipFile if the archive's directory is damaged.
+
+        The directory has no checksum, but each member repeats its name, which zipfile compares.
+        """
         for member in self._file.infolist():
             self._file.open(member).close()
             if _DIRECTORY_ENTRY in member.comment:
                 raise zipfile.BadZipFile(f"the directory breaks off after {member.filename!r}")
 
     def take_bytes(self, name: str) -> bytes:
+        """Return the contents of a member."""
         return self._file.read(self._take(name))
 
     def take_array(self, name: str) -> Array:
+        """Return the array in a member: a copy, or a view of the mapping if there is one."""
         member = self._take(name)
         with self._file.open(member) as stream:
             shape, is_fortran, dtype = _validated_header(member, stream)
             if self._mapping is None:
                 stream.seek(0)
                 return npy.read_array(stream, allow_pickle=False)
-            contents = _contents(member, self._mapping)[stream.tell() :]
+            contents = _mapped_bytes(member, self._mapping)[stream.tell() :]
             while stream.read(_CHECKED_BYTES_AT_ONCE):  # at the end, zipfile compares the checksum
                 pass
         return contents.view(dtype).reshape(shape, order="F" if is_fortran else "C")
 
     def take_header(self, name: str) -> tuple[Shape, DType]:
-        """The shape and dtype of an array, which is not read."""
+        """Return the shape and dtype of the array in a member, without reading its data."""
         member = self._take(name)
         with self._file.open(member) as stream:
             shape, _, dtype = _validated_header(member, stream)
         return shape, dtype
 
     def _take(self, name: str) -> zipfile.ZipInfo:
+        """Remove a member from those still available, and return its directory entry."""
         if name not in self._members:
             raise ValueError(f"the archive lacks the member {name!r}, or uses it twice")
         member = self._members.pop(name)
@@ -72,12 +82,13 @@ class Archive:
         return member
 
 
-def _is_stored(member: zipfile.ZipInfo) -> bool:
+def _is_uncompressed(member: zipfile.ZipInfo) -> bool:
     return member.compress_type == zipfile.ZIP_STORED and member.compress_size == member.file_size
 
 
-def _contents(member: zipfile.ZipInfo, mapping: Array) -> Array:
-    if not _is_stored(member):
+def _mapped_bytes(member: zipfile.ZipInfo, mapping: Array) -> Array:
+    """Return the bytes of an uncompressed member, as a view of the mapped file."""
+    if not _is_uncompressed(member):
         raise ValueError(
             f"the member {member.filename!r} is compressed, so it cannot be mapped; load the file "
             "without mmap and save it again"
@@ -88,7 +99,10 @@ def _contents(member: zipfile.ZipInfo, mapping: Array) -> Array:
 
 
 def _validated_header(member: zipfile.ZipInfo, stream: IO[bytes]) -> tuple[Shape, bool, DType]:
-    """The shape, whether the order is Fortran's, and the dtype."""
+    """Read a ``.npy`` header, check it against the member's size, and return its three fields.
+
+    They are the shape, whether the order is Fortran's, and the dtype.
+    """
     name = member.filename
     try:
         shape, is_fortran, dtype = _HEADER_READERS[npy.read_magic(stream)](stream)
@@ -106,17 +120,18 @@ def _validated_header(member: zipfile.ZipInfo, stream: IO[bytes]) -> tuple[Shape
 
 
 def write_archive(stream: IO[bytes], members: dict[str, Array | bytes]) -> None:
+    """Write arrays and byte strings as an uncompressed ZIP file that can be memory-mapped."""
     with zipfile.ZipFile(stream, "w") as file:
         for name, contents in members.items():
-            with file.open(_aligned(name, stream.tell()), "w", force_zip64=True) as member:
+            with file.open(_aligned_member(name, stream.tell()), "w", force_zip64=True) as member:
                 if isinstance(contents, np.ndarray):
                     npy.write_array(member, contents, allow_pickle=False)
                 else:
                     member.write(contents)
 
 
-def _aligned(name: str, offset: int) -> zipfile.ZipInfo:
-    """A member whose header at ``offset`` is padded, so that a mapping of it is aligned."""
+def _aligned_member(name: str, offset: int) -> zipfile.ZipInfo:
+    """Return a ZIP entry for file position ``offset``, padded so that its data is aligned."""
     header = _LOCAL_HEADER.size + len(name.encode()) + _PADDING_FIELD.size + _ZIP64_FIELD_BYTES
     zeros = -(offset + header) % _ALIGNMENT
     member = zipfile.ZipInfo(name)

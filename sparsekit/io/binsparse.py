@@ -13,18 +13,19 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from sparsekit.dispatch.tape import wrap
+from sparsekit.dispatch.tape import Variable, wrap
 from sparsekit.io import hdf5
 from sparsekit.io.checks import (
+    Json,
     as_indices,
+    canonical_data,
     check_mirrored_values,
-    exchanged_data,
     field,
-    parsed_header,
+    parse_header,
     run_lengths,
 )
 from sparsekit.storage.arrays import Array, Shape, allocate, as_dtype, as_shape, require_memory
-from sparsekit.storage.sparse import CSR, INT32, INT64, Sparse, SparseBase
+from sparsekit.storage.sparse import CSR, INT32, INT64, Data, Sparse, SparseBase
 from sparsekit.storage.validation import validated_coo
 
 VERSION = (0, 1, 0)
@@ -33,6 +34,8 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Level(NamedTuple):
+    """One level of a Binsparse format: "dense" or "sparse", over ``rank`` consecutive axes."""
+
     kind: str
     rank: int
 
@@ -61,17 +64,19 @@ _DATA_TYPE = re.compile(
 )
 
 
-def read(file: Any) -> Any:
-    header = field(parsed_header(file.attrs["binsparse"]), "binsparse", dict)
+def read(file: hdf5.Group) -> Variable:
+    """Return the tensor in an open Binsparse file."""
+    header = field(parse_header(file.attrs["binsparse"]), "binsparse", dict)
     _check_version(str(field(header, "version")))
-    return wrap(_tensor(header, _Arrays(file, field(header, "data_types", dict))))
+    return wrap(_read_tensor(header, _Datasets(file, field(header, "data_types", dict))))
 
 
-def write(stream: IO[bytes], obj: Any) -> None:
-    h5py = hdf5.library()
-    data = exchanged_data(obj)
-    levels, arrays = _taken_apart(data)
-    encoded = {name: _encoded(array) for name, array in arrays.items()}
+def write(stream: IO[bytes], obj: object) -> None:
+    """Write a tensor, an array or a SciPy matrix as a Binsparse file with checksums."""
+    h5py = hdf5.import_h5py()
+    data = canonical_data(obj)
+    levels, arrays = _levels_and_arrays(data)
+    encoded = {name: _encode(array) for name, array in arrays.items()}
     header = {
         "version": ".".join(map(str, VERSION)),
         **_format_keys(levels),
@@ -91,17 +96,20 @@ def write(stream: IO[bytes], obj: Any) -> None:
 
 
 def _checksummed_chunks(array: Array) -> dict[str, Any]:
-    """Of equal length, since HDF5 pads the last one. An empty dataset can have none."""
+    """Return the options with which h5py stores an array in checksummed chunks.
+
+    The chunks are equally long, since HDF5 pads the last one. An empty dataset can have none.
+    """
     if not array.size:
         return {}
     count = math.ceil(array.nbytes / _CHUNK_BYTES)
     return {"chunks": (math.ceil(array.size / count),), "fletcher32": True}
 
 
-class _Arrays:
+class _Datasets:
     """The datasets that the header declares. Sizes are checked before any of them is read."""
 
-    def __init__(self, file: Any, data_types: dict[str, Any]) -> None:
+    def __init__(self, file: hdf5.Group, data_types: dict[str, Any]) -> None:
         self._data_types = data_types
         self._datasets = {
             name: member
@@ -112,6 +120,7 @@ class _Arrays:
         require_memory(sum(sizes), "the tensor")
 
     def read(self, name: str, length: int | None = None) -> Array:
+        """Return a dataset as a flat array of its declared type, and check its ``length``."""
         declared = field(self._data_types, name, str)
         data_type = _DATA_TYPE.fullmatch(declared)
         if not data_type:
@@ -134,11 +143,13 @@ class _Arrays:
         return allocate((length,), array[0]) if data_type["iso"] else array
 
     def indices(self, name: str, length: int | None = None) -> Array:
+        """Return a dataset of integers as int32 or int64."""
         array = as_indices(name, self.read(name, length))
         return array if array.dtype == INT32 else array.astype(INT64, copy=False)
 
 
 def _check_version(version: str) -> None:
+    """Raise ValueError if the file's version is unreadable, or newer than `VERSION`."""
     numbers = re.match(r"([0-9]+)\.([0-9]+)", version)
     if not numbers or (int(numbers[1]), int(numbers[2])) > VERSION[:2]:
         raise ValueError(
@@ -147,11 +158,12 @@ def _check_version(version: str) -> None:
         )
 
 
-def _tensor(header: dict[str, Any], arrays: _Arrays) -> Any:
+def _read_tensor(header: dict[str, Any], arrays: _Datasets) -> Data:
+    """Read and validate the sparse data or the dense array that a header describes."""
     shape = as_shape([*map(_as_int, field(header, "shape", list))])
-    levels, order = _levels(header, len(shape))
+    levels, order = _parse_levels(header, len(shape))
     stored_shape = tuple(shape[axis] for axis in order)
-    coords, block = _coordinates(levels, stored_shape, arrays)
+    coords, block = _read_coordinates(levels, stored_shape, arrays)
     values_shape = (len(coords[0]), *block) if coords else block
     count = field(header, "number_of_stored_values", int)
     if count != math.prod(values_shape):
@@ -167,19 +179,19 @@ def _tensor(header: dict[str, Any], arrays: _Arrays) -> Any:
     fill = arrays.read("fill_value", 1)[0] if header.get("fill") else 0
     data = validated_coo(coords, values, stored_shape, fill).coalesced.permuted(axes)
     if structure != "general":
-        data = _mirrored(data, str(structure))
+        data = _expand_triangle(data, str(structure))
     is_csr = len(shape) in (2, 3) and levels[-1] == _SPARSE
     is_csr = is_csr and all(level.kind == "dense" for level in levels[:-1])
     return data.as_layout(CSR) if is_csr else data
 
 
-def _as_int(length: Any) -> Any:
-    """The C reference prints lengths as floats, so that a long one may be 1e+15."""
+def _as_int(length: Json) -> Json:
+    """Convert a whole float to an int: the reference C library prints lengths such as 1e+15."""
     return int(length) if isinstance(length, float) and length.is_integer() else length
 
 
-def _levels(header: dict[str, Any], ndim: int) -> tuple[Levels, list[int]]:
-    """The levels, and the axes of the tensor in the order in which they cover them."""
+def _parse_levels(header: dict[str, Any], ndim: int) -> tuple[Levels, list[int]]:
+    """Return the format's levels, and the tensor's axes in the order that the levels cover."""
     is_unnamed = "custom" in header and "format" not in header  # as the C reference writes it
     stated = "custom" if is_unnamed else field(header, "format", str)
     name, order = stated, [*range(ndim)]
@@ -202,8 +214,8 @@ def _levels(header: dict[str, Any], ndim: int) -> tuple[Levels, list[int]]:
     return levels, order
 
 
-def _coordinates(levels: Levels, shape: Shape, arrays: _Arrays) -> tuple[list[Array], Shape]:
-    """The coordinates of the last sparse level's positions, and the dense lengths below it."""
+def _read_coordinates(levels: Levels, shape: Shape, arrays: _Datasets) -> tuple[list[Array], Shape]:
+    """Return the coordinates of the entries, and the shape of each entry's dense block."""
     coords: list[Array] = []
     grid: Shape = ()
     for level in levels:
@@ -229,8 +241,8 @@ def _coordinates(levels: Levels, shape: Shape, arrays: _Arrays) -> tuple[list[Ar
     return coords, grid
 
 
-def _mirrored(triangle: Sparse, structure: str) -> Sparse:
-    """The whole matrix of which one triangle is stored."""
+def _expand_triangle(triangle: Sparse, structure: str) -> Sparse:
+    """Return the whole symmetric, Hermitian or skew-symmetric matrix, given one triangle."""
     symmetry, _, side = structure.rpartition("_")
     if symmetry not in _MIRRORS or side not in ("lower", "upper"):
         raise ValueError(f"there is no structure {structure!r}")
@@ -251,8 +263,8 @@ def _mirrored(triangle: Sparse, structure: str) -> Sparse:
     return whole.with_values(whole.values, fill, triangle.index_dtype).coalesced
 
 
-def _taken_apart(data: Any) -> tuple[Levels, dict[str, Array]]:
-    """The levels and arrays of coalesced sparse data or an ndarray."""
+def _levels_and_arrays(data: Data) -> tuple[Levels, dict[str, Array]]:
+    """Return the levels and the named arrays that store coalesced sparse data or an ndarray."""
     if not isinstance(data, SparseBase):
         levels = (_DENSE,) * data.ndim if data.ndim <= 2 else (Level("dense", data.ndim),)
         return levels, {"values": data}
@@ -269,6 +281,7 @@ def _taken_apart(data: Any) -> tuple[Levels, dict[str, Array]]:
 
 
 def _format_keys(levels: Levels) -> dict[str, Any]:
+    """Return the header's keys for these levels: a predefined format's name, or a custom format."""
     for name, known in _BY_ROWS.items():
         if levels == known:
             return {"format": name}
@@ -278,8 +291,8 @@ def _format_keys(levels: Levels) -> dict[str, Any]:
     return {"format": "custom", "custom": {"level": below}}
 
 
-def _encoded(array: Array) -> tuple[str, Array]:
-    """The data type to declare, and the flat array to store."""
+def _encode(array: Array) -> tuple[str, Array]:
+    """Return an array's Binsparse data type, and the flat array to store."""
     dtype = as_dtype(array.dtype)
     array = np.ravel(array).astype(np.float32 if dtype == np.float16 else dtype, copy=False)
     if dtype.kind == "b":

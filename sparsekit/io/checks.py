@@ -3,7 +3,7 @@
 import json
 import reprlib
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,29 +12,32 @@ from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import require_cpu
 from sparsekit.storage.sparse import Data, SparseBase
 
+Json: TypeAlias = Any  # a part of a parsed header, whose type only `field` finds out
 
-def host_data(obj: Any) -> Any:
-    """The sparse data or ndarray of anything that may be an operand."""
+
+def host_data(obj: object) -> SparseBase | Array:
+    """Return the sparse data or ndarray of a tensor, array or SciPy matrix that is on the CPU."""
     data = data_of(obj)
     require_cpu(data, "writing a file")
     return data
 
 
-def exchanged_data(obj: Any) -> Data:
-    """Return the data that other programs are to see: coalesced, and without a stored False."""
+def canonical_data(obj: object) -> Data:
+    """Return `host_data` as other programs expect it: coalesced, and without a stored False."""
     data = host_data(obj)
     return data.coalesced.without_false if isinstance(data, SparseBase) else data
 
 
-def parsed_header(text: str | bytes) -> Any:
+def parse_header(text: str | bytes) -> Json:
+    """Parse a JSON header, and raise ValueError if it is malformed."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the header is not valid JSON: {error}") from None
 
 
-def field(part: Any, key: str, kind: type = object) -> Any:
-    """``part[key]`` of a JSON header, which must be there and be a ``kind``."""
+def field(part: Json, key: str, kind: type = object) -> Json:
+    """Return ``part[key]`` of a JSON header, which must be present and of type ``kind``."""
     if not isinstance(part, dict) or key not in part:
         raise ValueError(f"the header lacks {key!r} in {reprlib.repr(part)}")
     if not isinstance(part[key], kind):
@@ -44,8 +47,8 @@ def field(part: Any, key: str, kind: type = object) -> Any:
     return part[key]
 
 
-def chosen_key(keys: Collection[str], key: str | None) -> str:
-    """``key``, which must be among ``keys``; it may be left out if there is only one."""
+def choose_key(keys: Collection[str], key: str | None) -> str:
+    """Return ``key`` if the file has it, or the file's only key if ``key`` is None."""
     if key is None and len(keys) == 1:
         return next(iter(keys))
     if key is not None and key in keys:
@@ -57,21 +60,21 @@ def chosen_key(keys: Collection[str], key: str | None) -> str:
 
 
 def as_indices(name: str, array: Array) -> Array:
-    """``array``, if it holds integers. Converting or stacking it would hide that it does not."""
+    """Return ``array`` if it holds integers, before a cast could hide that it does not."""
     if array.dtype.kind not in "iu":
         raise ValueError(f"{name!r} must hold integers, not {array.dtype}")
     return array
 
 
 def run_lengths(name: str, pointers: Array, count: int) -> Array:
-    """The lengths of the runs into which ``pointers`` cut ``count`` entries."""
+    """Return the differences of CSR-style ``pointers``, which must go from 0 to ``count``."""
     if pointers[0] != 0 or pointers[-1] != count or (pointers[1:] < pointers[:-1]).any():
-        raise ValueError(f"{name!r} must start at 0, never fall, and end at {count}")
+        raise ValueError(f"{name!r} must start at 0, never decrease, and end at {count}")
     return np.diff(pointers)
 
 
 def check_mirrored_values(symmetry: str, values: Array, diagonal: Array) -> None:
-    """Refuse values of a triangle that no matrix of that symmetry, and of their dtype, has."""
+    """Raise ValueError if a triangle's values contradict its symmetry, or overflow when negated."""
     if symmetry == "hermitian" and diagonal.imag.any():
         raise ValueError(
             "a Hermitian matrix has a real diagonal, but this one has "

@@ -20,17 +20,21 @@ T = TypeVar("T")
 
 
 class Reader(NamedTuple):
+    """How to read one format, and which of `load`'s options it takes."""
+
     read: Callable[..., Any]  # takes a stream, and its options by keyword
     peek: Callable[[IO[bytes]], Summary] | None = None  # without it, the whole file is read
     options: tuple[str, ...] = ()
 
 
 class Format(NamedTuple):
+    """A format that can be both read and written."""
+
     reader: Reader
-    write: Callable[[IO[bytes], Any], None]
+    write: Callable[[IO[bytes], object], None]
 
 
-_REFUSALS = {
+_UNSUPPORTED_OPTIONS = {
     "key": "the file holds one tensor, so it takes no key",
     "mmap": npz.NOT_MAPPABLE,
 }
@@ -38,25 +42,25 @@ _ZARR_SUFFIXES = (".zarr", ".zarr.zip")
 _ZARR_MEMBERS = ("zarr.json", ".zgroup", ".zarray")
 
 
-def _read_h5ad(stream: IO[bytes], key: str | None = None) -> Any:
-    with hdf5.opened(stream) as file:
-        return wrap(h5ad.matrix(file, key).whole())
+def _read_h5ad(stream: IO[bytes], key: str | None = None) -> Variable:
+    with hdf5.open_file(stream) as file:
+        return wrap(h5ad.find_matrix(file, key).whole())
 
 
-def _read_hdf5(stream: IO[bytes], key: str | None = None) -> Any:
-    """Several formats share the suffix, so the contents decide."""
-    with hdf5.opened(stream) as file:
+def _read_hdf5(stream: IO[bytes], key: str | None = None) -> Variable:
+    """Read Binsparse, AnnData or 10x Genomics, whichever the contents of the HDF5 file show."""
+    with hdf5.open_file(stream) as file:
         if "binsparse" in file.attrs:
             if key is not None:
-                raise ValueError(_REFUSALS["key"])
+                raise ValueError(_UNSUPPORTED_OPTIONS["key"])
             return binsparse.read(file)
         if h5ad.is_anndata(file):
-            return wrap(h5ad.matrix(file, key).whole())
+            return wrap(h5ad.find_matrix(file, key).whole())
         if tenx.groups(file):
             return tenx.read(file, key)
     raise ValueError(
         "the root group has no attribute 'binsparse', and neither AnnData's groups nor those of "
-        "10x Genomics, so this is other HDF5"
+        "10x Genomics, so this HDF5 file is in none of the supported formats"
     )
 
 
@@ -134,7 +138,7 @@ def load(path: str | os.PathLike[str], *, key: str | None = None, mmap: bool = F
 
 
 @public
-def save(path: str | os.PathLike[str], obj: Any) -> None:
+def save(path: str | os.PathLike[str], obj: object) -> None:
     """Write a file in the format that its suffix names, as listed for `load`.
 
     An existing file is replaced only once the new one is complete.
@@ -186,6 +190,7 @@ def peek(path: Path, key: str | None = None) -> Summary:
 
 
 def _refuse_zarr(path: Path) -> None:
+    """Raise ValueError, with advice, if the path is a zarr store."""
     is_store = path.is_dir() and any((path / name).exists() for name in _ZARR_MEMBERS)
     if is_store or path.name.lower().endswith(_ZARR_SUFFIXES):
         raise ValueError(
@@ -201,6 +206,7 @@ def _reader_of(path: Path) -> Reader:
 
 
 def _format_of(path: Path, by_suffix: Mapping[str, T]) -> T:
+    """Return the item of ``by_suffix`` whose suffix ends the path's name."""
     for suffix, found in by_suffix.items():
         if path.name.lower().endswith(suffix):
             return found
@@ -208,6 +214,7 @@ def _format_of(path: Path, by_suffix: Mapping[str, T]) -> T:
 
 
 def _require_options(given: Mapping[str, Any], allowed: tuple[str, ...]) -> None:
+    """Raise ValueError for an option of `load` that the format does not take."""
     for name in given:
         if name not in allowed:
-            raise ValueError(_REFUSALS[name])
+            raise ValueError(_UNSUPPORTED_OPTIONS[name])

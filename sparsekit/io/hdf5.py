@@ -1,23 +1,30 @@
-"""What the HDF5 formats share: opening a file, and finding what it holds itself."""
+"""What the HDF5 formats share: opening a file, and finding the datasets stored inside it."""
 
 import math
-from typing import IO, Any
+from types import ModuleType
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 from sparsekit.storage.arrays import Array, as_dtype, require_memory
 from sparsekit.support.extras import require
 
+if TYPE_CHECKING:
+    import h5py
 
-def library() -> Any:
+Group: TypeAlias = "h5py.Group"
+Dataset: TypeAlias = "h5py.Dataset"
+
+
+def import_h5py() -> ModuleType:
     return require("h5py", "an HDF5 file")
 
 
-def opened(stream: IO[bytes]) -> Any:
-    return library().File(stream, "r")
+def open_file(stream: IO[bytes]) -> "h5py.File":
+    return import_h5py().File(stream, "r")
 
 
-def members(group: Any) -> dict[str, Any]:
-    """The groups and datasets in ``group``, without any that would reach into another file."""
-    h5py = library()
+def members(group: Group) -> "dict[str, Group | Dataset]":
+    """Return the groups and datasets in ``group``, except links and data kept in other files."""
+    h5py = import_h5py()
     own = (name for name in group if isinstance(group.get(name, getlink=True), h5py.HardLink))
     return {
         name: member
@@ -27,12 +34,12 @@ def members(group: Any) -> dict[str, Any]:
     }
 
 
-def is_group(member: Any) -> bool:
-    return isinstance(member, library().Group)
+def is_group(member: object) -> bool:
+    return isinstance(member, import_h5py().Group)
 
 
-def vector(group: Any, name: str) -> Any:
-    """The dataset of one axis that ``group`` must hold."""
+def vector_dataset(group: Group, name: str) -> Dataset:
+    """Return the 1-D dataset ``name`` of a group, or raise ValueError."""
     found = members(group).get(name)
     if getattr(found, "ndim", None) != 1:
         raise ValueError(f"the group {group.name!r} itself holds no 1-D dataset {name!r}")
@@ -40,26 +47,26 @@ def vector(group: Any, name: str) -> Any:
     return found
 
 
-def require_filters(dataset: Any) -> None:
-    """Refuse a dataset whose compression HDF5 cannot undo, which would pass for damage."""
+def require_filters(dataset: Dataset) -> None:
+    """Raise ValueError if HDF5 lacks a dataset's filter, which would otherwise look like damage."""
     settings = dataset.id.get_create_plist()
     for code, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
-        if not library().h5z.filter_avail(code):
+        if not import_h5py().h5z.filter_avail(code):
             raise ValueError(
-                f"{dataset.name!r} is packed with HDF5's filter {code} ({text(name)[:40]!r}), "
+                f"{dataset.name!r} is packed with HDF5's filter {code} ({as_text(name)[:40]!r}), "
                 "which h5py lacks; for zstd, Blosc and LZ4, pip install hdf5plugin, and import "
                 "hdf5plugin before loading"
             )
 
 
-def numbers(dataset: Any, start: int = 0, stop: int | None = None) -> Array:
-    """Part of a dataset along its first axis, in native byte order."""
+def read_rows(dataset: Dataset, start: int = 0, stop: int | None = None) -> Array:
+    """Read ``dataset[start:stop]`` in native byte order, if it fits in memory."""
     dtype, stop = as_dtype(dataset.dtype), dataset.shape[0] if stop is None else stop
     require_memory((stop - start) * math.prod(dataset.shape[1:]) * dtype.itemsize, dataset.name)
     array: Array = dataset[start:stop].astype(dtype, copy=False)
     return array
 
 
-def text(value: Any) -> str:
-    """A string, which h5py gives as bytes if the file states a fixed length for it."""
+def as_text(value: object) -> str:
+    """Convert a value to str. h5py gives bytes for strings of a fixed length."""
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

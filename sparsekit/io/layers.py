@@ -1,4 +1,4 @@
-"""Built-in layers, taken apart into plain values and put together again.
+"""Convert built-in layers to plain values and back, for the ``.npz`` format.
 
 Saved files name these classes, arguments and tensors, so none of the names may ever change.
 """
@@ -13,6 +13,8 @@ from sparsekit.storage.arrays import Shape, as_shape, require_memory
 
 
 class Parts(NamedTuple):
+    """Everything that a file records of one layer."""
+
     class_name: str
     arguments: dict[str, Any]  # of the constructor
     attributes: dict[str, Any]  # tensors, sublayers, and whatever else was set on the layer
@@ -22,28 +24,34 @@ class Parts(NamedTuple):
 
 
 class Blueprint(NamedTuple):
+    """How to rebuild one class of layer, and which tensors to expect of it."""
+
     cls: type[nn.Layer]
     arguments: tuple[str, ...] = ()
-    shapes: Callable[..., dict[str, Any]] = lambda **_: {}  # of its tensors, from the arguments
+    shapes: Callable[..., dict[str, Shape | int]] = (
+        lambda **_: {}
+    )  # of its tensors, from the arguments
     optional: tuple[str, ...] = ()  # the tensors that may be None
     flags: tuple[str, ...] = ()  # arguments that a file has only if they are true
 
 
-def _linear(in_features: int, out_features: int, **_: Any) -> dict[str, Any]:
+def _linear_shapes(in_features: int, out_features: int, **_: object) -> dict[str, Shape | int]:
     return {"weight": (in_features, out_features), "bias": out_features}
 
 
-def _embedding(num_embeddings: int, embedding_dim: int, **_: Any) -> dict[str, Any]:
+def _embedding_shapes(
+    num_embeddings: int, embedding_dim: int, **_: object
+) -> dict[str, Shape | int]:
     return {"weight": (num_embeddings, embedding_dim)}
 
 
-def _convolution(
-    kernel_size: Shape, in_channels: int, out_channels: int, **_: Any
-) -> dict[str, Any]:
+def _convolution_shapes(
+    kernel_size: Shape, in_channels: int, out_channels: int, **_: object
+) -> dict[str, Shape | int]:
     return {"weight": (*kernel_size, in_channels, out_channels), "bias": out_channels}
 
 
-def _norm(num_features: int, **_: Any) -> dict[str, Any]:
+def _norm_shapes(num_features: int, **_: object) -> dict[str, Shape | int]:
     return dict.fromkeys(["weight", "bias", "_mean", "_variance"], num_features)
 
 
@@ -63,24 +71,31 @@ BLUEPRINTS = {
     "Softmax": Blueprint(nn.Softmax, ("axis", "name")),
     "Dropout": Blueprint(nn.Dropout, ("p", "axis", "mode", "name")),
     "Linear": Blueprint(
-        nn.Linear, ("in_features", "out_features", "name"), _linear, ("bias",), ("keep_sparse",)
+        nn.Linear,
+        ("in_features", "out_features", "name"),
+        _linear_shapes,
+        ("bias",),
+        ("keep_sparse",),
     ),
-    "Embedding": Blueprint(nn.Embedding, _EMBEDDING, _embedding),
-    "Conv2D": Blueprint(nn.Conv2D, _CONVOLUTION, _convolution, ("bias",)),
-    "Conv3D": Blueprint(nn.Conv3D, _CONVOLUTION, _convolution, ("bias",)),
-    "Conv2DTranspose": Blueprint(nn.Conv2DTranspose, _TRANSPOSED, _convolution, ("bias",)),
-    "Conv3DTranspose": Blueprint(nn.Conv3DTranspose, _TRANSPOSED, _convolution, ("bias",)),
-    "SubmConv2D": Blueprint(nn.SubmConv2D, _CONVOLUTION, _convolution, ("bias",)),
-    "SubmConv3D": Blueprint(nn.SubmConv3D, _CONVOLUTION, _convolution, ("bias",)),
-    "BatchNorm": Blueprint(nn.BatchNorm, (*_NORM, "use_global_stats"), _norm, ("weight", "bias")),
-    "SyncBatchNorm": Blueprint(nn.SyncBatchNorm, _NORM, _norm, ("weight", "bias")),
+    "Embedding": Blueprint(nn.Embedding, _EMBEDDING, _embedding_shapes),
+    "Conv2D": Blueprint(nn.Conv2D, _CONVOLUTION, _convolution_shapes, ("bias",)),
+    "Conv3D": Blueprint(nn.Conv3D, _CONVOLUTION, _convolution_shapes, ("bias",)),
+    "Conv2DTranspose": Blueprint(nn.Conv2DTranspose, _TRANSPOSED, _convolution_shapes, ("bias",)),
+    "Conv3DTranspose": Blueprint(nn.Conv3DTranspose, _TRANSPOSED, _convolution_shapes, ("bias",)),
+    "SubmConv2D": Blueprint(nn.SubmConv2D, _CONVOLUTION, _convolution_shapes, ("bias",)),
+    "SubmConv3D": Blueprint(nn.SubmConv3D, _CONVOLUTION, _convolution_shapes, ("bias",)),
+    "BatchNorm": Blueprint(
+        nn.BatchNorm, (*_NORM, "use_global_stats"), _norm_shapes, ("weight", "bias")
+    ),
+    "SyncBatchNorm": Blueprint(nn.SyncBatchNorm, _NORM, _norm_shapes, ("weight", "bias")),
     "MaxPool3D": Blueprint(nn.MaxPool3D, (*_WINDOW, "return_mask", "ceil_mode")),
 }
 _CLASS_NAMES = {blueprint.cls: name for name, blueprint in BLUEPRINTS.items()}
 _BOOKKEEPING = ("training", "_parameter_names", "_buffer_names")
 
 
-def taken_apart(layer: nn.Layer) -> Parts:
+def disassemble(layer: nn.Layer) -> Parts:
+    """Return the parts of a built-in layer, or raise TypeError for any other class."""
     class_name = _CLASS_NAMES.get(type(layer))
     if class_name is None:
         raise TypeError(
@@ -96,8 +111,8 @@ def taken_apart(layer: nn.Layer) -> Parts:
     return Parts(class_name, arguments, attributes, *names, bool(layer.training))
 
 
-def assembled(parts: Parts) -> nn.Layer:
-    """A layer from parts that nobody has vouched for. Its constructor checks the arguments."""
+def assemble(parts: Parts) -> nn.Layer:
+    """Build a layer from untrusted parts. Its constructor checks the arguments."""
     blueprint = BLUEPRINTS.get(parts.class_name)
     if blueprint is None:
         raise ValueError(f"there is no built-in layer {parts.class_name!r}")
@@ -119,7 +134,10 @@ def assembled(parts: Parts) -> nn.Layer:
 
 
 def _check_tensors(parts: Parts, blueprint: Blueprint) -> None:
-    """This comes before the constructor, which allocates whatever the arguments say."""
+    """Check that the tensors have the shapes that the arguments imply, and fit in memory.
+
+    This runs before the constructor, which would allocate whatever the arguments say.
+    """
     for name, lengths in blueprint.shapes(**parts.arguments).items():
         if name not in parts.attributes:
             raise ValueError(f"{parts.class_name} lacks its {name}")

@@ -19,7 +19,7 @@ import numpy as np
 from sparsekit.dispatch.tape import Variable, wrap
 from sparsekit.io import layers, pydata_npz, scipy_npz
 from sparsekit.io.archive import Archive, write_archive
-from sparsekit.io.checks import as_indices, chosen_key, field, host_data, parsed_header
+from sparsekit.io.checks import Json, as_indices, choose_key, field, host_data, parse_header
 from sparsekit.io.summary import Summary
 from sparsekit.nn import Layer
 from sparsekit.storage.arrays import Array, as_array, as_dtype, as_fill, as_shape
@@ -43,7 +43,8 @@ _TOO_DEEP = f"lists, tuples, dicts and layers nest more than {MAX_NESTING} deep,
 Entry = dict[str, Any]
 
 
-def read(stream: IO[bytes], key: str | None = None, mmap: bool = False) -> Any:
+def read(stream: IO[bytes], key: str | None = None, mmap: bool = False) -> object:
+    """Return the object in an ``.npz`` of ours, SciPy's or pydata/sparse's, or its item ``key``."""
     with zipfile.ZipFile(stream) as file:
         archive = Archive(file, np.asarray(np.memmap(stream, mode="r")) if mmap else None)
         if MANIFEST in archive:
@@ -51,23 +52,25 @@ def read(stream: IO[bytes], key: str | None = None, mmap: bool = False) -> Any:
         elif mmap:
             raise ValueError(NOT_MAPPABLE)
         else:
-            root = wrap((pydata_npz.read if _is_pydatas(archive) else scipy_npz.read)(archive))
+            root = wrap((pydata_npz.read if _is_from_pydata(archive) else scipy_npz.read)(archive))
     if key is None:
         return root
     if not isinstance(root, dict):
         raise ValueError(f"the file holds a {type(root).__name__}, and only a dict takes a key")
-    return root[chosen_key(root, key)]
+    return root[choose_key(root, key)]
 
 
 def peek(stream: IO[bytes]) -> Summary:
+    """Describe the one tensor in an ``.npz`` without reading its entries."""
     with zipfile.ZipFile(stream) as file:
         archive = Archive(file)
         if MANIFEST in archive:
             return _Reader(archive).summary()
-        return (pydata_npz.peek if _is_pydatas(archive) else scipy_npz.peek)(archive)
+        return (pydata_npz.peek if _is_from_pydata(archive) else scipy_npz.peek)(archive)
 
 
-def write(stream: IO[bytes], obj: Any) -> None:
+def write(stream: IO[bytes], obj: object) -> None:
+    """Write an object, and everything that it contains, as an ``.npz``."""
     writer = _Writer()
     root = writer.value(obj)
     manifest = {"version": writer.version, "root": root, "objects": writer.entries}
@@ -75,8 +78,8 @@ def write(stream: IO[bytes], obj: Any) -> None:
     write_archive(stream, {MANIFEST: text.encode(), **writer.members})
 
 
-def _is_pydatas(archive: Archive) -> bool:
-    """Whether pydata/sparse wrote the archive, rather than SciPy, whose mark it may have too."""
+def _is_from_pydata(archive: Archive) -> bool:
+    """Return True for an archive of pydata/sparse, False for one of SciPy; refuse any other."""
     archive.check_directory()  # damage that hid one member would lose the fill value
     if pydata_npz.MARK not in archive and scipy_npz.MARK not in archive:
         raise ValueError(
@@ -87,12 +90,13 @@ def _is_pydatas(archive: Archive) -> bool:
 
 
 class _Nesting:
-    """How many levels of containers each listed object has, itself included."""
+    """The depth of containers within each object of the manifest, which is limited."""
 
     def __init__(self) -> None:
         self._levels: list[int] = []
 
-    def add(self, obj: Any, referred: list[int]) -> None:
+    def add(self, obj: object, referred: list[int]) -> None:
+        """Record the depth of the next object, which holds the entries ``referred``."""
         below = max((self._levels[at] for at in referred), default=0)
         self._levels.append(below + 1 if isinstance(obj, _CONTAINERS) else 0)
         if self._levels[-1] > MAX_NESTING:
@@ -100,37 +104,41 @@ class _Nesting:
 
 
 class _Writer:
+    """Collects the manifest's entries and the archive's arrays for an object and its contents."""
+
     def __init__(self) -> None:
-        self.version = 1  # the oldest that can hold what has been listed
+        self.version = 1  # the oldest format version that can hold the entries so far
         self.entries: list[Entry] = []
         self.members: dict[str, Array] = {}
         self._nesting = _Nesting()
-        self._listed: dict[int, tuple[int, Any]] = {}  # by id, with the object so that it stays
-        self._open: dict[int, list[int]] = {}  # unfinished objects, and what each refers to
+        self._index_of: dict[int, tuple[int, Any]] = {}  # the object keeps its id in use
+        self._unfinished: dict[int, list[int]] = {}  # by id, the entries that each refers to
 
-    def value(self, obj: Any) -> Any:
-        """``obj`` itself if JSON holds it exactly, or else a reference to its entry."""
+    def value(self, obj: object) -> Json:
+        """Return ``obj`` if JSON holds it exactly, or else a reference to its manifest entry."""
         if _is_literal(obj):
             return obj
-        if id(obj) not in self._listed:
-            self._list(obj)
-        at, _ = self._listed[id(obj)]
-        if self._open:
-            next(reversed(self._open.values())).append(at)
+        if id(obj) not in self._index_of:
+            self._append(obj)
+        at, _ = self._index_of[id(obj)]
+        if self._unfinished:
+            next(reversed(self._unfinished.values())).append(at)
         return {"ref": at}
 
-    def _list(self, obj: Any) -> None:
-        if id(obj) in self._open:
+    def _append(self, obj: object) -> None:
+        """Add the entries of an object's contents to the manifest, and then its own."""
+        if id(obj) in self._unfinished:
             raise ValueError(f"a {type(obj).__name__} contains itself; a cycle cannot be saved")
-        if isinstance(obj, _CONTAINERS) and len(self._open) == MAX_NESTING:
+        if isinstance(obj, _CONTAINERS) and len(self._unfinished) == MAX_NESTING:
             raise ValueError(_TOO_DEEP)
-        self._open[id(obj)] = []
+        self._unfinished[id(obj)] = []
         entry = self._entry(obj)
-        self._nesting.add(obj, self._open.pop(id(obj)))
-        self._listed[id(obj)] = len(self.entries), obj
+        self._nesting.add(obj, self._unfinished.pop(id(obj)))
+        self._index_of[id(obj)] = len(self.entries), obj
         self.entries.append(entry)
 
-    def _entry(self, obj: Any) -> Entry:
+    def _entry(self, obj: object) -> Entry:
+        """Return the manifest entry that describes an object."""
         match obj:
             case np.generic():
                 dtype = as_dtype(obj.dtype)
@@ -161,7 +169,8 @@ class _Writer:
         )
 
     def _layer(self, layer: Layer) -> Entry:
-        parts = layers.taken_apart(layer)
+        """Return the manifest entry of a built-in layer."""
+        parts = layers.disassemble(layer)
         entry = {
             "type": "layer",
             "class": parts.class_name,
@@ -171,13 +180,14 @@ class _Writer:
             "buffers": parts.buffers,
             "training": parts.training,
         }
-        layers.assembled(parts)  # its attributes may have been changed to what loading refuses
+        layers.assemble(parts)  # its attributes may have been changed to what loading refuses
         return entry
 
-    def _tensor(self, data: Any) -> Entry:
+    def _tensor(self, data: SparseBase | Array) -> Entry:
+        """Return a tensor's entry. A lone plain matrix is stored so that SciPy can read it too."""
         if not isinstance(data, SparseBase):
             return {"type": "dense", "values": self._member("values", data)}
-        is_for_scipy = len(self._open) == 1 and scipy_npz.is_plain(data)
+        is_for_scipy = len(self._unfinished) == 1 and scipy_npz.is_plain(data)
         if is_for_scipy:
             self.members |= scipy_npz.description(data)
 
@@ -201,18 +211,22 @@ class _Writer:
         return entry | {"coords": member("coords", data.coords)}
 
     def _member(self, role: str, array: Array, name: str | None = None) -> str:
+        """Add an array to the archive's members, and return the name that it gets."""
         name = name or f"{len(self.entries)}/{role}.npy"
         self.members[name] = array
         return name
 
 
 class _Reader:
+    """Rebuilds the objects of a manifest, in order, from the arrays of its archive."""
+
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._objects: list[Any] = []
         self._referred: list[int] = []  # by the entry that is being read
 
-    def root(self) -> Any:
+    def root(self) -> object:
+        """Build every object, and return the one that was saved."""
         manifest = self._manifest()
         nesting = _Nesting()
         for entry in field(manifest, "objects", list):
@@ -222,7 +236,7 @@ class _Reader:
         return self._value(field(manifest, "root"))
 
     def summary(self) -> Summary:
-        """Of a file of one tensor, which comes last, after the parts of its fill value."""
+        """Describe the file's one tensor. Its entry is last, after the parts of its fill value."""
         manifest = self._manifest()
         *numbers, entry = field(manifest, "objects", list) or [{"type": "none"}]
         kind = field(entry, "type", str)
@@ -237,8 +251,9 @@ class _Reader:
         fill = as_fill(self._number(field(entry, "fill_value")), dtype)
         return Summary(as_shape(field(entry, "shape", list)), dtype, kind, fill)
 
-    def _manifest(self) -> Any:
-        manifest = parsed_header(self._archive.take_bytes(MANIFEST))
+    def _manifest(self) -> Json:
+        """Parse the manifest, and check its version."""
+        manifest = parse_header(self._archive.take_bytes(MANIFEST))
         version = field(manifest, "version", int)
         if not 1 <= version <= VERSION:
             raise ValueError(
@@ -247,7 +262,8 @@ class _Reader:
             )
         return manifest
 
-    def _value(self, value: Any) -> Any:
+    def _value(self, value: Json) -> object:
+        """Return a JSON literal as it is, or the earlier object that a reference names."""
         if not isinstance(value, dict | list):
             return value
         at = field(value, "ref", int)
@@ -256,10 +272,10 @@ class _Reader:
         self._referred.append(at)
         return self._objects[at]
 
-    def _values(self, entry: Entry, key: str) -> list[Any]:
+    def _values(self, entry: Entry, key: str) -> list[object]:
         return [self._value(one) for one in field(entry, key, list)]
 
-    def _number(self, value: Any) -> Any:
+    def _number(self, value: Json) -> complex:
         number = self._value(value)
         if not isinstance(number, int | float | complex):
             raise ValueError(f"the header has a {type(number).__name__} in place of a number")
@@ -268,7 +284,8 @@ class _Reader:
     def _array(self, entry: Entry, key: str) -> Array:
         return as_array(self._archive.take_array(field(entry, key, str)))
 
-    def _object(self, entry: Entry) -> Any:
+    def _object(self, entry: Entry) -> object:
+        """Build the object that a manifest entry describes."""
         match kind := field(entry, "type", str):
             case "scalar":
                 dtype = as_dtype(field(entry, "dtype", str))
@@ -299,6 +316,7 @@ class _Reader:
         raise ValueError(f"the header has an object of the unknown type {kind!r}")
 
     def _sparse(self, entry: Entry, values: Array) -> SparseBase:
+        """Read and validate the indices of a sparse tensor, and return its data."""
         values = converted(values, as_dtype(values.dtype))
         rest = values, field(entry, "shape", list), self._number(field(entry, "fill_value"))
         data: SparseBase
@@ -310,13 +328,14 @@ class _Reader:
         else:
             names = field(entry, "indices", list)
             rows = [as_indices(name, self._archive.take_array(name)) for name in names]
-            data = _on_mapped_rows(rows, *rest) or validated_coo(rows, *rest)
+            data = _mapped_coo(rows, *rest) or validated_coo(rows, *rest)
         index_dtype = as_dtype(field(entry, "index_dtype", str))
         if index_dtype.kind not in "iu":
             raise ValueError(f"index_dtype must be an integer type, not {index_dtype}")
         return data.with_values(data.values, data.fill, index_dtype)
 
     def _layer(self, entry: Entry) -> Layer:
+        """Build the layer that a manifest entry describes."""
         arguments, attributes = (
             {name: self._value(one) for name, one in field(entry, key, dict).items()}
             for key in ("arguments", "attributes")
@@ -324,13 +343,16 @@ class _Reader:
         parameters, buffers = (tuple(field(entry, key, list)) for key in ("parameters", "buffers"))
         class_name, training = field(entry, "class", str), field(entry, "training", bool)
         parts = layers.Parts(class_name, arguments, attributes, parameters, buffers, training)
-        return layers.assembled(parts)
+        return layers.assemble(parts)
 
 
-def _on_mapped_rows(rows: list[Array], values: Array, shape: Any, fill: Any) -> SparseBase | None:
-    """A COO matrix that shares its mapped columns, if row pointers can stand for its rows.
+def _mapped_coo(
+    rows: list[Array], values: Array, shape: list[int], fill: complex
+) -> SparseBase | None:
+    """Return a COO matrix that shares its memory-mapped columns, or None if it cannot.
 
-    SciPy needs the two as separate members, and coordinates would be a private copy of both.
+    SciPy needs rows and columns in separate members, and stacking them would copy both. If the rows
+    are sorted, row pointers can replace them.
     """
     if len(rows) != 2 or len(shape) != 2 or not is_mapped(rows[1]):
         return None
@@ -344,7 +366,8 @@ def _on_mapped_rows(rows: list[Array], values: Array, shape: Any, fill: Any) -> 
     return data.as_layout(COO) if isinstance(data, CSR) else data
 
 
-def _is_literal(obj: Any) -> bool:
+def _is_literal(obj: object) -> bool:
+    """Return whether JSON represents the object exactly."""
     if isinstance(obj, int):
         return abs(obj) <= 2**53  # what every JSON parser holds
     if isinstance(obj, float):
@@ -352,8 +375,11 @@ def _is_literal(obj: Any) -> bool:
     return obj is None or isinstance(obj, str)
 
 
-def _as_key(key: Any) -> Any:
-    """Tuples must be flat: hashing nested ones that share parts takes exponential time."""
+def _as_key(key: object) -> object:
+    """Return a dict key if it is a scalar or a flat tuple of scalars, or raise TypeError.
+
+    Hashing nested tuples that share parts would take exponential time.
+    """
     if not all(isinstance(part, _SCALARS) for part in (key if isinstance(key, tuple) else [key])):
         raise TypeError(
             "a dict key must be a string, a number, a bool, None or a flat tuple of those, "

@@ -16,7 +16,8 @@ MARK = "fill_value.npy"
 
 
 def read(archive: Archive) -> SparseBase | Array:
-    shape, data = _shape(archive), archive.take_array("data.npy")
+    """Return the tensor in a COO or GCXS archive; one without axes comes as a 0-d array."""
+    shape, data = _read_shape(archive), archive.take_array("data.npy")
     values = converted(data, as_dtype(data.dtype))
     fill = as_fill(archive.take_array(MARK), values.dtype)
     if values.ndim != 1 or (not shape and len(values) > 1):
@@ -24,40 +25,45 @@ def read(archive: Archive) -> SparseBase | Array:
     if not shape:
         return np.asarray(values[0] if len(values) else fill)
     if "coords.npy" in archive:
-        return validated_coo(_indices(archive, "coords"), values, shape, fill)
+        return validated_coo(_read_indices(archive, "coords"), values, shape, fill)
     if len(shape) == 1:
-        return validated_coo([_indices(archive, "indices")], values, shape, fill)
-    entries = validated_coo(_uncompressed(archive, shape), values, shape, fill).coalesced
+        return validated_coo([_read_indices(archive, "indices")], values, shape, fill)
+    entries = validated_coo(_gcxs_coordinates(archive, shape), values, shape, fill).coalesced
     return entries.as_layout(CSR) if len(shape) == 2 else entries
 
 
 def peek(archive: Archive) -> Summary:
-    shape, dtype = _shape(archive), as_dtype(archive.take_header("data.npy")[1])
+    """Describe the tensor without reading its entries."""
+    shape, dtype = _read_shape(archive), as_dtype(archive.take_header("data.npy")[1])
     if not shape:
         return Summary(shape, dtype, "dense")
     layout = "csr" if len(shape) == 2 and "coords.npy" not in archive else "coo"
     return Summary(shape, dtype, layout, as_fill(archive.take_array(MARK), dtype))
 
 
-def _shape(archive: Archive) -> Shape:
+def _read_shape(archive: Archive) -> Shape:
     return as_shape(archive.take_array("shape.npy").tolist())
 
 
-def _indices(archive: Archive, name: str) -> Array:
+def _read_indices(archive: Archive, name: str) -> Array:
+    """Read a member of integers as int32 or int64."""
     array = archive.take_array(f"{name}.npy")
     if array.size:  # NumPy makes floats of an empty list
         as_indices(name, array)
     return array.astype(INT32 if np.can_cast(array.dtype, INT32) else INT64, copy=False)
 
 
-def _uncompressed(archive: Archive, shape: Shape) -> list[Array]:
-    """The coordinates of GCXS, a CSR matrix with some axes in its rows and the rest in columns."""
-    row_axes = _indices(archive, "compressed_axes").ravel().tolist()
+def _gcxs_coordinates(archive: Archive, shape: Shape) -> list[Array]:
+    """Return the coordinates of the entries of a GCXS tensor.
+
+    GCXS is a CSR matrix with some axes in its rows and the rest in columns.
+    """
+    row_axes = _read_indices(archive, "compressed_axes").ravel().tolist()
     col_axes = [axis for axis in range(len(shape)) if axis not in row_axes]
     if not (row_axes and col_axes) or len(row_axes) + len(col_axes) != len(shape):
         raise ValueError(f"compressed_axes is {row_axes}, but must be some axes of shape {shape}")
     height, width = (math.prod(shape[axis] for axis in axes) for axes in (row_axes, col_axes))
-    cols, pointers = _indices(archive, "indices"), _indices(archive, "indptr")
+    cols, pointers = _read_indices(archive, "indices"), _read_indices(archive, "indptr")
     if cols.ndim != 1 or pointers.shape != (height + 1,):
         raise ValueError(
             f"indices of shape {cols.shape} and indptr of shape {pointers.shape} do not make a "

@@ -1,7 +1,5 @@
 """The archives of `scipy.sparse.save_npz`."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse
 
@@ -14,7 +12,7 @@ from sparsekit.storage.sparse import SparseBase
 
 MARK = "format.npy"
 
-# SciPy's names for the arrays that we call by the keys.
+# Our name for each array, and the member in which SciPy keeps it.
 NAMES = {
     "values": "data.npy",
     "crows": "indptr.npy",
@@ -31,12 +29,12 @@ _COMPRESSED = {
 
 
 def is_plain(data: SparseBase) -> bool:
-    """Whether SciPy has a matrix with the same arrays and the same meaning."""
+    """Return whether SciPy can read the data's arrays as they are, as the same matrix."""
     return data.ndim == data.sparse_dim == 2 and not data.fill and data.dtype != np.float16
 
 
 def description(data: SparseBase) -> dict[str, Array]:
-    """The members that `scipy.sparse.load_npz` needs besides those of `NAMES`."""
+    """Return the members that `scipy.sparse.load_npz` needs besides those in `NAMES`."""
     return {
         MARK: np.array(data.layout.encode()),
         "shape.npy": np.array(data.shape, np.int64),
@@ -45,6 +43,8 @@ def description(data: SparseBase) -> dict[str, Array]:
 
 
 def read(archive: Archive) -> SparseBase:
+    """Return the matrix in an archive of any format that SciPy saves."""
+
     def indices(name: str) -> Array:
         return as_indices(name, archive.take_array(f"{name}.npy"))
 
@@ -54,7 +54,7 @@ def read(archive: Archive) -> SparseBase:
         coords = indices("coords") if "coords.npy" in archive else (indices("row"), indices("col"))
         matrix = scipy.sparse.coo_array((data, tuple(coords)), shape=shape)
     elif kind == "dia":
-        matrix = _diagonals(data, indices("offsets"), shape)
+        matrix = _dia_matrix(data, indices("offsets"), shape)
     elif kind in _COMPRESSED:
         matrix = _COMPRESSED[kind]((data, indices("indices"), indices("indptr")), shape=shape)
     else:
@@ -65,12 +65,14 @@ def read(archive: Archive) -> SparseBase:
 
 
 def peek(archive: Archive) -> Summary:
+    """Describe the matrix without reading its entries."""
     shape = as_shape(as_indices("shape", archive.take_array("shape.npy")).tolist())
     is_coo = archive.take_array(MARK).astype(str).item() == "coo" or len(shape) != 2
     return Summary(shape, as_dtype(archive.take_header("data.npy")[1]), "coo" if is_coo else "csr")
 
 
-def _diagonals(data: Array, offsets: Array, shape: Shape) -> Any:
+def _dia_matrix(data: Array, offsets: Array, shape: Shape) -> scipy.sparse.dia_array:
+    """Build SciPy's DIA matrix from checked arrays, without diagonals that lie outside it."""
     if len(shape) != 2 or data.ndim != 2 or offsets.shape != data.shape[:1]:
         raise ValueError(
             f"diagonals of shape {data.shape} and offsets of shape {offsets.shape} do not make a "

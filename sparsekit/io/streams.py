@@ -13,10 +13,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from sparsekit.io.permissions import copy_permissions
 from sparsekit.support.progress import Update, progress_bar
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
 
 # What gzip, bz2, zipfile and h5py raise for bytes that they cannot make sense of.
 _DAMAGE = (EOFError, KeyError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -24,49 +27,49 @@ _DAMAGE = (EOFError, KeyError, OSError, RuntimeError, zipfile.BadZipFile, zlib.e
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[IO[bytes]]:
-    """The uncompressed contents of a file."""
+    """Open a file for reading, with decompression, a progress bar, and ValueError for damage."""
     with (
         progress_bar(f"Loading {path.name}", path.stat().st_size) as update,
-        io.BufferedReader(_MeteredFile(update, path, "r")) as file,
-        _uncompressed(file, path.name) as stream,
-        _blaming_the_file(),
+        io.BufferedReader(_ProgressFile(update, path, "r")) as file,
+        _through_compression(file, path.name) as stream,
+        _damage_as_value_error(),
     ):
         yield stream
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """The uncompressed contents of a file that replaces ``path`` if the block succeeds."""
+    """Open a stream, compressed as the name says, that replaces ``path`` if the block succeeds."""
     with (
         progress_bar(f"Saving {path.name}", None) as update,
-        _draft_of(path, update) as draft,
-        _uncompressed(draft, path.name) as stream,
+        _atomic_replacement(path, update) as draft,
+        _through_compression(draft, path.name) as stream,
     ):
         yield stream
 
 
-class _MeteredFile(io.FileIO):
-    """A file that reports the bytes that pass, so that no format has to."""
+class _ProgressFile(io.FileIO):
+    """A file that updates a progress bar with the bytes read or written, for every format."""
 
     def __init__(self, update: Update, path: Path, mode: str, permissions: int = 0o666) -> None:
         super().__init__(str(path), mode, opener=functools.partial(os.open, mode=permissions))
         self._update, self._passed = update, 0
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         count = super().readinto(buffer) or 0
         self._passed += count
         self._update(self._passed)
         return count
 
-    def write(self, buffer: Any) -> int:
+    def write(self, buffer: "ReadableBuffer") -> int:
         count = super().write(buffer)
         self._passed += count
         self._update(status=f"{self._passed / 1e6:,.0f} MB")
         return count
 
 
-def _uncompressed(file: IO[bytes], name: str) -> AbstractContextManager[Any]:
-    """What reads or writes through the compression that ``name`` states, and leaves it open."""
+def _through_compression(file: IO[bytes], name: str) -> AbstractContextManager[Any]:
+    """Wrap a file in gzip or bzip2 if ``name`` ends in their suffix. The file is left open."""
     mode: Literal["rb", "wb"] = "wb" if file.writable() else "rb"
     if name.lower().endswith(".gz"):
         # Level 9, the default, takes several times as long and saves next to nothing.
@@ -77,10 +80,11 @@ def _uncompressed(file: IO[bytes], name: str) -> AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def _draft_of(path: Path, update: Update) -> Iterator[IO[bytes]]:
-    """The file that replaces ``path`` if the block succeeds.
+def _atomic_replacement(path: Path, update: Update) -> Iterator[IO[bytes]]:
+    """Yield a new file that is renamed to ``path`` if the block succeeds, and deleted otherwise.
 
-    It is an ordinary neighbour: on Windows, it would keep a temporary folder's owner-only access.
+    It is created beside ``path``: on Windows, a file from a temporary folder would keep that
+    folder's owner-only access.
     """
     target = path.parent.resolve(strict=True).joinpath(path.name).resolve()
     permissions = 0o666
@@ -90,7 +94,7 @@ def _draft_of(path: Path, update: Update) -> Iterator[IO[bytes]]:
     # 48 characters of any script leave the name within 255 bytes.
     draft = target.with_name(f"{target.name[:48]}.{secrets.token_hex(6)}.unfinished")
     try:
-        with io.BufferedWriter(_MeteredFile(update, draft, "x", permissions)) as file:
+        with io.BufferedWriter(_ProgressFile(update, draft, "x", permissions)) as file:
             yield file
             file.flush()
             if target.exists():
@@ -104,8 +108,8 @@ def _draft_of(path: Path, update: Update) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _blaming_the_file() -> Iterator[None]:
-    """Whatever is wrong with the contents of a file is a plain ValueError."""
+def _damage_as_value_error() -> Iterator[None]:
+    """Turn any error caused by a file's contents into a plain ValueError."""
     try:
         yield
     except (ArithmeticError, TypeError, ValueError) as error:

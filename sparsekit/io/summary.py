@@ -1,7 +1,8 @@
 """What a file's header says of the tensor in it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from sparsekit.storage.annotations import Number
 from sparsekit.storage.arrays import DType, Shape
 
 
@@ -9,4 +10,4 @@ class Summary(NamedTuple):
     shape: Shape
     dtype: DType
     layout: str
-    fill: Any = 0
+    fill: Number = 0

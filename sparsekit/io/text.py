@@ -2,6 +2,7 @@
 
 import codecs
 import decimal
+import itertools
 import re
 from collections.abc import Iterator
 from typing import IO
@@ -15,7 +16,11 @@ _MAX_DIGITS = 20  # of a 64-bit integer
 
 
 def blocks(stream: IO[bytes], comment: bytes) -> Iterator[bytes]:
-    """The text in runs of whole lines, with their line ends: decoding would cost half a parse."""
+    """Yield the text in blocks of whole lines, with their line ends.
+
+    They stay bytes, since decoding would take half as long as parsing. Only a line with the
+    ``comment`` mark may be longer than `MAX_LINE`.
+    """
     size = _FIRST_BLOCK
     rest, chunk = b"", stream.read(size).removeprefix(codecs.BOM_UTF8)
     while chunk:
@@ -35,7 +40,15 @@ def blocks(stream: IO[bytes], comment: bytes) -> Iterator[bytes]:
         yield rest + b"\n"
 
 
+def numbered_lines(stream: IO[bytes], comment: bytes) -> Iterator[tuple[int, bytes]]:
+    """Rewind the stream, and iterate over its lines with their numbers, counted from 1."""
+    stream.seek(0)
+    lines = itertools.chain.from_iterable(map(bytes.splitlines, blocks(stream, comment)))
+    return enumerate(lines, 1)
+
+
 def _within_limit(unfinished: bytes, comment: bytes) -> bytes:
+    """Return an unfinished line with any overlong comment cut short; refuse other long lines."""
     if len(unfinished) <= MAX_LINE:
         return unfinished
     if (start := unfinished.find(comment, 0, MAX_LINE)) < 0:
@@ -47,16 +60,17 @@ def _within_limit(unfinished: bytes, comment: bytes) -> bytes:
 
 
 def with_e_exponents(text: bytes) -> bytes:
-    """Fortran prints 1.5e3 in double precision as 1.5D3."""
+    """Replace Fortran's exponent letter, as in 1.5D3, by ``e``."""
     return text.replace(b"D", b"e").replace(b"d", b"e")
 
 
 def is_real(word: bytes) -> bool:
+    """Return whether a word is a decimal number, an infinity or NaN."""
     return bool(_DECIMAL.fullmatch(word) or _NOT_FINITE.fullmatch(word))
 
 
 def whole_number(word: bytes) -> int | None:
-    """The exact value of 1500, 1500.0 or 1.5e3; None for a fraction or anything far too long."""
+    """Parse 1500, 1500.0 or 1.5e3 exactly. Return None for anything else, or beyond 20 digits."""
     if len(word) <= _MAX_DIGITS and word.isdigit():
         return int(word)
     if not _DECIMAL.fullmatch(word):
@@ -71,8 +85,10 @@ def whole_number(word: bytes) -> int | None:
 
 
 def bad_line(number: int, line: bytes, rule: str) -> ValueError:
+    """Return the error that quotes a line and says which ``rule`` it breaks."""
     return ValueError(f"line {number} is {_shown(line)}, but {rule}")
 
 
 def _shown(line: bytes) -> str:
+    """Quote the start of a line for an error message."""
     return repr(line.strip()[:80].decode(errors="replace"))

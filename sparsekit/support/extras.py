@@ -1,14 +1,14 @@
 """Optional dependencies, each imported only by the functions that need it."""
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 # What to ask pip for, where that is not the name of the top-level module.
 _DISTRIBUTIONS = {"dask": '"dask[array]"'}
 
 
-def require(module: str, purpose: str) -> Any:
-    """Import ``module``, or say that ``purpose`` needs it and which package to install."""
+def require(module: str, purpose: str) -> ModuleType:
+    """Import ``module``, or raise an ImportError that says what ``purpose`` needs installed."""
     package = module.partition(".")[0]
     try:
         return importlib.import_module(module)

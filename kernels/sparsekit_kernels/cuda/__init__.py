@@ -41,13 +41,14 @@ upload_pattern, plan_products, plan_sums = SegmentedPattern, ProductPlan, SumPla
 
 
 def zero_unless(condition: DeviceArray, values: DeviceArray) -> DeviceArray:
+    """Return ``values`` where ``condition`` holds, and zero elsewhere."""
     return where(condition, values, 0)
 
 
 def matmul(x: DeviceArray, y: DeviceArray) -> DeviceArray:
-    """This raises the error of any ufunc that has no GPU kernel."""
+    """Raise TypeError, as for any ufunc without a GPU kernel: dense products have none."""
     return apply(np.matmul, x, y)
 
 
 def scalar_function(ufunc: object, dtype: object) -> None:
-    """Return no formula: patterns are merged on the host, so no GPU kernel fuses with a merge."""
+    """Return None: patterns are merged on the host, so no GPU kernel fuses with a merge."""

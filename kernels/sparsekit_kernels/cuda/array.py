@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -44,7 +44,7 @@ class DeviceArray(Strided, NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise TypeError("the truth of a GPU array is not known on the host; call .cpu() first")
 
-    def __setitem__(self, key: EllipsisType, value: Any) -> None:
+    def __setitem__(self, key: EllipsisType, value: object) -> None:
         if key is not Ellipsis:
             raise TypeError(f"a GPU array takes only array[...] = value, not the index {key!r}")
         assign(self, as_operand("assignment", value))
@@ -62,13 +62,17 @@ class DeviceArray(Strided, NDArrayOperatorsMixin):
         return apply(ufunc, *inputs, out=out)
 
     def __array_function__(
-        self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any
-    ) -> Any:
+        self,
+        function: Callable[..., Any],
+        types: object,
+        args: Sequence[object],
+        kwargs: dict[str, object],
+    ) -> object:
         if function not in ARRAY_FUNCTIONS:
             raise TypeError(f"{function.__name__} has no GPU kernel; move its operands with .cpu()")
         return ARRAY_FUNCTIONS[function](*args, **kwargs)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError("a GPU array cannot be pickled; call .cpu() first")
 
     @property
@@ -95,7 +99,7 @@ class DeviceArray(Strided, NDArrayOperatorsMixin):
 
     def take(self, indices: "DeviceArray", axis: int = 0) -> "DeviceArray":
         """Gather along `axis`. The indices stay on the device, so their bounds are not checked."""
-        indices = as_operand("take", indices)
+        as_operand("take", indices)
         if not isinstance(indices, DeviceArray) or indices.dtype.kind != "i":
             raise TypeError(f"take: the indices must be a GPU array of integers, not {indices!r}")
         axis = normalize_axis_index(axis, self.ndim)
@@ -118,7 +122,7 @@ class DeviceArray(Strided, NDArrayOperatorsMixin):
 empty = DeviceArray.empty
 
 
-def full(shape: int | Sequence[int], value: Any, dtype: DTypeLike) -> DeviceArray:
+def full(shape: int | Sequence[int], value: object, dtype: DTypeLike) -> DeviceArray:
     """Return a C-contiguous array set to `value`: a scalar, or a GPU array that broadcasts."""
     out = empty(shape, dtype)
     out[...] = value
@@ -150,12 +154,13 @@ def apply(ufunc: np.ufunc, *operands: Any, out: DeviceArray | None = None) -> De
     return out
 
 
-def as_operand(op: str, value: Any) -> Any:
+def as_operand(op: str, value: object) -> DeviceArray | np.generic | complex:
     """Return `value` as a GPU array or a scalar; a host array is never uploaded implicitly."""
     if isinstance(value, DeviceArray | np.generic | int | float | complex):
         return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
-        return value[()]
+        scalar: np.generic = value.flat[0]
+        return scalar
     if isinstance(value, np.ndarray | list | tuple):
         raise _mixed_places(op)
     raise TypeError(f"{op}: expected a GPU array or a scalar, not {type(value).__name__}")
@@ -167,13 +172,14 @@ def broadcast_shape(operands: Sequence[Any]) -> Shape:
 
 
 def _check_out(op: str, out: object, dtype: np.dtype[Any]) -> None:
+    """Raise an error unless `out` is a GPU array that can hold a result of `dtype`."""
     if not isinstance(out, DeviceArray):
         raise _mixed_places(op)
     if not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError(f"{op}: cannot store a result of {dtype} in {out.dtype}")
 
 
-def _promotes_as(operand: Any) -> Any:
+def _promotes_as(operand: DeviceArray | np.generic | complex) -> np.dtype[Any] | type:
     """Return the dtype of `operand`, or the type of a Python number, which promotes weakly."""
     if isinstance(operand, DeviceArray | np.generic):
         return operand.dtype

@@ -13,6 +13,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _implements(numpy_function: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Return a decorator that registers a function as the GPU version of one of NumPy's."""
+
     def register(function: _Function) -> _Function:
         ARRAY_FUNCTIONS[numpy_function] = function
         return function
@@ -54,7 +56,7 @@ def angle(z: DeviceArray) -> DeviceArray:
 
 
 @_implements(np.where)
-def where(condition: Any, x: Any, y: Any) -> DeviceArray:
+def where(condition: object, x: object, y: object) -> DeviceArray:
     operands = [as_operand("where", operand) for operand in (condition, x, y)]
     out = empty(broadcast_shape(operands), result_type(*operands[1:]))
     evaluate(_select, (np.dtype(bool), out.dtype, out.dtype, out.dtype), operands, out)
@@ -62,7 +64,7 @@ def where(condition: Any, x: Any, y: Any) -> DeviceArray:
 
 
 @_implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None) -> DeviceArray:
+def clip(a: DeviceArray, a_min: object = None, a_max: object = None) -> DeviceArray:
     # The bound goes first because a tie yields the second operand, and -0.0 must survive.
     raised = a if a_min is None else apply(np.maximum, a_min, a)
     clipped: DeviceArray = raised if a_max is None else apply(np.minimum, a_max, raised)

@@ -59,6 +59,7 @@ class Function:
         self._lock = threading.Lock()
 
     def launch(self, blocks: int, threads: int, shared_bytes: int, values: Sequence[Any]) -> None:
+        """Queue the kernel on the default stream, with `values` as its parameters."""
         geometry = (blocks, 1, 1, threads, 1, 1, shared_bytes)
         table = ctypes.addressof(self._table)
         with self._lock:
@@ -99,6 +100,7 @@ def is_on_device(address: int) -> bool:
 
 @functools.cache
 def compute_capability() -> tuple[int, int]:
+    """Return the device's compute capability as ``(major, minor)``."""
     names = api.CUdevice_attribute
     return (
         _call(
@@ -111,7 +113,7 @@ def compute_capability() -> tuple[int, int]:
 
 
 @functools.cache
-def _context() -> Any:
+def _context() -> api.CUcontext:
     """Return the primary context, which CuPy and PyTorch use too."""
     try:
         _check(api.cuInit(0))
@@ -124,7 +126,8 @@ def _context() -> Any:
 
 
 @functools.cache
-def _pool() -> Any:
+def _pool() -> api.CUmemoryPool:
+    """Create the memory pool from which all our arrays are allocated."""
     properties = api.CUmemPoolProps()
     properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
     properties.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
@@ -136,8 +139,8 @@ def _pool() -> Any:
     return pool
 
 
-def _call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
-    """Call the driver in our context, from any thread, and leave that thread's own current."""
+def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
+    """Call a driver function in our context, and then restore the thread's own context."""
     context = _context()
     api.cuCtxPushCurrent(context)
     try:
@@ -147,7 +150,7 @@ def _call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
-    """Return the result in a driver's reply of ``(status,)`` or ``(status, result)``."""
+    """Return the result from the driver's ``(status, result)``, or raise for a bad status."""
     status = reply[0]
     if not status:
         return reply[-1]

@@ -43,7 +43,7 @@ def evaluate(
     kernel(ceil_div(out.size, BLOCK * _PER_THREAD), out.size, shape, out, *sources, *steps)
 
 
-def assign(out: Strided, source: Any) -> None:
+def assign(out: Strided, source: object) -> None:
     """Copy an array or a scalar into `out`, broadcasting and casting it."""
     evaluate(identity, (out.dtype, out.dtype), (source,), out)
 
@@ -83,6 +83,7 @@ def _merge_axes(shape: Shape, steps: list[Shape]) -> tuple[Shape, list[Shape]]:
 
 @device_function
 def _offset(index: int, shape: Shape, steps: Shape) -> int:
+    """Convert a flat C-order index into an offset in an array with these strides."""
     offset = 0
     for axis in range(len(shape) - 1, 0, -1):
         # Unsigned division skips the fix-ups that round a negative quotient down.
@@ -93,6 +94,7 @@ def _offset(index: int, shape: Shape, steps: Shape) -> int:
 
 
 def _with_three_operands(formula: Formula, arity: int) -> Formula:
+    """Wrap a formula so that it takes three operands, and ignores the extra ones."""
     if arity == 1:
         return device_function(lambda x, y, z: formula(x))
     if arity == 2:
@@ -102,6 +104,7 @@ def _with_three_operands(formula: Formula, arity: int) -> Formula:
 
 @functools.cache
 def _kernel(formula: Formula, *dtypes: np.dtype[Any]) -> Kernel:
+    """Build the element-wise kernel for one formula and its dtypes."""
     *casts, cast_result = (dtype.type for dtype in dtypes)
     compute = _with_three_operands(device_function(formula), len(casts))
     cast_a, cast_b, cast_c = casts + [np.bool_] * (_MAX_OPERANDS - len(casts))

@@ -74,7 +74,7 @@ MASK_OPERATORS: dict[np.ufunc, np.ufunc] = {
 
 @functools.cache
 def find_formula(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Formula:
-    """Return what computes `ufunc` on scalars of `dtype`."""
+    """Return the scalar function that computes `ufunc` for `dtype`, or raise TypeError."""
     if dtype.kind == "b":
         ufunc = MASK_OPERATORS.get(ufunc, ufunc)
     formula = FORMULAS.get(ufunc)

@@ -1,4 +1,4 @@
-"""What kernels need below Python: each operation for a device, then for the simulator.
+"""Low-level operations for kernels, each with a version for a device and for the simulator.
 
 ``read(operand, offset)``
     Return ``operand[offset]``, or `operand` itself if it is a number.
@@ -16,12 +16,14 @@ This is the only file that reaches into Numba's code generation.
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import cuda, types
+
+from sparsekit_kernels.runtime.compile.ir import Builder, Context, Definition, Type, Value
 
 from .launch import Number, Pointer, device_function
 from .strided import Strided
@@ -36,30 +38,35 @@ _shared_memory_lock = threading.Lock()
 
 
 def vector_size(width: int, dtype: np.dtype[Any]) -> int:
-    """Return the most elements that one move can take from rows of `width` elements.
+    """Return how many elements one vector load can take from rows of `width` elements.
 
-    It ignores where the rows lie, so that the order of a sum does too.
+    It ignores alignment, so that the order of a sum does not depend on where the rows lie.
     """
     return math.gcd(width, _WIDEST_MOVE_BYTES // dtype.itemsize)
 
 
 def are_aligned(*arrays: Strided | None) -> bool:
+    """Return whether every array starts at an address that the widest vector load accepts."""
     return all(array is None or array.address % _WIDEST_MOVE_BYTES == 0 for array in arrays)
 
 
-def _read(typing_context: Any, operand: Any, offset: Any) -> Any:
+def _read(typing_context: Context, operand: Type, offset: Type) -> Definition:
     is_pointer = isinstance(operand, types.CPointer)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: Context, builder: Builder, signature: object, values: Sequence[Value]
+    ) -> Value:
         return builder.load(builder.gep(values[0], [values[1]])) if is_pointer else values[0]
 
     return (operand.dtype if is_pointer else operand)(operand, types.int64), generate
 
 
-def _read_once(typing_context: Any, pointer: Any, offset: Any) -> Any:
+def _read_once(typing_context: Context, pointer: Type, offset: Type) -> Definition:
     bits = pointer.dtype.bitwidth
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: Context, builder: Builder, signature: object, values: Sequence[Value]
+    ) -> Value:
         address = builder.gep(values[0], [values[1]])
         prototype = ir.FunctionType(ir.IntType(bits), [address.type])
         code, registers = f"ld.global.cs.b{bits} $0, [$1];", "=r,l" if bits == 32 else "=l,l"
@@ -70,10 +77,14 @@ def _read_once(typing_context: Any, pointer: Any, offset: Any) -> Any:
 
 
 def _vector_move(size: int, aligned: bool, *, store: bool) -> Any:
-    def move(typing_context: Any, pointer: Any, offset: Any, vector: Any) -> Any:
+    """Return the intrinsic that loads or stores `size` elements in one instruction."""
+
+    def move(typing_context: Context, pointer: Type, offset: Type, vector: Type) -> Definition:
         alignment = (size if aligned else 1) * pointer.dtype.bitwidth // 8
 
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def generate(
+            context: Context, builder: Builder, signature: object, values: Sequence[Value]
+        ) -> None:
             vector_type = ir.VectorType(context.get_data_type(pointer.dtype), size)
             address = builder.bitcast(builder.gep(values[0], [values[1]]), vector_type.as_pointer())
             registers = context.make_array(vector)(context, builder, values[2]).data
@@ -96,6 +107,7 @@ def _vector_move(size: int, aligned: bool, *, store: bool) -> Any:
 
 
 def _sum_by_shuffles(value: Number, lanes: int, spacing: int) -> Number:
+    """Sum over lanes by a butterfly of warp shuffles."""
     distance = lanes // 2
     while distance:
         value += cuda.shfl_xor_sync(_WHOLE_WARP, value, distance * spacing)
@@ -117,6 +129,7 @@ def _simulated_store(pointer: Pointer, offset: int, vector: Any) -> None:
 
 
 def _sum_in_shared_memory(value: Number, lanes: int, spacing: int) -> Number:
+    """Sum over lanes through shared memory, since the simulator has no shuffles."""
     if lanes == 1:
         return value
     # The simulator makes the array for whichever threads ask first, so two could each get one.

@@ -37,15 +37,15 @@ def ceil_div(count: int, size: int) -> int:
 
 
 def narrow(count: int) -> np.int32 | int:
-    """Pass `count` in 32 bits if it fits: a product of two such numbers is one instruction."""
+    """Return `count` as an int32 if it fits, since multiplying those takes one instruction."""
     return np.int32(count) if count < 2**31 else count
 
 
 class Kernel:
     """A function that runs as ``kernel(blocks, *arguments)``, on `BLOCK` threads a block.
 
-    It leaves registers for `resident` blocks on a multiprocessor, or for as many as the device
-    holds. Unrolled loops would take all.
+    Its registers are limited so that `resident` blocks fit on one multiprocessor, or as many as the
+    device allows. Without a limit, unrolled loops would take all of them.
     """
 
     def __init__(
@@ -68,6 +68,7 @@ class Kernel:
         self._compiled[kinds].launch(blocks, BLOCK, self._shared_bytes, values)
 
     def _compile(self, kinds: tuple[_Kind, ...]) -> driver.Function:
+        """Compile the function to PTX for these kinds of argument, and load it."""
         signature = tuple(_numba_type(kind) for kind in kinds)
         capability = driver.compute_capability()
         # The assembler would ignore a bound that the device cannot meet, and limit no registers.
@@ -80,6 +81,7 @@ class Kernel:
         return driver.Function(ptx, formats)
 
     def _simulate(self, blocks: int, arguments: Sequence[Argument]) -> None:
+        """Run the function on Numba's simulator, with bounds-checked pointers."""
         simulated = [
             simulator.Pointer(each.address, each.dtype, each.reach())
             if isinstance(each, Strided)
@@ -106,7 +108,8 @@ def _flatten(arguments: Sequence[Argument]) -> tuple[tuple[_Kind, ...], list[Any
     return tuple(kinds), values
 
 
-def _numba_type(kind: _Kind) -> Any:
+def _numba_type(kind: _Kind) -> types.Type:
+    """Return the Numba type with which a kernel receives this kind of argument."""
     if kind is type(None):
         return types.none
     if isinstance(kind, int):

@@ -1,4 +1,4 @@
-"""The plans of `sparsekit_kernels.backend`. On a GPU, all that they keep is the pattern's."""
+"""The GPU's plans for repeated products and sums. They keep only the segmented pattern."""
 
 import math
 
@@ -14,7 +14,9 @@ from .strided import require_float
 
 
 class ProductPlan:
-    shortcut = None  # a launch takes far longer than the choices
+    """Multiplies one sparse matrix by dense vectors and matrices."""
+
+    shortcut = None  # skipping dispatch would gain little beside a launch
 
     def __init__(self, pattern: SegmentedPattern, values: DeviceArray) -> None:
         self._pattern, self._values = pattern, values
@@ -26,7 +28,7 @@ class ProductPlan:
 
 
 class SumPlan:
-    """Sums of runs, as a product with a matrix of ones."""
+    """Sums runs of values, as a product with a sparse matrix of ones."""
 
     def __init__(self, runs: CsrMatrix) -> None:
         self._runs = SegmentedPattern(runs)

@@ -53,6 +53,7 @@ def _sum_middle(
 
 @functools.cache
 def _kernel(accumulator: np.dtype[Any]) -> Kernel:
+    """Build the kernel for one pass of `_sum_middle`."""
     widen = accumulator.type
 
     def fold_rows(terms: Pointer, width: int, sums: Pointer, folded_width: int, size: int) -> None:

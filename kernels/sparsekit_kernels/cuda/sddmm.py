@@ -21,7 +21,7 @@ _LOADS_PER_LANE = 4
 
 
 def sddmm(rows: Strided, cols: Strided, x: Strided, y: Strided, out: Strided) -> None:
-    """Set ``out[p] = dot(x[rows[p], :], y[cols[p], :])``, the same bits each time.
+    """Set ``out[p] = dot(x[rows[p], :], y[cols[p], :])``, bit-identically on every call.
 
     All arrays are C-contiguous, the last three of one float dtype, and indices are in bounds.
     """
@@ -36,6 +36,7 @@ def sddmm(rows: Strided, cols: Strided, x: Strided, y: Strided, out: Strided) ->
 
 @functools.cache
 def _kernel(dtype: np.dtype[Any], size: int, aligned: bool, lanes: int) -> Kernel:
+    """Build the kernel in which `lanes` threads share a cell, and load `size` items at once."""
     load_vector, _ = vector_moves(size, aligned)
     real = dtype.type
 

@@ -63,6 +63,7 @@ class Stage:
 
     @functools.cached_property
     def tiling(self) -> Tiling:
+        """Return the segments grouped into tiles, for the matrix-vector kernel."""
         bounds = self._bounds
         # A segment counts as work too, or else one tile would get a whole run of empty rows.
         work = bounds[:-1] + np.arange(len(bounds) - 1)
@@ -73,6 +74,7 @@ class Stage:
 
     @functools.cached_property
     def schedule(self) -> Schedule:
+        """Return the segments ordered by length, for the matrix-matrix kernel."""
         bounds = self._bounds
         # Sorting by magnitude alone keeps similar neighbours together, and their reuse of caches.
         _, magnitudes = np.frexp(np.diff(bounds))
@@ -120,4 +122,5 @@ def _index_dtype(largest: int) -> type[np.int32] | type[np.int64]:
 
 
 def _upload_narrow(integers: _Integers) -> DeviceArray:
+    """Copy integers to the GPU, as int32 if they fit."""
     return upload(integers.astype(_index_dtype(int(np.abs(integers).max(initial=0)))))

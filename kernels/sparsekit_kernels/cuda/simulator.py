@@ -63,6 +63,7 @@ def launch(
     shared_bytes: int,
     arguments: Sequence[Any],
 ) -> None:
+    """Run a kernel on the simulator, one launch at a time, and wait for it."""
     body = jit(device=True)(function)
 
     def without_warnings() -> None:

@@ -32,7 +32,7 @@ def spmm(
     beta: float = 0,
     addend: Strided | None = None,
 ) -> None:
-    """Set ``out[m, n] = alpha * (A @ dense[k, n]) + beta * addend[m, n]``, the same bits each time.
+    """Set ``out[m, n] = alpha * (A @ dense[k, n]) + beta * addend[m, n]``, deterministically.
 
     All arrays are C-contiguous and of one float dtype; a 1-D one stands for a single column.
     `addend` may be `out` itself, or None to add nothing. `dense` must not overlap `out`.
@@ -61,6 +61,7 @@ def _multiply_matrix(
     beta: Number,
     addend: Strided | None,
 ) -> None:
+    """Run one stage of the product with a dense matrix; long rows' sums go to `partial`."""
     schedule = stage.schedule
     segments, width = schedule.targets.size, out.shape[1]
     size = vector_size(width, out.dtype)
@@ -84,6 +85,7 @@ def _entry_lanes(column_lanes: int, mean_length: int) -> int:
 def _kernel(
     dtype: np.dtype[Any], size: int, aligned: bool, column_lanes: int, entry_lanes: int
 ) -> Kernel:
+    """Build the kernel for groups of `column_lanes` by `entry_lanes` threads."""
     load_vector, store_vector = vector_moves(size, aligned)
     group = column_lanes * entry_lanes
 

@@ -30,6 +30,7 @@ def multiply_vector(
     beta: Number,
     addend: Strided | None,
 ) -> None:
+    """Run one stage of the product with a vector; long rows' sums go to `partial`."""
     tiling = stage.tiling
     blocks = tiling.first_segments.size - 1
     kernel = _kernel(out.dtype)
@@ -38,6 +39,7 @@ def multiply_vector(
 
 @functools.cache
 def _kernel(dtype: np.dtype[Any]) -> Kernel:
+    """Build the matrix-vector kernel for one dtype."""
     real = dtype.type
 
     def spmv(

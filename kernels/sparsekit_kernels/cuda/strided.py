@@ -18,6 +18,7 @@ _DTYPES = frozenset(map(np.dtype, ["float32", "float64", "bool", "int32", "int64
 
 
 def supported_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """Return `dtype` if GPU arrays can hold it, or raise TypeError."""
     dtype = np.dtype(dtype)
     if dtype not in _DTYPES:
         raise TypeError(
@@ -37,6 +38,7 @@ def require_float(dtype: np.dtype[Any]) -> None:
 
 @functools.lru_cache(maxsize=256)
 def contiguous_steps(shape: Shape) -> Shape:
+    """Return the strides, in elements, of a C-contiguous array of this shape."""
     steps = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         steps[axis - 1] = steps[axis] * shape[axis]
@@ -148,12 +150,17 @@ class Strided:
         return range(low, high + 1)
 
     def may_overlap(self, other: "Strided") -> bool:
-        if self.owner is not other.owner and self._is_ours() and other._is_ours():
+        """Return whether the address ranges of two arrays intersect."""
+        if (
+            self.owner is not other.owner
+            and self._is_own_allocation()
+            and other._is_own_allocation()
+        ):
             return False
         (start, stop), (other_start, other_stop) = self._byte_bounds(), other._byte_bounds()
         return max(start, other_start) < min(stop, other_stop)
 
-    def _is_ours(self) -> bool:
+    def _is_own_allocation(self) -> bool:
         return isinstance(self.owner, runtime.Allocation)
 
     def _byte_bounds(self) -> tuple[int, int]:

@@ -35,10 +35,10 @@ def synchronize() -> None:
 
 
 class _Loan:
-    """Keeps an array of another stream alive, and gives it back only when our work on it is done.
+    """Keeps another stream's array alive, and waits for our kernels before releasing it.
 
-    Its library orders nothing after our stream, so it could overwrite or reuse the memory while a
-    kernel of ours still reads it. The host waits, because that stream may be gone by then.
+    Its library does not wait for our stream, so it could overwrite or reuse the memory while a
+    kernel of ours still reads it. The host does the waiting, because that stream may be gone.
     """
 
     def __init__(self, owner: object) -> None:

@@ -1,4 +1,4 @@
-"""What kernels are built with: the compiler front, its disk cache, the thread team and SIMD.
+"""What kernels are built with: compiling decorators, a disk cache, a thread pool and SIMD.
 
 Every use of Numba's private API for the CPU is in this folder.
 """

@@ -1,11 +1,11 @@
-"""Large arrays whose memory is used again once they are dead.
+"""Allocate large arrays from a small pool of recycled memory.
 
-The system allocator gives large blocks back at once, and the page faults of the next result then
-cost more than computing it. Here a block is held on to if one of its size has died lately, so a
-loop soon stops faulting, while arrays that are made once are freed as usual.
+The system allocator returns large blocks to the kernel at once, and the page faults of the next
+result then cost more than computing it. Here a block is kept if one of its size was freed recently,
+so a loop soon stops faulting, while arrays that are made once are freed as usual.
 
-No code runs when an array dies, since Python would swallow a Ctrl-C there. There is no lock either:
-whoever pops an entry owns its block.
+No code runs when an array is freed, since Python would swallow a Ctrl-C there. There is no lock
+either: whoever pops an entry owns its block.
 """
 
 import mmap
@@ -14,6 +14,7 @@ import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsekit_kernels.runtime import Array
 from sparsekit_kernels.runtime.simd.intrinsics import CACHE_LINE
@@ -27,7 +28,7 @@ _DEFAULT_HELD_BYTES = 512 << 20
 
 
 def default_capacity() -> int:
-    """Return how many bytes may be held. A small container gives up only an eighth of its own."""
+    """Return how many bytes the pool may keep: at most an eighth of a container's memory."""
     setting = os.environ.get("SPARSEKIT_RECYCLED_MB", "").strip()
     if setting.isdecimal():
         return int(setting) << 20
@@ -48,6 +49,8 @@ class _Lease:
 
 
 class _Entry(NamedTuple):
+    """The size of a recent allocation, and its block if the pool keeps that for reuse."""
+
     size: int
     held: Array | None
 
@@ -55,8 +58,8 @@ class _Entry(NamedTuple):
 RECENT: dict[weakref.ref[_Lease], _Entry] = {}  # oldest first
 
 
-def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
-    """As NumPy's. A large one starts on a cache line."""
+def empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Return an uninitialised array, as `numpy.empty` does. A large one is cache-line aligned."""
     lengths, dtype = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
     nbytes = dtype.itemsize
     for length in lengths:
@@ -73,7 +76,7 @@ def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
 
 
 def is_mapped(array: Array) -> bool:
-    """Whether it views a file that is mapped into memory."""
+    """Return whether the array views a memory-mapped file."""
     owner: Any = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
@@ -81,6 +84,7 @@ def is_mapped(array: Array) -> bool:
 
 
 def _block_to_hold(size: int) -> Array | None:
+    """Return a block for the pool to keep if an array of this size was freed lately, else None."""
     for lease, entry in reversed(RECENT.copy().items()):
         if entry.size == size and lease() is None and RECENT.pop(lease, None) is entry:
             return np.empty(size, np.uint8) if entry.held is None else entry.held
@@ -88,6 +92,7 @@ def _block_to_hold(size: int) -> Array | None:
 
 
 def _forget_oldest() -> None:
+    """Drop the oldest entries until the pool is within its limits of bytes and entries."""
     held = 0
     for age, (lease, entry) in enumerate(reversed(RECENT.copy().items())):
         held += 0 if entry.held is None else entry.size

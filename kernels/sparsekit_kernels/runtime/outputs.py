@@ -16,7 +16,7 @@ def can_write(
     *,
     in_place: bool = False,
 ) -> bool:
-    """For a result of ``shape`` and ``dtype``, on any back end.
+    """Return whether a kernel can write a result of this shape and dtype straight to ``out``.
 
     ``in_place`` says that the kernel reads each cell before it writes it, so ``out`` may be one of
     the ``inputs``, though it may not overlap one in any other way.

@@ -1,9 +1,8 @@
-"""PyTorch's hooks on the parts of a module. The layer calls its sublayers, so PyTorch runs none.
+"""PyTorch's hooks on the submodules of a `torch_module`.
 
-We run those that only compute a weight, and refuse the others.
+Our layer calls its sublayers directly, so PyTorch runs none of their hooks. We run those that only
+compute a weight, and refuse the others.
 """
-
-from typing import Any
 
 import torch
 from torch.nn.utils.prune import BasePruningMethod
@@ -13,7 +12,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 _WEIGHT_HOOKS = BasePruningMethod, SpectralNorm, WeightNorm
 
 
-def require_no_other_hooks(part: Any, name: str) -> None:
+def require_no_other_hooks(part: torch.nn.Module, name: str) -> None:
     """Raise RuntimeError if the part has a hook that needs its inputs, outputs or gradients."""
     has_others = not all(isinstance(one, _WEIGHT_HOOKS) for one in part._forward_pre_hooks.values())
     if has_others or part._forward_hooks or part._backward_hooks or part._backward_pre_hooks:
@@ -23,14 +22,14 @@ def require_no_other_hooks(part: Any, name: str) -> None:
         )
 
 
-def compute_weights(part: Any) -> None:
+def compute_weights(part: torch.nn.Module) -> None:
     """Bring the part's pruned and normalised weights up to date, as calling it would."""
     for hook in part._forward_pre_hooks.values():
         if isinstance(hook, _WEIGHT_HOOKS):
             hook(part, ())
 
 
-def peek_at_weight(part: Any, name: str) -> Any:
+def peek_at_weight(part: torch.nn.Module, name: str) -> torch.Tensor | None:
     """Compute a pruned, normalised or parametrised weight, and leave the part as it was."""
     attributes, modes = vars(part).copy(), [(one, one.training) for one in part.modules()]
     try:

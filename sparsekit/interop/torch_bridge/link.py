@@ -1,8 +1,8 @@
-"""A tensor of a layer that takes its values from its *twin*, a parameter or buffer of PyTorch's.
+"""Keep a layer's tensor equal to its *twin*: the PyTorch parameter or buffer of the same name.
 
-PyTorch tells nobody when a twin is replaced, moved or written to. So a linked tensor has a class
-that looks at the twin whenever its data is read. Dense data views the twin's memory. Sparse data
-must never change, so it is a copy, which is made again once the twin differs from it.
+PyTorch gives no notice when a twin is replaced, moved or written to. So a linked tensor gets a
+subclass that checks the twin whenever its data is read. Dense data views the twin's memory. Sparse
+data is immutable, so it is a copy, which is renewed when the twin differs from it.
 """
 
 import contextlib
@@ -35,14 +35,14 @@ _HELD: ContextVar[dict["Link", Data] | None] = ContextVar("held", default=None)
 
 
 class Link:
-    """What a linked tensor has in the place of its data. `data` is that of its last reading."""
+    """Connects a tensor to its twin. It takes the place of the data, and caches it in `data`."""
 
     def __init__(self, data: Data) -> None:
         self.data = data
         self.modules: weakref.WeakSet[Any] = weakref.WeakSet()  # those that hold the twin
         self._seen: tuple[Any, tuple[Any, ...]] | None = None
 
-    def attach(self, part: Any, name: str, key: str) -> None:
+    def attach(self, part: torch.nn.Module, name: str, key: str) -> None:
         """Look for the twin under ``name`` in ``part`` from now on. Errors call it ``key``."""
         self._name, self._key = name, key
         self._tables = part._parameters, part._buffers
@@ -50,8 +50,8 @@ class Link:
         self._computing_part = None if self.twin is not None else part
 
     @property
-    def twin(self) -> Any:
-        """The twin, or None if PyTorch computes the weight from others, as after pruning."""
+    def twin(self) -> torch.Tensor:
+        """Return the twin, or None if PyTorch computes the weight from others, as after pruning."""
         parameters, buffers = self._tables
         return parameters.get(self._name, buffers.get(self._name))
 
@@ -66,9 +66,9 @@ class Link:
             twin = None if part is None else peek_at_weight(part, self._name)
         return self.follow(twin)
 
-    def follow(self, theirs: Any) -> Data:
+    def follow(self, theirs: torch.Tensor) -> Data:
         """Return data with the values of ``theirs``, which is the twin or a computed weight."""
-        if not self._views(theirs):
+        if not self._is_view_of(theirs):
             self._check(theirs)
             self.data = self._copy_of(theirs) if self._is_sparse else self._view_of(theirs)
         return self.data
@@ -96,21 +96,21 @@ class Link:
         own, other = cast(SparseBase, self.data), data.coalesced
         return own.index_cache is other.index_cache or np.array_equal(own.coords, other.coords)
 
-    def new_twin(self, is_parameter: bool, requires_grad: bool) -> Any:
+    def new_twin(self, is_parameter: bool, requires_grad: bool) -> torch.Tensor:
         """Return a parameter or buffer with the values of `data`."""
         with torch.inference_mode(False):
-            twin = self._lent()
+            twin = self._as_torch()
             return torch.nn.Parameter(twin, requires_grad) if is_parameter else twin
 
-    def take_over(self, twin: Any) -> None:
-        """Give the values of `data` to a parameter that was another tensor's twin."""
+    def take_over(self, twin: torch.Tensor) -> None:
+        """Reuse another tensor's twin for this one, so that an optimiser that holds it goes on."""
         with torch.inference_mode(False):
-            theirs = self._lent()
+            theirs = self._as_torch()
             if (twin.shape, twin.dtype) != (theirs.shape, theirs.dtype):
                 twin.grad = None
             twin.data = theirs
 
-    def _lent(self) -> Any:
+    def _as_torch(self) -> torch.Tensor:
         """Return the values of `data` as a tensor of PyTorch's, shared if they are dense."""
         values = stored(self.data)
         if self._is_sparse or not can_share(values):
@@ -124,7 +124,7 @@ class Link:
     def _is_sparse(self) -> bool:
         return isinstance(self.data, SparseBase)
 
-    def _views(self, theirs: Any) -> bool:
+    def _is_view_of(self, theirs: torch.Tensor) -> bool:
         """Tell whether `data` is dense and on the very memory that ``theirs`` has now."""
         if self._seen is None or not _is_dense_on_cpu(theirs):
             return False
@@ -133,7 +133,7 @@ class Link:
         alias, address = self._seen
         return _address(theirs) == address and bool(theirs.is_set_to(alias))
 
-    def _check(self, theirs: Any) -> None:
+    def _check(self, theirs: torch.Tensor) -> None:
         """Raise an error unless ``theirs`` can stand for the stored values."""
         what, shape = f"torch_module: {self._key!r}", stored(self.data).shape
         if not isinstance(theirs, torch.Tensor):
@@ -150,7 +150,7 @@ class Link:
                 f"shape {tuple(theirs.shape)}; for another shape, assign a new tensor to the layer"
             )
 
-    def _view_of(self, theirs: Any) -> Array:
+    def _view_of(self, theirs: torch.Tensor) -> Array:
         """Return the memory of ``theirs``. It is read-only if a write would reach no parameter."""
         is_twin = theirs is self.twin
         array = lasting_array_of(theirs) if is_twin else read_only(checked_array_of(theirs))
@@ -159,8 +159,8 @@ class Link:
         self._seen = theirs.detach(), _address(theirs)
         return array
 
-    def _copy_of(self, theirs: Any) -> Data:
-        """Return sparse data with these values: the last, with its plans, if they are the same."""
+    def _copy_of(self, theirs: torch.Tensor) -> Data:
+        """Return sparse data with these values, reusing `data` and its plans if none changed."""
         data: Any = self.data
         values = converted(checked_array_of(theirs))
         if values.dtype == data.dtype and np.array_equal(_bits(values), _bits(data.values)):
@@ -201,7 +201,7 @@ def unlink(tensor: Tensor) -> None:
 
 @contextlib.contextmanager
 def holding(twins: Mapping[Link, Any]) -> Iterator[None]:
-    """Read each twin once, and answer this thread's readings with that until the block ends."""
+    """Read each twin once, and give this thread that same data until the block ends."""
     held = {link: link.follow(theirs) for link, theirs in twins.items()}
     token = _HELD.set((_HELD.get() or {}) | held)
     try:
@@ -226,12 +226,12 @@ def _linked_class(base: type) -> type:
     return type(base.__name__, (base,), members)
 
 
-def _is_dense_on_cpu(theirs: Any) -> bool:
+def _is_dense_on_cpu(theirs: torch.Tensor) -> bool:
     """Tell whether this is a tensor of PyTorch's whose memory an array can view."""
     return isinstance(theirs, torch.Tensor) and theirs.is_cpu and theirs.layout == torch.strided
 
 
-def _address(theirs: Any) -> tuple[Any, ...]:
+def _address(theirs: torch.Tensor) -> tuple[Any, ...]:
     """Return what ``is_set_to`` does not compare: where the memory is, and how it is read."""
     return theirs.data_ptr(), theirs.dtype
 

@@ -17,14 +17,14 @@ from sparsekit.storage.arrays import Array
 _ADOPTED: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()  # by address
 
 
-def can_share(data: Any) -> bool:
+def can_share(data: object) -> bool:
     """Tell whether PyTorch can take the memory as it is. It has no read-only tensors."""
     if not isinstance(data, np.ndarray) or not data.flags.writeable:
         return False
     return data.dtype.isnative and all(s >= 0 and s % data.itemsize == 0 for s in data.strides)
 
 
-def checked_array_of(tensor: Any) -> Array:
+def checked_array_of(tensor: torch.Tensor) -> Array:
     """Return a dense tensor's memory as an array, unless its storage was resized to hold less."""
     if tensor.is_cpu and tensor.numel():
         steps = zip(tensor.shape, tensor.stride(), strict=True)
@@ -37,8 +37,8 @@ def checked_array_of(tensor: Any) -> Array:
     return array_of(tensor)
 
 
-def lasting_array_of(tensor: Any) -> Array:
-    """Return a dense tensor's memory as an array that stays valid if the tensor moves.
+def lasting_array_of(tensor: torch.Tensor) -> Array:
+    """Return a dense tensor's memory as an array that outlasts ``share_memory_()``.
 
     A release of PyTorch that cannot hand over its memory gives the same array as ``numpy()``.
     """
@@ -53,7 +53,7 @@ def lasting_array_of(tensor: Any) -> Array:
     return np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
 
 
-def _adopt(storage: Any) -> Array:
+def _adopt(storage: torch.UntypedStorage) -> Array:
     """Return an array of bytes that owns the storage's memory, which the storage then borrows."""
     interface = {"data": (storage.data_ptr(), False), "shape": (storage.nbytes(),), "typestr": "u1"}
     base = SimpleNamespace(__array_interface__=interface | {"version": 3})

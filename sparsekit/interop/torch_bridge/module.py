@@ -7,7 +7,7 @@ values. The twins say what the values are, and the layer says which tensors and 
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ _Released = dict[str | int, Any]
 
 
 class Part(torch.nn.Module):  # type: ignore[misc]
-    """A sublayer or a container, which holds twins under the names that they have in the layer."""
+    """The PyTorch submodule that mirrors a sublayer or container, and holds its twins."""
 
     _layer: Layer | None = None
 
@@ -42,13 +42,13 @@ class Part(torch.nn.Module):  # type: ignore[misc]
         if self._layer is not None:
             self._layer.training = mode
 
-    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+    def forward(self, /, *args: object, **kwargs: object) -> object:
         raise TypeError(
             "torch_module: a sublayer cannot be called through the module; wrap it in a "
             "torch_module of its own, which shares its parameters with this one"
         )
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self._require_unchanged(name, value)
         super().__setattr__(name, value)
 
@@ -57,11 +57,11 @@ class Part(torch.nn.Module):  # type: ignore[misc]
             _refuse_change(name)
         super().__delattr__(name)
 
-    def add_module(self, name: str, module: Any) -> None:
+    def add_module(self, name: str, module: torch.nn.Module | None) -> None:
         self._require_unchanged(name, module)
         super().add_module(name, module)
 
-    def register_parameter(self, name: str, param: Any) -> None:
+    def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
         self._require_unchanged(name, param)
         super().register_parameter(name, param)
 
@@ -75,7 +75,7 @@ class Part(torch.nn.Module):  # type: ignore[misc]
         child = vars(self).get("_modules", {}).get(name)
         return isinstance(child, Part) and not isinstance(child, TorchModule)
 
-    def _require_unchanged(self, name: str, value: Any) -> None:
+    def _require_unchanged(self, name: str, value: object) -> None:
         """Refuse to replace a sublayer or a setting here, where the layer would not see it."""
         if self._is_sublayer(name):
             if value is not self._modules[name]:
@@ -105,19 +105,22 @@ class Part(torch.nn.Module):  # type: ignore[misc]
         if not name or hasattr(self, name):
             raise ValueError(f"the name {name!r} is not free on a torch.nn.Module; change it")
 
-    def _put(self, name: str, twin: Any) -> None:
+    def _put(self, name: str, twin: torch.Tensor) -> None:
         """Hold ``twin`` under ``name``, as a parameter or a buffer."""
         is_parameter = isinstance(twin, torch.nn.Parameter)
         (self._buffers if is_parameter else self._parameters).pop(name, None)
         (self._parameters if is_parameter else self._buffers)[name] = twin
 
-    def _twin(self, name: str) -> Any:
+    def _twin(self, name: str) -> torch.Tensor | None:
         """Return the parameter or buffer of this name, or None if there is none."""
         return self._parameters.get(name, self._buffers.get(name))
 
 
 class TorchModule(Part):
-    """See `sparsekit.torch_module`. Stored pickles name this class, `Part` and `_after_loading`."""
+    """The module that `sparsekit.torch_module` returns.
+
+    Stored pickles name this class, `Part` and `_after_loading`.
+    """
 
     _layer: Layer
 
@@ -125,19 +128,20 @@ class TorchModule(Part):
         super().__init__()
         self._layer = layer
         self._shared: dict[str, Tensor] = {}  # the tensors that have twins, by key
-        self._follow_layer()
+        self._sync_with_layer()
         self.register_load_state_dict_post_hook(_after_loading)
 
     @property
     def sparsekit_layer(self) -> Layer:
-        """The layer itself; of a copy of the module, that copy's."""
-        self._follow_layer()
+        """Return the wrapped layer. A copy of the module has its own copy of the layer."""
+        self._sync_with_layer()
         return self._layer
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+    def forward(self, /, *args: object, **kwargs: object) -> object:
+        """Call the layer on the twins' current values, as one node of PyTorch's graph."""
         require_real_tensors()
-        self._follow_layer()
+        self._sync_with_layer()
         for name, part in self.named_modules():
             if isinstance(part, Part) and not isinstance(part, TorchModule):
                 hooks.require_no_other_hooks(part, name)
@@ -149,12 +153,12 @@ class TorchModule(Part):
                 stack.enter_context(_recorded_like(ours, theirs))
             result = call(self._layer, args, kwargs, [*twins.values()])
         if any(one._buffer_names for one in self._layer.sublayers(include_self=True)):
-            self._follow_layer()  # the call may have assigned to one
+            self._sync_with_layer()  # the call may have assigned to one
         return result
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         """Return PyTorch's state, in which a sparse tensor is COO, so that its pattern is saved."""
-        self._follow_layer()
+        self._sync_with_layer()
         state = super().state_dict(*args, **kwargs)
         for key, ours in self._shared.items():
             name, data = kwargs.get("prefix", "") + key, linked(ours).data
@@ -165,9 +169,11 @@ class TorchModule(Part):
                 )
         return state
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+    def _load_from_state_dict(
+        self, state: dict[str, torch.Tensor], prefix: str, *rest: object
+    ) -> None:
         """Load the patterns. This runs before the parts load, on PyTorch's own copy of the dict."""
-        self._follow_layer()
+        self._sync_with_layer()
         for key, ours in self._shared.items():
             given = state.get(prefix + key)
             if isinstance(linked(ours).data, SparseBase) and getattr(given, "is_sparse", False):
@@ -175,8 +181,9 @@ class TorchModule(Part):
                     state[prefix + key] = _load_pattern(ours, given)
         super()._load_from_state_dict(state, prefix, *rest)
 
-    def _apply(self, *args: Any, **kwargs: Any) -> Any:
-        self._follow_layer()
+    def _apply(self, *args: object, **kwargs: object) -> Self:
+        """Convert the twins, as ``to()`` and ``double()`` ask, and keep tied weights tied."""
+        self._sync_with_layer()
         self._weights(Part._twin)  # so that tying them again loses nothing
         super()._apply(*args, **kwargs)
         self._tie_twins()
@@ -187,7 +194,7 @@ class TorchModule(Part):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        self._follow_layer()
+        self._sync_with_layer()
         state: dict[str, Any] = super().__getstate__()
         return state | {"_shared": [*self._shared]}
 
@@ -195,7 +202,7 @@ class TorchModule(Part):
         super().__setstate__(state)
         tensors = self._layer.state_dict()
         self._shared = {key: tensors[key] for key in state["_shared"]}
-        self._follow_layer()
+        self._sync_with_layer()
 
     def _locate(self, key: str) -> tuple[Part, str]:
         """Return the part that holds the twin of ``key``, and its name there."""
@@ -223,8 +230,8 @@ class TorchModule(Part):
             if (twin := part._twin(name)) is not None:
                 part._put(name, first.setdefault(id(ours), twin))
 
-    def _follow_layer(self) -> None:
-        """Give each sublayer a part and each tensor a twin, and have the tensors read ours."""
+    def _sync_with_layer(self) -> None:
+        """Give each sublayer a part and each tensor a twin, and link the tensors to their twins."""
         tensors = self._layer.state_dict()
         changed = [key for key, old in self._shared.items() if tensors.get(key) is not old]
         released = self._release(changed, tensors) if changed else {}
@@ -245,10 +252,10 @@ class TorchModule(Part):
             link.modules.add(self)
 
     def _release(self, keys: list[str], tensors: dict[str, Tensor]) -> _Released:
-        """Take away the twins of these keys, and return those that may be used again.
+        """Remove the twins of these keys, and return those that may be reused.
 
-        That of a tensor that is still in the layer is under the tensor's id, and a parameter that
-        no tensor or other module needs is under its key.
+        The twin of a tensor that is still in the layer is listed under the tensor's id. A parameter
+        that no tensor or other module needs is listed under its key.
         """
         for key in keys:
             part, name = self._locate(key)
@@ -274,7 +281,9 @@ class TorchModule(Part):
             part._buffers.pop(name, None)
         return released
 
-    def _twin_for(self, key: str, ours: Tensor, is_parameter: bool, released: _Released) -> Any:
+    def _twin_for(
+        self, key: str, ours: Tensor, is_parameter: bool, released: _Released
+    ) -> torch.Tensor:
         """Return a twin for a tensor; if possible one that exists, as an optimiser may hold it."""
         own = (Part._twin(*self._locate(k)) for k, one in self._shared.items() if one is ours)
         link = link_of(ours)
@@ -289,7 +298,7 @@ class TorchModule(Part):
         return linked(ours).new_twin(is_parameter, not ours.stop_gradient)
 
 
-def _load_pattern(ours: Tensor, given: Any) -> Any:
+def _load_pattern(ours: Tensor, given: torch.Tensor) -> torch.Tensor:
     """Give ``ours`` the pattern of a sparse tensor of PyTorch's, and return that one's values.
 
     They keep their dtype, so that PyTorch copies or assigns them as it does dense ones.
@@ -305,7 +314,7 @@ def _load_pattern(ours: Tensor, given: Any) -> Any:
     return torch.from_numpy(loaded.values.copy())
 
 
-def _after_loading(module: TorchModule, _: Any) -> None:
+def _after_loading(module: TorchModule, _: object) -> None:
     """Tie the twins again, which are new after ``load_state_dict(assign=True)``."""
     module._tie_twins()
 
@@ -319,8 +328,8 @@ def _refuse_change(name: str) -> NoReturn:
 
 
 @contextlib.contextmanager
-def _recorded_like(ours: Tensor, theirs: Any) -> Iterator[None]:
-    """Let ``ours`` need a gradient just if its twin does, until the block ends."""
+def _recorded_like(ours: Tensor, theirs: torch.Tensor) -> Iterator[None]:
+    """Make ``ours`` need a gradient exactly if its twin does, until the block ends."""
     node = ours._node
     is_switched = torch.is_grad_enabled() and theirs.requires_grad == ours.stop_gradient
     if is_switched:

@@ -1,4 +1,4 @@
-"""When PyTorch rewinds its generator to repeat a call, as ``checkpoint`` does, so must we.
+"""Repeat our random numbers when PyTorch repeats a call, as ``checkpoint`` does.
 
 A call that needs random numbers draws a token from PyTorch's generator. If the token has been seen
 before, the call is a repeat, and gets our generator as it was the first time.
@@ -18,7 +18,7 @@ _STARTS: OrderedDict[int, tuple[np.random.Generator, Any]] = OrderedDict()  # wi
 
 
 def generator() -> np.random.Generator:
-    """The generator for one call."""
+    """Return the generator for one call: the current one, or a replay if the call is a repeat."""
     token, current = int(torch.randint(2**63 - 1, (), device="cpu")), seeding.generator()
     source, state = _STARTS.get(token, (None, {}))
     is_in_backward = torch._C._current_graph_task_id() != -1
@@ -27,7 +27,7 @@ def generator() -> np.random.Generator:
             "the random numbers of the forward pass cannot be drawn again: checkpoint needs "
             f"preserve_rng_state=True, and at most {MAX_REMEMBERED_CALLS:,} calls that draw any"
         )
-    if source is current or is_in_backward:  # otherwise `seed` has had the last word
+    if source is current or is_in_backward:  # else `seed` was called since, and wins
         repeat = np.random.default_rng(0)
         repeat.bit_generator.state = state
         return repeat

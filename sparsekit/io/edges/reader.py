@@ -13,7 +13,15 @@ import numpy as np
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.tape import wrap
-from sparsekit.io.edges.table import COMMENT, Table, columns_of, fields, is_number, lines, table_of
+from sparsekit.io.edges.table import (
+    COMMENT,
+    Table,
+    choose_columns,
+    detect_table,
+    fields,
+    is_number,
+    lines,
+)
 from sparsekit.io.streams import reading
 from sparsekit.io.text import bad_line, blocks, whole_number
 from sparsekit.storage.arrays import Array
@@ -51,7 +59,7 @@ def load_edges(
     """Read a graph from a list of edges, as SNAP, KONECT and spreadsheets write them.
 
     Each line names two nodes, and may add a weight. Comments start with ``#`` or ``%``. An argument
-    that is left out is taken from the file if that makes it plain; otherwise the error names it.
+    that is left out is taken from the file if that is unambiguous; otherwise an error names it.
 
     Parameters
     ----------
@@ -95,19 +103,23 @@ def load_edges(
     given |= {at: one for at, one in (("source", source), ("target", target)) if one is not None}
     path = Path(path)
     with errors_named(str(path)), reading(path) as stream:
-        table = table_of(stream, [*given.values()], delimiter, header)
-        columns = columns_of(table, given)
-        names, ends, weights = _numbers(stream, table, columns) or _words(stream, table, columns)
-        if header is None and names.dtype == object and _is_first_line_doubtful(table, names, ends):
+        table = detect_table(stream, [*given.values()], delimiter, header)
+        columns = choose_columns(table, given)
+        edges = _read_numeric(stream, table, columns) or _read_general(stream, table, columns)
+        names, ends, weights = edges
+        if header is None and names.dtype == object and _is_header_ambiguous(table, names, ends):
             raise ValueError("the first line may be a header or an edge; pass header=True or False")
         graph = coo_of((len(names),) * 2, ends, weights, np.float64(0), ends.dtype).coalesced
         if not _is_directed(stream, table, directed):
-            graph = _undirected(graph, names, columns[2] is not None)
+            graph = _symmetrise(graph, names, columns[2] is not None)
     return cast(CSRTensor, wrap(graph.as_layout(CSR))), names
 
 
-def _numbers(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges | None:
-    """Read the edges as `_words` does but with NumPy, if all are numbers and the nodes whole."""
+def _read_numeric(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges | None:
+    """Read the edges quickly with NumPy, or return None unless all fields are plain numbers.
+
+    The result is that of `_read_general`.
+    """
     source, target, weight = columns
     end_parts, weight_parts = [np.empty((2, 0), INT64)], [np.empty(0)]
     to_skip, delimiter = table.start - 1, table.delimiter.strip(" ") or None
@@ -133,11 +145,14 @@ def _numbers(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges | Non
         weight_parts.append(np.ones(len(cells)) if weight is None else cells[:, weight].copy())
     ends, weights = np.hstack(end_parts), np.hstack(weight_parts)
     del end_parts, weight_parts
-    return *_numbered(ends), weights
+    return *_relabel(ends), weights
 
 
-def _words(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges:
-    """Return the nodes' names, the edges' ends as positions among them, and the weights."""
+def _read_general(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges:
+    """Read the edges line by line, and return the node names, the ends and the weights.
+
+    The ends are a (2, edges) array of positions among the names.
+    """
     (source, target, weight), width = columns, len(table.columns)
     codes: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     ends, weights, tags = array.array("q"), array.array("d"), {}
@@ -156,15 +171,17 @@ def _words(stream: IO[bytes], table: Table, columns: _Columns) -> _Edges:
                 rule = f"an edge has {width} fields like the others, with the names of two nodes"
                 raise bad_line(number, line, f"{rule}; fix it, or pass delimiter= or header=")
             ends.extend((codes[row[source]], codes[row[target]]))
-            weights.append(1 if weight is None else _weight(number, line, row[weight], has_commas))
+            weights.append(
+                1 if weight is None else _parse_weight(number, line, row[weight], has_commas)
+            )
     if tag := next((tags[name[0]] for name in codes if name[0] in tags), None):
-        raise bad_line(*tag, "it may be a comment or an edge; add a space to its mark, or quotes")
-    names, positions = _numbered(_names([*codes]))
+        raise bad_line(*tag, "it may be a comment or an edge; add a space after # or %, or quotes")
+    names, positions = _relabel(_parse_names([*codes]))
     return names, positions[np.frombuffer(ends, INT64).reshape(-1, 2).T], np.array(weights)
 
 
-def _weight(number: int, line: bytes, word: str, has_commas: bool) -> float:
-    """Convert a field to a weight, or refuse its line."""
+def _parse_weight(number: int, line: bytes, word: str, has_commas: bool) -> float:
+    """Convert a field to a weight, or raise the error that names its line."""
     digits = word.replace(".", "?").replace(",", ".") if has_commas else word
     try:
         return float(digits.replace("_", "?"))  # Python alone reads 1_0 as 10
@@ -174,8 +191,12 @@ def _weight(number: int, line: bytes, word: str, has_commas: bool) -> float:
         raise bad_line(number, line, f"{rule}; {advice}") from None
 
 
-def _is_first_line_doubtful(table: Table, names: Array, ends: Array) -> bool:
-    """Tell whether a header's words recur as nodes, or a first edge is of words that do not."""
+def _is_header_ambiguous(table: Table, names: Array, ends: Array) -> bool:
+    """Return whether the first line could be either a header or an edge.
+
+    It could if a supposed header's words recur as nodes, or if a supposed first edge joins two
+    words that appear nowhere else.
+    """
     if table.names:
         return any(word in names for word in table.names[:2])
     is_alone = ends.size > 2 and not any(node in ends[:, 1:] for node in ends[:, 0])
@@ -184,8 +205,8 @@ def _is_first_line_doubtful(table: Table, names: Array, ends: Array) -> bool:
     return is_alone and (is_numbering or not any(map(is_number, first)))
 
 
-def _names(words: list[str]) -> Array:
-    """Convert the words to integers if all are, and to Python's own if 64 bits are too few."""
+def _parse_names(words: list[str]) -> Array:
+    """Return the node names as integers if all are whole numbers, and otherwise as strings."""
     numbers = []
     for word in map(str.encode, words):
         is_plain = re.fullmatch(rb"-?[1-9][0-9]{0,99}", word)
@@ -196,7 +217,7 @@ def _names(words: list[str]) -> Array:
     return np.array(numbers, INT64 if all(-(2**63) <= one < 2**63 for one in numbers) else object)
 
 
-def _numbered(nodes: Array) -> tuple[Array, Array]:
+def _relabel(nodes: Array) -> tuple[Array, Array]:
     """Return the distinct items of an array in order, and each item's position among them."""
     if nodes.dtype == INT64 and nodes.size and nodes.min() >= 0:
         length = int(nodes.max()) + 1
@@ -223,8 +244,8 @@ def _is_directed(stream: IO[bytes], table: Table, directed: bool | None) -> bool
     return stated not in ("undirected", "sym", "symmetric") if directed is None else directed
 
 
-def _undirected(graph: Sparse, names: Array, is_weighted: bool) -> Sparse:
-    """Store each edge both ways. A line that lists it the other way round is the same edge."""
+def _symmetrise(graph: Sparse, names: Array, is_weighted: bool) -> Sparse:
+    """Store each edge in both directions, and check that weights listed both ways agree."""
     coords, order, starts = group(np.hstack([graph.coords, graph.coords[::-1]]), graph.shape)
     one_way, other_way = (
         graph.values[order[at] % len(graph.values)] for at in (starts[:-1], starts[1:] - 1)

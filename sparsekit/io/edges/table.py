@@ -1,13 +1,15 @@
-"""The table in an edge list: what the caller says of it, or else its opening lines make plain."""
+"""Detect the delimiter, header and columns of an edge list from its opening lines."""
 
 import csv
 import itertools
 import re
 import statistics
-from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, NamedTuple
 
-from sparsekit.io.text import bad_line, blocks, is_real
+from sparsekit.io.text import bad_line, is_real, numbered_lines
+
+Column = int | str | None  # as the caller chose it: by position, by name, or none
 
 COMMENT = re.compile(rb'\s*[#%]|"?sep=.[",;]*$', re.I)  # the second is Excel's
 _OPENING_LINES = 100
@@ -26,6 +28,8 @@ _REMARK = re.compile(r"(^[^\t,;]*?|\d)\s+#(\s.*)?$")  # where it can hardly be p
 
 
 class Table(NamedTuple):
+    """The layout of an edge list, and a sample of its fields."""
+
     notes: str  # the comments above the table and its header, in lower case
     start: int  # the number of the first edge's line
     delimiter: str
@@ -35,9 +39,7 @@ class Table(NamedTuple):
 
 def lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     """Yield numbered lines, apart from blank ones, which a spreadsheet fills with delimiters."""
-    stream.seek(0)
-    every = itertools.chain.from_iterable(map(bytes.splitlines, blocks(stream, b"#")))
-    return (line for line in enumerate(every, 1) if line[1].strip(b' \t,;"'))
+    return (line for line in numbered_lines(stream, b"#") if line[1].strip(b' \t,;"'))
 
 
 def fields(number: int, line: bytes, delimiter: str) -> list[str]:
@@ -57,17 +59,22 @@ def fields(number: int, line: bytes, delimiter: str) -> list[str]:
     return [*map(str.strip, row)]
 
 
-def table_of(stream: IO[bytes], chosen: list[Any], delimiter: str | None, header: Any) -> Table:
-    """Find the delimiter and the header, which has any names among the ``chosen`` columns."""
+def detect_table(
+    stream: IO[bytes], chosen: Sequence[Column], delimiter: str | None, header: int | None
+) -> Table:
+    """Detect the delimiter and the header, unless the caller gave them.
+
+    ``chosen`` lists the caller's columns. Any names among them help to recognise the header.
+    """
     uncommented = (line for line in lines(stream) if not COMMENT.match(line[1]))
     opening = [*itertools.islice(uncommented, _OPENING_LINES + (header or 0))]
     if len(opening) < (header or 1):
         raise ValueError("the file has no edges, only blank lines, comments and any header")
     above = itertools.takewhile(lambda line: line < opening[0], lines(stream))
     notes = "\n".join(line.decode(errors="replace").strip() for _, line in above).lower()
-    delimiter = delimiter or _delimiter(notes, [line for _, line in opening])
+    delimiter = delimiter or _detect_delimiter(notes, [line for _, line in opening])
     rows = [fields(*line, delimiter) for line in opening]
-    count = _header_lines(notes, rows, chosen) if header is None else header
+    count = _count_header_lines(notes, rows, chosen) if header is None else header
     edges, start = rows[count:], opening[count][0] if rows[count:] else opening[-1][0] + 1
     if (width := max(statistics.multimode(map(len, edges or rows[-1:])))) < 2:
         raise bad_line(*opening[-1], "an edge has two fields or more; pass the right delimiter=")
@@ -93,7 +100,7 @@ def _last_comment(notes: str) -> list[str]:
     return re.findall(r'[^\s#%",;|]+', notes.rpartition("\n")[2])
 
 
-def _delimiter(notes: str, opening: list[bytes]) -> str:
+def _detect_delimiter(notes: str, opening: list[bytes]) -> str:
     """Return the delimiter that Excel states, or the first usual one that most lines have."""
     if stated := re.match(r'"?sep=(.)', notes + "\t"):
         return stated[1]
@@ -101,11 +108,17 @@ def _delimiter(notes: str, opening: list[bytes]) -> str:
     blanks = [text for text in texts if _BLANKS.fullmatch(text)]
     if 2 * len(blanks) >= len(texts) and b" " in b"".join(blanks):
         return " "
-    return next((one for one in "\t;, |" if _most([ord(one) in text for text in texts])), " ")
+    return next(
+        (one for one in "\t;, |" if _is_majority([ord(one) in text for text in texts])), " "
+    )
 
 
-def _header_lines(notes: str, rows: list[list[str]], chosen: list[Any]) -> int:
-    """Count the lines down to a size line, the names of both ends, or words above numbers."""
+def _count_header_lines(notes: str, rows: list[list[str]], chosen: Sequence[Column]) -> int:
+    """Return how many of the opening rows are a header, or raise ValueError if it is unclear.
+
+    A header ends with Matrix Market's size line, with a row that names the source and the target,
+    or with a row of words above rows of numbers.
+    """
     if re.match(r"%+\s*matrixmarket\s", notes):
         is_sized = len(rows[0]) == 3 and not re.search(r"^%+\s*\d+\s+\d+\s+\d+$", notes, re.M)
         if is_sized and (notes.startswith("%%") or rows[0][0] != rows[0][1]):
@@ -128,17 +141,17 @@ def _header_lines(notes: str, rows: list[list[str]], chosen: list[Any]) -> int:
     return count
 
 
-def _is_header(row: list[str], chosen: list[Any]) -> bool:
+def _is_header(row: list[str], chosen: Sequence[Column]) -> bool:
     """Tell whether a row has the names that the caller chose, or the usual ones for both ends."""
-    found = [_matching(_plain(one), row) for one in chosen if isinstance(one, str)]
+    found = [_matching(_normalised(one), row) for one in chosen if isinstance(one, str)]
     return all(found or [False]) or bool(_matching(_SOURCE, row) and _matching(_TARGET, row))
 
 
-def columns_of(table: Table, given: dict[str, Any]) -> tuple[int, int, int | None]:
-    """Return the positions of the source, the target and the weight."""
+def choose_columns(table: Table, given: Mapping[str, Column]) -> tuple[int, int, int | None]:
+    """Return the positions of the source, target and weight columns, guessing any not ``given``."""
     names, every = table.names, range(len(table.columns))
     found = {role: _position(role, one, names, len(every)) for role, one in given.items()}
-    is_time = [_most([*map(_TIME.fullmatch, column)]) for column in table.columns]
+    is_time = [_is_majority([*map(_TIME.fullmatch, column)]) for column in table.columns]
     weights, sure = _matching(_WEIGHT, names), _matching("weight", names)
     labels = _matching(_LABEL, names) + _matching("x", names[:1])  # R's name for numbers of rows
     if _is_header(names, []):
@@ -173,28 +186,32 @@ def columns_of(table: Table, given: dict[str, Any]) -> tuple[int, int, int | Non
     return source, target, weight
 
 
-def _position(role: str, column: Any, names: list[str], width: int) -> int | None:
+def _position(role: str, column: Column, names: list[str], width: int) -> int | None:
     """Return the position of a column that the caller chose by name or by position."""
     if isinstance(column, str):
         found = [at for at, name in enumerate(names) if name == column]
-        if len(found := found or _matching(_plain(column), names)) == 1:
+        if len(found := found or _matching(_normalised(column), names)) == 1:
             return found[0]
     elif column is None or column in range(-width, width):
         return None if column is None else int(column) % width
     raise ValueError(f"{role}={column!r} must be a position below {width}, or one of {names}")
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
+    """Return a column's name in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
 
 
 def _matching(pattern: str, names: list[str]) -> list[int]:
-    return [at for at, name in enumerate(names) if re.fullmatch(pattern, _plain(name))]
+    """Return the positions of the names that match a regular expression once normalised."""
+    return [at for at, name in enumerate(names) if re.fullmatch(pattern, _normalised(name))]
 
 
 def is_number(word: str) -> bool:
+    """Return whether a field is a number, with a decimal point or a decimal comma."""
     return is_real(word.replace(",", ".").encode())
 
 
-def _most(votes: list[Any]) -> bool:
+def _is_majority(votes: Sequence[object]) -> bool:
+    """Return whether there are votes, and at least half of them are true."""
     return 2 * sum(map(bool, votes)) >= len(votes) > 0

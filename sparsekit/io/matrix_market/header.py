@@ -1,4 +1,4 @@
-"""The banner and the size line."""
+"""Parse the banner and the size line of a Matrix Market file."""
 
 import itertools
 import re
@@ -10,6 +10,8 @@ from sparsekit.storage.arrays import MAX_LENGTH
 
 
 class Field(NamedTuple):
+    """A kind of value that a banner can name, and how many integers and reals make one."""
+
     name: str  # that SciPy knows it by
     integers: int
     reals: int
@@ -37,6 +39,8 @@ _NOT_COMMENT = re.compile(rb"(?:\s++|%[^\r\n]*+)*+([^\r\n]++)(?:\r\n?|\n)")
 
 
 class Header(NamedTuple):
+    """What the banner and the size line say."""
+
     format: str
     field: Field
     symmetry: str
@@ -46,18 +50,18 @@ class Header(NamedTuple):
 
     @property
     def indices(self) -> int:
-        """How many of them each entry line starts with."""
+        """Return how many indices each entry line starts with."""
         return 2 if self.format == "coordinate" else 0
 
     def plain_text(self) -> bytes:
-        """The same header in two lines, spelled as SciPy wants it."""
+        """Return the header as two lines, in the spelling that SciPy accepts."""
         sizes = " ".join(map(str, (*self.shape, self.listed) if self.indices else self.shape))
         kind = f"{self.format} {self.field.name} {self.symmetry}"
         return f"%%MatrixMarket matrix {kind}\n{sizes}\n".encode()
 
 
 def split_header(blocks: Iterator[bytes]) -> tuple[Header, Iterator[bytes]]:
-    """The header, and the blocks of lines after it."""
+    """Parse the header, and return it with the blocks of lines that follow it."""
     number, banner, blocks = _next_line(_NOT_BLANK, blocks, 0, "its %%MatrixMarket banner")
     form, field, symmetry = _banner_words(number, banner)
     number, line, blocks = _next_line(_NOT_COMMENT, blocks, number, "its size line")
@@ -76,7 +80,7 @@ def split_header(blocks: Iterator[bytes]) -> tuple[Header, Iterator[bytes]]:
 def _next_line(
     wanted: re.Pattern[bytes], blocks: Iterator[bytes], number: int, what: str
 ) -> tuple[int, bytes, Iterator[bytes]]:
-    """The number and text of the first such line after line ``number``, and what follows it."""
+    """Return the number and text of the next line that is ``wanted``, and the remaining blocks."""
     for block in blocks:
         if found := wanted.match(block):
             number += len(found[0].splitlines())
@@ -88,6 +92,7 @@ def _next_line(
 
 
 def _banner_words(number: int, line: bytes) -> list[str]:
+    """Check the banner, and return its format, field and symmetry."""
     words = line.decode(errors="replace").lower().split()
     if words[1:2] == ["vector"]:
         raise bad_line(number, line, "vector files are not supported; write an n x 1 matrix")
@@ -110,6 +115,7 @@ def _banner_words(number: int, line: bytes) -> list[str]:
 
 
 def _sizes(number: int, line: bytes, form: str) -> list[int]:
+    """Parse the size line: rows, columns and, in a coordinate file, entries."""
     words = line.partition(b"%")[0].split()
     sizes = [n for n in map(whole_number, words) if n is not None and 0 <= n <= MAX_LENGTH]
     names = ["rows", "columns", "entries"] if form == "coordinate" else ["rows", "columns"]

@@ -6,15 +6,15 @@ from typing import IO, Any
 import numpy as np
 import scipy  # loads `scipy.io` on first use
 
-from sparsekit.io.checks import exchanged_data
+from sparsekit.io.checks import canonical_data
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.scipy_exchange import sparse_to_scipy
 from sparsekit.storage.sparse import Sparse
 
 
-def write(stream: IO[bytes], obj: Any) -> None:
-    """A coordinate file for a sparse matrix, or an array file for a dense one."""
-    matrix = exchanged_data(obj)
+def write(stream: IO[bytes], obj: object) -> None:
+    """Write a coordinate file for a sparse matrix, or an array file for a dense one."""
+    matrix: Any = canonical_data(obj)
     if matrix.ndim != 2:
         raise ValueError(f"Matrix Market holds two axes, not shape {matrix.shape}; reshape first")
     if isinstance(matrix, Sparse):
@@ -30,7 +30,7 @@ def write(stream: IO[bytes], obj: Any) -> None:
         size_line = " ".join(map(str, sizes))
         stream.write(f"%%MatrixMarket matrix {form} {field} general\n{size_line}\n".encode())
         return
-    outlet = _Outlet(stream)
+    outlet = _GuardedStream(stream)
     with io.BufferedWriter(outlet, 1 << 18) as text:
         # SciPy's search for symmetry would drop stored zeros above the diagonal.
         scipy.io.mmwrite(text, matrix, symmetry="general")
@@ -38,8 +38,8 @@ def write(stream: IO[bytes], obj: Any) -> None:
         raise outlet.error
 
 
-class _Outlet(io.RawIOBase):
-    """Passes text on until that fails. The error is kept rather than thrown through C++ threads."""
+class _GuardedStream(io.RawIOBase):
+    """A stream that keeps its first error, which must not pass through SciPy's C++ threads."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
@@ -58,7 +58,7 @@ class _Outlet(io.RawIOBase):
 
 
 def _widened(values: Array) -> Array:
-    """``values`` in the dtype that reading gives, so that the digits printed are exact in it."""
+    """Cast values to the dtype that loading gives, so that the printed digits are exact in it."""
     if values.dtype.kind in "fc":
         return values.astype(np.promote_types(values.dtype, np.float64), copy=False)
     # Few programs besides SciPy read the field "unsigned-integer", so it is a last resort.

@@ -1,7 +1,6 @@
 """Matrices in an HDF5 file, which are read whole or in blocks of rows."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -16,28 +15,33 @@ ENTRIES_PER_READ = 1 << 22
 
 
 class StoredMatrix:
+    """A matrix in an open file, whose entries are read on request."""
+
     shape: Shape
     dtype: DType
 
     def whole(self) -> Data:
+        """Read the whole matrix."""
         return self.rows(0, self.shape[0])
 
     def rows(self, start: int, stop: int) -> Data:
-        """These rows, in memory that follows their entries."""
+        """Read rows ``start:stop``, in memory proportional to their entries."""
         raise NotImplementedError
 
     def row_pointers(self) -> Array:
-        """How many entries come before each row, and before the end."""
+        """Return the row pointers that the matrix has, or would have, in CSR."""
         raise NotImplementedError
 
 
-class Dense(StoredMatrix):
-    def __init__(self, dataset: Any) -> None:
+class StoredDense(StoredMatrix):
+    """A dense matrix: one 2-D dataset."""
+
+    def __init__(self, dataset: hdf5.Dataset) -> None:
         hdf5.require_filters(dataset)
         self._dataset, self.shape, self.dtype = dataset, dataset.shape, as_dtype(dataset.dtype)
 
     def rows(self, start: int, stop: int) -> Array:
-        return hdf5.numbers(self._dataset, start, stop)
+        return hdf5.read_rows(self._dataset, start, stop)
 
     def row_pointers(self) -> Array:
         pointers = allocate((self.shape[0] + 1,), np.int64(self.shape[1]))
@@ -45,25 +49,28 @@ class Dense(StoredMatrix):
         return np.cumsum(pointers)
 
 
-class ByRows(StoredMatrix):
-    """CSR: a group of the datasets ``data``, ``indices`` and ``indptr``."""
+class StoredCSR(StoredMatrix):
+    """A CSR matrix: a group of the datasets ``data``, ``indices`` and ``indptr``."""
 
-    def __init__(self, group: Any, shape: Any) -> None:
+    def __init__(self, group: hdf5.Group, shape: object) -> None:
         self._name, self.shape = group.name, matrix_shape(group, shape)
-        self.values, self.indices = hdf5.vector(group, "data"), hdf5.vector(group, "indices")
-        self.dtype, indptr = as_dtype(self.values.dtype), hdf5.vector(group, "indptr")
+        self.values, self.indices = (
+            hdf5.vector_dataset(group, "data"),
+            hdf5.vector_dataset(group, "indices"),
+        )
+        self.dtype, indptr = as_dtype(self.values.dtype), hdf5.vector_dataset(group, "indptr")
         if self.values.shape != self.indices.shape or indptr.size != self.shape[0] + 1:
             raise ValueError(
                 f"{group.name!r} must have {self.shape[0] + 1} pointers, and as many indices as "
                 f"values, but has {indptr.size}, {self.indices.size} and {self.values.size}"
             )
         as_indices(self.indices.name, self.indices)
-        self._indptr: Any = as_indices(indptr.name, indptr)
+        self._indptr: hdf5.Dataset = as_indices(indptr.name, indptr)
 
     def rows(self, start: int, stop: int) -> Sparse:
         indptr = self._pointers(start, stop)
         first, last = int(indptr[0]), int(indptr[-1])
-        cols, values = (hdf5.numbers(one, first, last) for one in (self.indices, self.values))
+        cols, values = (hdf5.read_rows(one, first, last) for one in (self.indices, self.values))
         shape = stop - start, self.shape[1]
         with errors_named(self._name):
             data = validated_csr(indptr - first, cols, values, shape, 0, copy_indices=False)
@@ -73,18 +80,19 @@ class ByRows(StoredMatrix):
         return self._pointers(0, self.shape[0]).astype(np.int64)
 
     def _pointers(self, start: int, stop: int) -> Array:
-        some = hdf5.numbers(self._indptr, start, stop + 1)
+        """Read and validate ``indptr[start : stop + 1]``."""
+        some = hdf5.read_rows(self._indptr, start, stop + 1)
         with_ends = np.r_[int(self._indptr[0]), some.astype(np.int64), int(self._indptr[-1])]
         run_lengths(self._indptr.name, with_ends, self.values.size)
         return some
 
 
-class ByColumns(StoredMatrix):
-    """CSC. Any block of rows takes a pass over all the entries."""
+class StoredCSC(StoredMatrix):
+    """A CSC matrix. Reading any block of rows takes a pass over all the entries."""
 
-    def __init__(self, group: Any, shape: Any) -> None:
+    def __init__(self, group: hdf5.Group, shape: object) -> None:
         self.shape = matrix_shape(group, shape)
-        self._transpose = ByRows(group, self.shape[::-1])
+        self._transpose = StoredCSR(group, self.shape[::-1])
         self.dtype = self._transpose.dtype
 
     def whole(self) -> Sparse:
@@ -97,7 +105,7 @@ class ByColumns(StoredMatrix):
             inside = np.flatnonzero((rows >= start) & (rows < stop))
             cols = indptr.searchsorted(inside + first, "right") - 1
             coords.append(np.stack([rows[inside].astype(np.int64) - start, cols]))
-            values.append(hdf5.numbers(self._transpose.values, first, first + len(rows))[inside])
+            values.append(hdf5.read_rows(self._transpose.values, first, first + len(rows))[inside])
         shape = stop - start, self.shape[1]
         data = validated_coo(np.hstack(coords), np.hstack(values), shape, 0, copy_indices=False)
         return data.coalesced.as_layout(CSR)
@@ -109,10 +117,10 @@ class ByColumns(StoredMatrix):
         return np.cumsum(counts)
 
     def _rows_of_entries(self) -> Iterator[tuple[int, Array]]:
-        """In pieces, each with the position of its first entry."""
+        """Yield the row indices in pieces, each with the position of its first entry."""
         indices = self._transpose.indices
         for first in range(0, indices.size, ENTRIES_PER_READ):
-            rows = hdf5.numbers(indices, first, min(first + ENTRIES_PER_READ, indices.size))
+            rows = hdf5.read_rows(indices, first, min(first + ENTRIES_PER_READ, indices.size))
             if rows.min() < 0 or int(rows.max()) >= self.shape[0]:
                 raise ValueError(
                     f"{indices.name!r} holds rows from {rows.min()} to {rows.max()}, but the "
@@ -121,7 +129,8 @@ class ByColumns(StoredMatrix):
             yield first, rows
 
 
-def matrix_shape(group: Any, lengths: Any) -> Shape:
-    if np.shape(lengths) != (2,):
+def matrix_shape(group: hdf5.Group, lengths: object) -> Shape:
+    """Return the shape that a group states, which must have two lengths."""
+    if np.asarray(lengths).shape != (2,):
         raise ValueError(f"the shape of {group.name!r} must be two lengths, not {lengths!r}")
     return as_shape(np.asarray(lengths).tolist())

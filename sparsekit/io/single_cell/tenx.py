@@ -6,19 +6,18 @@ default.
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
-from sparsekit.dispatch.tape import wrap
+from sparsekit.dispatch.tape import Variable, wrap
 from sparsekit.io import hdf5
-from sparsekit.io.checks import chosen_key, host_data
+from sparsekit.io.checks import choose_key, host_data
 from sparsekit.io.matrix_market import reader as matrix_market
-from sparsekit.io.single_cell.stored import ByRows, matrix_shape
+from sparsekit.io.single_cell.stored import StoredCSR, matrix_shape
 from sparsekit.io.streams import reading
-from sparsekit.io.text import bad_line, blocks
-from sparsekit.storage.arrays import require_memory
+from sparsekit.io.text import bad_line, numbered_lines
+from sparsekit.storage.arrays import Array, require_memory
 from sparsekit.storage.sparse import CSR, Sparse, SparseBase, coo_of
 
 _GENES = "Gene Expression"
@@ -29,32 +28,34 @@ _BARCODE_FILE = "barcodes.tsv"
 _COORDINATE = re.compile(rb"[0-9]+|chr[0-9XYM].*|.*[0-9][-_][0-9]+.*")  # 5000, chr1 or 1:20-90
 
 
-def groups(file: Any) -> dict[str, Any]:
-    """Those that hold a matrix: before Cell Ranger 3, one for each genome."""
+def groups(file: hdf5.Group) -> dict[str, hdf5.Group]:
+    """Return the groups that hold a matrix. Before Cell Ranger 3, each genome has one."""
     found = hdf5.members(file).items()
     return {name: one for name, one in found if hdf5.is_group(one) and "barcodes" in one}
 
 
-def read(file: Any, key: str | None) -> Any:
+def read(file: hdf5.Group, key: str | None) -> Variable:
+    """Return the counts in an HDF5 file, for the genome or feature type that ``key`` names."""
     found = groups(file)
     if _ALL_FEATURES not in found:
-        return wrap(_counts(found[chosen_key(found, key)]))
-    counts = _counts(found[_ALL_FEATURES])
+        return wrap(_read_counts(found[choose_key(found, key)]))
+    counts = _read_counts(found[_ALL_FEATURES])
     types = _stored_types(found[_ALL_FEATURES], counts.shape[1])
-    return wrap(counts)[:, _columns(types, key)]
+    selected: Variable = wrap(counts)[:, _feature_columns(types, key)]
+    return selected
 
 
-def read_folder(folder: Path, key: str | None) -> Any:
-    """Where there are several samples, ``key`` starts with the name of one."""
-    samples = _samples(folder)
+def read_folder(folder: Path, key: str | None) -> Variable:
+    """Return the counts in a folder. If it has several samples, ``key`` starts with one's name."""
+    samples = _find_samples(folder)
     name, _, rest = (key or "").partition("/")
     if len(samples) > 1 or (key and name in samples):
-        path, key = samples[chosen_key(samples, name or None)], rest or None
+        path, key = samples[choose_key(samples, name or None)], rest or None
     else:
         (path,) = samples.values()
     features, barcodes = _features_and_barcodes(path, folder)
-    types, cells = _listed_types(features), len(_lines(barcodes))
-    columns = _columns(types, key)
+    types, cells = _listed_types(features), len(_read_lines(barcodes))
+    columns = _feature_columns(types, key)
     with errors_named(path.name), reading(path) as stream:
         data = host_data(matrix_market.read(stream))
         if not isinstance(data, SparseBase) or data.shape != (len(types), cells):
@@ -66,39 +67,41 @@ def read_folder(folder: Path, key: str | None) -> Any:
         by_cells = coo_of(
             (cells, len(types)), data.coords[::-1], data.values, data.fill, data.index_dtype
         )
-        return wrap(by_cells.coalesced.as_layout(CSR))[:, columns]
+        selected: Variable = wrap(by_cells.coalesced.as_layout(CSR))[:, columns]
+        return selected
 
 
-def _columns(types: list[str], key: str | None) -> Any:
-    """The index of the features of the type that ``key`` names."""
+def _feature_columns(types: list[str], key: str | None) -> slice | Array:
+    """Return the index that selects the features of the type ``key``, by default the genes."""
     kinds = dict.fromkeys(types or [_GENES])
     if key is None:
         key = _GENES if _GENES in kinds else types[0] if len(kinds) == 1 else None
-    key = chosen_key([*kinds, _ALL_FEATURES], key)
+    key = choose_key([*kinds, _ALL_FEATURES], key)
     if key == _ALL_FEATURES or len(kinds) == 1:
         return slice(None)
     return np.flatnonzero([one == key for one in types])
 
 
-def _counts(group: Any) -> Sparse:
-    """CSC of features by cells is CSR of cells by features."""
-    shape = matrix_shape(group, hdf5.numbers(hdf5.vector(group, "shape")))
-    return ByRows(group, shape[::-1]).rows(0, shape[1])
+def _read_counts(group: hdf5.Group) -> Sparse:
+    """Read a group's CSC matrix of features by cells, as CSR of cells by features."""
+    shape = matrix_shape(group, hdf5.read_rows(hdf5.vector_dataset(group, "shape")))
+    return StoredCSR(group, shape[::-1]).rows(0, shape[1])
 
 
-def _stored_types(group: Any, count: int) -> list[str]:
-    features: Any = hdf5.members(group).get("features")
+def _stored_types(group: hdf5.Group, count: int) -> list[str]:
+    """Return the type of each feature in an HDF5 group, or genes alone if it lists none."""
+    features: hdf5.Group = hdf5.members(group).get("features")
     if not hdf5.is_group(features) or "feature_type" not in features:
         return [_GENES]
-    types = hdf5.vector(features, "feature_type")
+    types = hdf5.vector_dataset(features, "feature_type")
     if types.size != count:
         raise ValueError(f"{types.name!r} lists {types.size} features, but the matrix has {count}")
     require_memory(count * types.dtype.itemsize, types.name)
-    return [*map(hdf5.text, types[()])]
+    return [*map(hdf5.as_text, types[()])]
 
 
-def _samples(folder: Path) -> dict[str, Path]:
-    """Matrix files, by the prefix that GEO gives their names, or else by their subfolder."""
+def _find_samples(folder: Path) -> dict[str, Path]:
+    """Return each sample's matrix file, named by GEO's prefix or else by its subfolder."""
     found = {}
     for pattern in ("*", "*/*"):
         for path in sorted(folder.glob(pattern), reverse=True):  # so a plain file outranks its .gz
@@ -113,7 +116,7 @@ def _samples(folder: Path) -> dict[str, Path]:
     )
 
 
-def _lists(folder: Path, *names: str) -> dict[str, Path]:
+def _find_lists(folder: Path, *names: str) -> dict[str, Path]:
     """Find the files whose names end in one of ``names``, by their prefix in lower case.
 
     Of several with one prefix, the earlier name is taken, and a plain file before its ``.gz``.
@@ -130,11 +133,13 @@ def _lists(folder: Path, *names: str) -> dict[str, Path]:
 def _features_and_barcodes(matrix: Path, folder: Path) -> tuple[Path, Path]:
     """Find the lists of a matrix's rows and columns. Samples in ``folder`` may share the first."""
     prefix = _MATRIX_FILE.sub(r"\1", matrix.name)
-    features = _lists(matrix.parent, *_FEATURE_FILES).get(prefix.lower())
-    barcodes = _lists(matrix.parent, _BARCODE_FILE).get(prefix.lower())
+    features = _find_lists(matrix.parent, *_FEATURE_FILES).get(prefix.lower())
+    barcodes = _find_lists(matrix.parent, _BARCODE_FILE).get(prefix.lower())
     if not features:
-        samples = _lists(folder, _BARCODE_FILE, "matrix.mtx")
-        shared = [one for at, one in _lists(folder, *_FEATURE_FILES).items() if at not in samples]
+        samples = _find_lists(folder, _BARCODE_FILE, "matrix.mtx")
+        shared = [
+            one for at, one in _find_lists(folder, *_FEATURE_FILES).items() if at not in samples
+        ]
         named = [one for one in shared if prefix.startswith(one.name.rpartition("_")[0] + "_")]
         if len(shared := named or shared) == 1:
             (features,) = shared
@@ -147,16 +152,15 @@ def _features_and_barcodes(matrix: Path, folder: Path) -> tuple[Path, Path]:
     )
 
 
-def _lines(path: Path) -> list[tuple[int, bytes]]:
-    """Those that are not blank, with their numbers."""
+def _read_lines(path: Path) -> list[tuple[int, bytes]]:
+    """Return the lines of a file that are not blank, with their numbers."""
     with errors_named(path.name), reading(path) as stream:
-        lines = (line for block in blocks(stream, b"#") for line in block.splitlines())
-        return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+        return [(number, line) for number, line in numbered_lines(stream, b"#") if line.strip()]
 
 
 def _listed_types(path: Path) -> list[str]:
     """Return the type of each feature: the third column, unless that is absent or a coordinate."""
-    lines = _lines(path)
+    lines = _read_lines(path)
     if path.name.lower().endswith((".bed", ".bed.gz")):
         return ["Peaks" for _, line in lines if not line.startswith((b"#", b"track ", b"browser "))]
     types = [b"".join(line.split(b"\t")[2:3]).strip().strip(b'"') for _, line in lines]
@@ -166,4 +170,4 @@ def _listed_types(path: Path) -> list[str]:
     if not all(types):
         with errors_named(path.name):
             raise bad_line(*lines[types.index(b"")], "it lacks a feature type after its second tab")
-    return [*map(hdf5.text, types)]
+    return [*map(hdf5.as_text, types)]

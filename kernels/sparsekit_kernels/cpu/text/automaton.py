@@ -4,10 +4,13 @@ from sparsekit_kernels.runtime import Array, kernel
 
 
 @kernel
-def tally(codes: Array, table: Array, weights: Array, cuts: tuple[int, int, int]) -> int:
-    """The sum of the weights of the states passed. A line starts at each of ``cuts``.
+def sum_state_weights(
+    codes: Array, table: Array, weights: Array, cuts: tuple[int, int, int]
+) -> int:
+    """Run the automaton over the bytes, and return the sum of the weights of the states visited.
 
-    Each look-up waits for the last, so four runs of lines are walked side by side.
+    Each look-up depends on the one before, so four parts of the text are walked side by side to
+    hide the latency. ``cuts`` are the starts of the last three, each at the start of a line.
     """
     second, third, fourth = cuts
     shortest = min(min(second, third - second), min(fourth - third, len(codes) - fourth))
@@ -27,10 +30,13 @@ def tally(codes: Array, table: Array, weights: Array, cuts: tuple[int, int, int]
 
 
 @kernel
-def respell(
+def replace_marked_bytes(
     codes: Array, table: Array, replacements: Array, first: int, states: Array, out: Array
 ) -> None:
-    """Note the state after each byte. From state ``first`` on, the byte gets its replacement."""
+    """Run the automaton, record each byte's state, and copy the bytes to ``out``.
+
+    A byte that leads to a state numbered ``first`` or higher becomes that state's replacement.
+    """
     state = 0
     for at in range(len(codes)):
         state = table[256 * state + codes[at]]

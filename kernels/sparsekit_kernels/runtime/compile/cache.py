@@ -16,6 +16,7 @@ from typing import Any
 
 from numba import config
 from numba.core import caching, serialize
+from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 
 SOURCES = next(folder for folder in Path(__file__).parents if folder.name == "sparsekit_kernels")
@@ -26,6 +27,7 @@ def _digest(data: bytes) -> str:
 
 
 def _sources_digest() -> str:
+    """Return a hash of all kernel sources, so that any edit invalidates the cache."""
     try:
         return _digest(b"".join(path.read_bytes() for path in sorted(SOURCES.rglob("[!.]*.py"))))
     except OSError:
@@ -37,7 +39,7 @@ _SOURCES_DIGEST = _sources_digest()
 
 
 class Entry:
-    """Where one specialisation of one function is kept."""
+    """The cache files of one function, compiled for one tuple of argument types."""
 
     def __init__(self, function: Callable[..., Any], argument_types: tuple[Any, ...]) -> None:
         self._function = function
@@ -47,6 +49,7 @@ class Entry:
         self._key = _digest(repr(identity).encode())
 
     def _open(self) -> tuple[Any, Any]:
+        """Return Numba's serialiser of compiled code, and its handle on this entry's files."""
         codec = caching.CompileResultCacheImpl(self._function)
         name = codec.get_filename_base(f"{self._function.__name__}.{self._key}", "")
         stamp = _SOURCES_DIGEST, codec.locator.get_source_stamp()
@@ -55,8 +58,8 @@ class Entry:
     def _checksum(self, code: bytes) -> str:
         return _digest(f"{self._key}{_SOURCES_DIGEST}".encode() + code)
 
-    def load(self) -> Any:
-        """Numba's compile result, or None."""
+    def load(self) -> CompileResult | None:
+        """Return the cached compile result, or None if it is missing, stale or damaged."""
         with contextlib.suppress(Exception):
             codec, files = self._open()
             checksum, code = files.load(self._key)
@@ -64,7 +67,8 @@ class Entry:
                 return codec.rebuild(cpu_target.target_context, pickle.loads(code))
         return None
 
-    def save(self, compiled: Any) -> None:
+    def save(self, compiled: CompileResult) -> None:
+        """Store a compile result. Any failure to do so is ignored."""
         with contextlib.suppress(Exception):
             codec, files = self._open()
             if codec.check_cachable(compiled):

@@ -19,6 +19,7 @@ import numpy as np
 from llvmlite.binding import ffi
 from numba import config, extending, types
 from numba._dispatcher import compute_fingerprint
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.np.numpy_support import as_dtype
 
@@ -48,13 +49,15 @@ if hasattr(os, "register_at_fork"):
 
 
 class Specialisation(NamedTuple):
+    """A kernel's machine code for one tuple of argument types."""
+
     call: Callable[..., Any]
     address: int  # of the native function, in Numba's calling convention
     wrapper: int  # the address of the code behind ``call``
 
 
 class Task(NamedTuple):
-    """A range kernel, as `launcher` describes."""
+    """A range kernel in the form that any thread can run; see `launcher`."""
 
     address: int
     layout: bytes
@@ -74,10 +77,11 @@ class Kernel:
         self._tasks: dict[bytes, Task] = {}
         self._launched: dict[int, Kernel] = {}  # by the number of scratch arrays
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         return self.specialised(args).call(*args)
 
     def specialised(self, args: tuple[Any, ...]) -> Specialisation:
+        """Return the machine code for the types of these arguments, compiling it if needed."""
         found = self._by_fingerprint.get(fingerprint(args))
         if found is None:
             found = self.built(tuple(map(type_of, args)))
@@ -85,10 +89,10 @@ class Kernel:
         return found
 
     def task(self, args: tuple[Any, ...], scratch: tuple[Any, ...] = ()) -> Task:
-        """For ``kernel(start, stop, *args, *scratch)``."""
+        """Return the task that runs ``kernel(start, stop, *args, *scratch)`` for these types."""
         found = self._tasks.get(fingerprint((args, scratch)))
         if found is None:
-            launched = Kernel(_to_be_launched(self.function, len(scratch)))
+            launched = Kernel(_task_copy(self.function, len(scratch)))
             launched = self._launched.setdefault(len(scratch), launched)
             shared, private = type_of(args), type_of(scratch)
             _, kernel_address, address = launched.built(
@@ -98,14 +102,15 @@ class Kernel:
             self._tasks[fingerprint((args, scratch))] = found
         return found
 
-    def compile(self, argument_types: tuple[Type, ...]) -> Any:
-        """Numba's compile result, made afresh; ``.library.get_asm_str()`` shows the code."""
+    def compile(self, argument_types: tuple[Type, ...]) -> CompileResult:
+        """Compile without any cache. The result's ``.library.get_asm_str()`` shows the code."""
         with jit_enabled(), _collector_paused():
             dispatcher = numba.njit(**_KERNEL_OPTIONS)(self.function)
             dispatcher.compile(argument_types)
         return dispatcher.overloads[argument_types]
 
     def built(self, argument_types: tuple[Type, ...]) -> Specialisation:
+        """Return the machine code for these Numba types: from memory, from disk, or compiled."""
         with _ctrl_c_deferred(), jit_enabled():
             if argument_types not in self._by_types:
                 entry = cache.Entry(self.function, argument_types)
@@ -128,7 +133,7 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 
 
 def inline(function: Function) -> Function:
-    """Mark a function that kernels call, and into which it is inlined."""
+    """Mark a function that kernels call, and that is inlined into them."""
     extending.register_jitable(**_INLINED_OPTIONS)(_named_after_closure(function))
     return function
 
@@ -164,7 +169,7 @@ def jit_enabled() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Numba makes so many objects that searching them for cycles takes a tenth of its time."""
+    """Pause the garbage collector, which otherwise takes a tenth of the time of compiling."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -176,7 +181,7 @@ def _collector_paused() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _ctrl_c_deferred() -> Iterator[None]:
-    """LLVM calls back into Python, where a KeyboardInterrupt would be printed and then lost."""
+    """Delay Ctrl-C until the block ends, since it would be lost inside LLVM's callbacks."""
     handler = signal.getsignal(signal.SIGINT)
     received = []
     if not callable(handler) or not _set_ctrl_c_handler(lambda *args: received.append(args)):
@@ -191,7 +196,10 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 
 def _set_ctrl_c_handler(handler: Callable[..., None]) -> bool:
-    """Only the main thread can. `threading` cannot tell which that is, once greenlets patch it."""
+    """Install a SIGINT handler, and return False if this is not the main thread.
+
+    Trying is the only test: `threading` cannot tell the main thread once greenlets patch it.
+    """
     try:
         signal.signal(signal.SIGINT, handler)
     except ValueError:
@@ -199,7 +207,8 @@ def _set_ctrl_c_handler(handler: Callable[..., None]) -> bool:
     return True
 
 
-def type_of(value: Any) -> Type:
+def type_of(value: object) -> Type:
+    """Return the Numba type with which a kernel receives a value. An array becomes a `Span`."""
     if isinstance(value, tuple):
         return types.Tuple([type_of(item) for item in value])
     if not isinstance(value, np.ndarray):
@@ -209,8 +218,11 @@ def type_of(value: Any) -> Type:
     return Span(numba.from_dtype(value.dtype))
 
 
-def _to_be_launched(function: Callable[..., Any], scratch_arrays: int) -> Callable[..., Any]:
-    """A copy under a name of its own, since symbols and cache files go by name."""
+def _task_copy(function: Callable[..., Any], scratch_arrays: int) -> Callable[..., Any]:
+    """Return a copy of a function that compiles as a task, under a name of its own.
+
+    Symbols and cache files are found by name, so the two must differ.
+    """
     twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     twin.__qualname__ = f"{function.__qualname__}[launched with {scratch_arrays}]"
     twin.__module__, twin.__name__ = function.__module__, function.__name__
@@ -219,7 +231,7 @@ def _to_be_launched(function: Callable[..., Any], scratch_arrays: int) -> Callab
 
 
 def _named_after_closure(function: Function) -> Function:
-    """Tell apart the functions that one factory makes: symbols and cache files go by name."""
+    """Add a hash of a closure's variables to its name, so that its cache files are its own."""
     if function.__closure__ and "[" not in function.__qualname__:
         captured = [_describe(cell.cell_contents) for cell in function.__closure__]
         digest = hashlib.blake2b(repr(captured).encode(), digest_size=8).hexdigest()
@@ -227,8 +239,8 @@ def _named_after_closure(function: Function) -> Function:
     return function
 
 
-def _describe(value: Any) -> Any:
-    """What identifies a captured constant or function in every process."""
+def _describe(value: object) -> object:
+    """Return a description of a captured constant or function that is equal in every process."""
     if hasattr(value, "__qualname__"):
         return getattr(value, "__module__", None), value.__qualname__
     return repr(value)

@@ -1,7 +1,7 @@
-"""A user's Python function of two numbers, which kernels call by its address.
+"""Compile a user's Python function of two numbers, for kernels to call by its address.
 
-So no kernel is compiled for it, and none on disk depends on it. In memory it is known by its code
-and by the constants that the code reads, since Numba freezes those.
+So no kernel is specialised for it, and none on disk depends on it. In memory it is cached by its
+code and by the constants that the code reads, since Numba freezes those.
 """
 
 import functools
@@ -31,6 +31,8 @@ _jit = numba.njit(error_model="numpy", boundscheck=True)
 
 
 class Foreign(NamedTuple):
+    """The machine code of a user's function, and the dtype that it returns."""
+
     address: int
     returned: np.dtype[Any]
     owner: object  # of the machine code
@@ -38,12 +40,14 @@ class Foreign(NamedTuple):
 
 @dataclass(frozen=True)
 class _Source:
+    """A function as a cache key, compared by its `_identity`."""
+
     identity: Hashable
     function: Any = field(compare=False)
 
 
 def foreign(function: Callable[..., Any], dtype: np.dtype[Any], is_swapped: bool) -> Foreign:
-    """``function(a, b)``, or ``function(b, a)``, for numbers of ``dtype``; or TypeError."""
+    """Compile ``function(a, b)``, or ``function(b, a)``, for ``dtype``; or raise TypeError."""
     function = getattr(function, "py_func", function)
     return _compiled(_Source(_identity(function), function), dtype, is_swapped)
 
@@ -70,8 +74,12 @@ def _compiled(source: _Source, dtype: np.dtype[Any], is_swapped: bool) -> Foreig
     return Foreign(address, as_dtype(types.unliteral(returned)), outer)
 
 
-def _identity(value: Any, names: Sequence[str] = (), depth: int = 0) -> Hashable:
-    """``names`` are those that the code which reads ``value`` may look up in it."""
+def _identity(value: object, names: Sequence[str] = (), depth: int = 0) -> Hashable:
+    """Return a hashable key that changes whenever a value's compiled meaning would.
+
+    For a function, it covers the code and the globals, defaults and closure variables that it
+    reads. ``names`` are the attributes that the code may look up in a module.
+    """
     if isinstance(value, FunctionType) and not depth:
         names = _names_in(value.__code__)
         read = [value.__globals__.get(name) for name in names]
@@ -89,15 +97,16 @@ def _identity(value: Any, names: Sequence[str] = (), depth: int = 0) -> Hashable
 
 
 def _names_in(code: CodeType) -> list[str]:
+    """Return the global and attribute names that a code object, or any nested in it, uses."""
     nested = [one for one in code.co_consts if isinstance(one, CodeType)]
     return [*code.co_names, *(name for one in nested for name in _names_in(one))]
 
 
 @intrinsic
-def call_foreign(_: Any, address: Type, returned: Type, args: Type) -> Definition:
+def call_foreign(_: object, address: Type, returned: Type, args: Type) -> Definition:
     """Call a `Foreign`, whose result has the dtype of the span ``returned``."""
 
-    def generate(context: Context, builder: Builder, _: Any, values: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, values: Sequence[Value]) -> Value:
         unpacked = cgutils.unpack_tuple(builder, values[2], len(args))
         return call_address(context, builder, values[0], args.types, unpacked, returned.dtype)
 

@@ -8,7 +8,7 @@ from sparsekit_kernels.runtime.compile.compiler import Kernel, kernel
 
 
 def generated_kernel(source: str, names: Mapping[str, Any]) -> Kernel:
-    """The kernel of the one function in ``source``, whose globals are ``names``.
+    """Return a kernel of the one function defined in ``source``, with ``names`` as its globals.
 
     A name must mean the same in every process, since the disk cache goes by the source's digest.
     """

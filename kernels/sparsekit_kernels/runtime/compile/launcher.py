@@ -1,20 +1,19 @@
-"""How Python enters a range kernel: as a *task*, which any thread can run on any range.
+"""Launch range kernels from Python as *tasks*, which any thread can run on any range.
 
-Numba's wrapper of a function takes longer to compile than most kernels do. So all kernels share one
-piece of code that copies their arguments into words on the stack, as a *layout* directs. A task
-reads those, and calls ``kernel(start, stop, *args, *scratch)`` with its thread's equal share of
-each scratch array, less the last `SCRATCH_GAP` items.
+Numba's Python wrapper of a function takes longer to compile than most kernels do. So all kernels
+share one routine, `_pack`, that copies their arguments into 64-bit words on the stack, following a
+description called the *layout*. A task reads those words, and calls ``kernel(start, stop, *args,
+*scratch)`` with its thread's equal share of each scratch array, less the last `SCRATCH_GAP` items.
 
 The arguments come from Python as ``(layout, threads, args, scratch)``, whose type is `PACKED`.
 """
 
 import array
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import callconv, cgutils
+from numba.core import callconv, cgutils, funcdesc
 
 from sparsekit_kernels.runtime.compile.ir import (
     ADDRESS,
@@ -38,14 +37,14 @@ _END, _SPAN, _SIGNED, _UNSIGNED, _BOOL, _FLOAT, _COMPLEX = range(-7, 0)
 
 
 class _Packed(types.Type):  # type: ignore[misc]
-    """In a kernel, the address of the words."""
+    """Numba's type of the packed arguments. In compiled code it is the address of the words."""
 
-    def can_convert_to(self, context: Any, other: Type) -> Any:
+    def can_convert_to(self, context: Context, other: Type) -> object:
         return context.can_convert(types.int64, other)
 
 
 class _PackedModel(extending.models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, models: Any, packed: _Packed) -> None:
+    def __init__(self, models: object, packed: _Packed) -> None:
         super().__init__(models, packed, I64)
 
 
@@ -53,11 +52,13 @@ PACKED = _Packed("packed")
 
 
 def layout_of(args: Type, scratch: Type) -> bytes:
+    """Return the layout that tells `_pack` where each number and array is, and of what kind."""
     leaves = [*_leaves(types.int64, (1,)), *_leaves(args, (2,)), *_leaves(scratch, (3,))]
     return array.array("i", [len(leaves), *(n for leaf in leaves for n in leaf), _END]).tobytes()
 
 
 def _leaves(given: Type, path: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """Yield, for each number or array in nested tuples, its path of positions and its kind."""
     if isinstance(given, types.BaseTuple):
         for at, item in enumerate(given):
             yield from _leaves(item, (*path, at))
@@ -68,7 +69,8 @@ def _leaves(given: Type, path: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         yield *path, kinds[type(given)]
 
 
-def _pack(_: _Packed, root: Value, unboxing: Any) -> Any:
+def _pack(_: _Packed, root: Value, unboxing: Context) -> extending.NativeValue:
+    """Emit the loop that follows a layout, and copies each Python argument into two words."""
     builder, api = unboxing.builder, unboxing.pyapi
     layout = call(builder, "PyBytes_AsString", ADDRESS, api.tuple_getitem(root, 0))
     layout = builder.bitcast(layout, I32.as_pointer())
@@ -113,8 +115,11 @@ def _pack(_: _Packed, root: Value, unboxing: Any) -> Any:
     return extending.NativeValue(builder.ptrtoint(words, I64), is_error=api.c_api_error())
 
 
-def task_module(context: Context, kernel: Any, scratch: int) -> Any:
-    """The task of a kernel whose last arguments are scratch. It has the name of Numba's wrapper."""
+def task_module(context: Context, kernel: funcdesc.FunctionDescriptor, scratch: int) -> ir.Module:
+    """Return an LLVM module with the task of a kernel whose last ``scratch`` arrays are scratch.
+
+    The task takes the name of Numba's Python wrapper, which it replaces.
+    """
     module = context.create_module("task")
     task = ir.Function(module, TASK, kernel.llvm_cpython_wrapper_name)
     builder = ir.IRBuilder(task.append_basic_block())
@@ -138,6 +143,7 @@ def task_module(context: Context, kernel: Any, scratch: int) -> Any:
 
 
 def _unpacked(context: Context, builder: Builder, given: Type, leaves: Iterator[Value]) -> Value:
+    """Emit code that reads an argument of type ``given`` from the next packed words."""
     if isinstance(given, types.BaseTuple):
         items = [_unpacked(context, builder, one, leaves) for one in given]
         return context.make_tuple(builder, given, items)

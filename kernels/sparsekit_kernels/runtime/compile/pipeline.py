@@ -1,4 +1,4 @@
-"""Numba's compiler, less the work that kernels do not need.
+"""Numba's compiler pipeline, without the passes that kernels do not need.
 
 Numba optimises every function three times, and makes machine code of each, even of one that is only
 ever inlined. Most of that serves to prune reference counts, of which kernels have none. Here a
@@ -7,8 +7,9 @@ kernel is optimised once, after the functions that it calls have been linked int
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
+from llvmlite import binding as llvm
 from numba import types
 from numba.core import (
     codegen,
@@ -35,7 +36,9 @@ _NEEDLESS = {"nopython_rewrites", "inline_closure_likes", "with_lifting", "annot
 
 
 class _KernelCode(codegen.JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
+    """A code library that is optimised once as a whole, instead of function by function."""
+
+    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
@@ -44,7 +47,7 @@ class _KernelCode(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _InlinedCode(_KernelCode):
-    """Stays LLVM IR, so it has no address, and no variable that points to its Python module."""
+    """A code library that stays LLVM IR, to be linked into kernels. It has no address."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -56,14 +59,16 @@ class _InlinedCode(_KernelCode):
         return 0
 
     @property
-    def codegen(self) -> Any:
+    def codegen(self) -> Self:
         return self
 
-    def set_env(self, name: str, environment: Any) -> None:
+    def set_env(self, name: str, environment: object) -> None:
         pass
 
 
 class _Lower(lowering.Lower):  # type: ignore[misc]
+    """Lowers a function with a task in place of its Python wrapper, if it is to be launched."""
+
     def create_cpython_wrapper(self, release_gil: bool = False) -> None:
         scratch = getattr(self.func_ir.func_id.func, "scratch_arrays", None)
         if scratch is None:
@@ -78,13 +83,13 @@ class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
     lowering_class = _Lower
 
 
-def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Any:
-    """``min`` or ``max`` of two numbers. Numba would compile a function for each pair of types."""
+def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """Return an intrinsic for ``min`` or ``max``, which Numba would compile for each type pair."""
 
-    def define(typing: Any, a: Type, b: Type) -> Definition:
+    def define(typing: Context, a: Type, b: Type) -> Definition:
         common = typing.unify_types(types.unliteral(a), types.unliteral(b))
 
-        def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+        def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
             compare = context.get_function(beats, types.boolean(common, common))
             return builder.select(compare(builder, args[::-1]), args[1], args[0])
 
@@ -99,12 +104,14 @@ _BUILTINS = {"min": _extreme("min", operator.lt), "max": _extreme("max", operato
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
 class _OwnBuiltins(compiler_machinery.FunctionPass):  # type: ignore[misc]
+    """A pass that replaces ``min`` and ``max`` by our intrinsics."""
+
     _name = "sparsekit_builtins"
 
     def __init__(self) -> None:
         super().__init__()
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: compiler.StateDict) -> bool:
         for block in state.func_ir.blocks.values():
             for assignment in block.find_insts(ir.Assign):
                 found = assignment.value
@@ -114,11 +121,11 @@ class _OwnBuiltins(compiler_machinery.FunctionPass):  # type: ignore[misc]
 
 
 class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
-    """A function that has the attribute ``scratch_arrays`` becomes a task; see `launcher`."""
+    """The pipeline for kernels. One with the attribute ``scratch_arrays`` becomes a task."""
 
     _code = _KernelCode
 
-    def compile_extra(self, function: Any) -> Any:
+    def compile_extra(self, function: Callable[..., object]) -> compiler.CompileResult:
         self.state.library = self._code(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
@@ -136,4 +143,6 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
 
 
 class InlinedCompiler(KernelCompiler):
+    """The pipeline for functions that are only ever inlined into kernels."""
+
     _code = _InlinedCode

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.typing import Signature
 from numpy.typing import NDArray
 
 from sparsekit_kernels.runtime.compile.ir import ADDRESS, I64, Builder, Context, Type, Value
@@ -25,17 +26,20 @@ _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
 def index_dtype(largest: int) -> np.dtype[Any]:
-    """The narrower of int32 and int64 that holds ``largest``."""
+    """Return int32 if it can hold ``largest``, and otherwise int64."""
     return _INT32 if largest < 2**31 else _INT64
 
 
 def as_bits(values: Array) -> Array:
-    """A view for kernels that only move items: one specialisation per size, float16 included."""
+    """View values as unsigned integers of the same size, for kernels that only move items.
+
+    One specialisation then serves every dtype of that size, float16 included.
+    """
     return values if values.itemsize > 8 else values.view(f"u{values.itemsize}")
 
 
 def widened(index: int) -> int:
-    """In a kernel, an index of any dtype as an int64.
+    """Convert an index of any dtype to int64, inside a kernel.
 
     A variable that starts as an int32 from an array and is then incremented would have two types.
     """
@@ -43,20 +47,22 @@ def widened(index: int) -> int:
 
 
 class Span(types.Type):  # type: ignore[misc]
+    """Numba's type of a flat array inside a kernel: a pointer and a length."""
+
     def __init__(self, dtype: Type) -> None:
         self.dtype = dtype
         super().__init__(f"span({dtype})")
 
 
 class _SpanModel(extending.models.StructModel):  # type: ignore[misc]
-    def __init__(self, models: Any, span: Span) -> None:
+    def __init__(self, models: object, span: Span) -> None:
         super().__init__(models, span, [("data", types.CPointer(span.dtype)), ("size", types.intp)])
 
 
 def pointer_to(
     context: Context, builder: Builder, span: Value, position: Value, count: Value
 ) -> Value:
-    """The address of ``span[position]``, from which ``count`` items will be accessed."""
+    """Emit the address of ``span[position]``, and any bounds check of ``count`` items from it."""
     data, size = cgutils.unpack_tuple(builder, span, 2)
     if context.enable_boundscheck:
         # Compared as unsigned, a negative position or count is too large.
@@ -67,8 +73,11 @@ def pointer_to(
     return builder.gep(data, [position], inbounds=True)
 
 
-def data_and_size(unboxing: Any, array: Value) -> tuple[Value, Value]:
-    """Numba's header for an array is taken as bare words: as a struct it is slow to compile."""
+def data_and_size(unboxing: Context, array: Value) -> tuple[Value, Value]:
+    """Emit code that reads the address and size of a NumPy array.
+
+    Numba's array header is read as bare words, since a struct is slow to compile.
+    """
     builder = unboxing.builder
     with builder.goto_entry_block():
         header = builder.alloca(I64, _DATA_WORD + 1 + 2 * _MAX_RANK)  # then lengths and strides
@@ -77,33 +86,39 @@ def data_and_size(unboxing: Any, array: Value) -> tuple[Value, Value]:
     return data, size
 
 
-def _unbox(span: Span, array: Value, unboxing: Any) -> Any:
+def _unbox(span: Span, array: Value, unboxing: Context) -> extending.NativeValue:
+    """Emit code that converts a NumPy array to a span."""
     builder, (data, size) = unboxing.builder, data_and_size(unboxing, array)
     data = builder.inttoptr(data, unboxing.context.get_value_type(types.CPointer(span.dtype)))
     return extending.NativeValue(cgutils.make_anonymous_struct(builder, [data, size]))
 
 
-def _item(context: Context, builder: Builder, signature: Any, args: Sequence[Value]) -> Value:
+def _item(context: Context, builder: Builder, signature: Signature, args: Sequence[Value]) -> Value:
+    """Emit the address of the item that an indexing expression names."""
     position = context.cast(builder, args[1], signature.args[1], types.intp)
     return pointer_to(context, builder, args[0], position, I64(1))
 
 
-def _get(context: Context, builder: Builder, signature: Any, args: Sequence[Value]) -> Value:
+def _get(context: Context, builder: Builder, signature: Signature, args: Sequence[Value]) -> Value:
     item = _item(context, builder, signature, args)
     return context.unpack_value(builder, signature.return_type, item, align=1)
 
 
-def _set(context: Context, builder: Builder, signature: Any, args: Sequence[Value]) -> None:
+def _set(context: Context, builder: Builder, signature: Signature, args: Sequence[Value]) -> None:
     dtype = signature.args[0].dtype
     value = context.cast(builder, args[2], signature.args[2], dtype)
     context.pack_value(builder, dtype, value, _item(context, builder, signature, args), align=1)
 
 
-def _length(context: Context, builder: Builder, signature: Any, args: Sequence[Value]) -> Value:
+def _length(
+    context: Context, builder: Builder, signature: Signature, args: Sequence[Value]
+) -> Value:
     return builder.extract_value(args[0], 1)
 
 
-def _widen(context: Context, builder: Builder, signature: Any, args: Sequence[Value]) -> Value:
+def _widen(
+    context: Context, builder: Builder, signature: Signature, args: Sequence[Value]
+) -> Value:
     return context.cast(builder, args[0], signature.args[0], types.int64)
 
 

@@ -28,10 +28,10 @@ def _lanewise_intrinsic(name: str, arity: int = 1) -> Callable[..., Any]:
     def emit(builder: Builder, _: Type, x: Value, *others: Value) -> Value:
         return call(builder, f"llvm.{name}.{suffix(x.type)}", x.type, x, *others)
 
-    def unary(_: Any, x: Type) -> Definition:
+    def unary(_: object, x: Type) -> Definition:
         return lanewise(emit, x)
 
-    def binary(_: Any, a: Type, b: Type) -> Definition:
+    def binary(_: object, a: Type, b: Type) -> Definition:
         return lanewise(emit, a, b)
 
     define: Callable[..., Definition] = unary if arity == 1 else binary
@@ -52,26 +52,28 @@ minimum = _lanewise_intrinsic("minimum", 2)
 
 
 def _reinterpret(vector: Vector, dtype: Type) -> Definition:
+    """Define an intrinsic that views a vector's bits as another dtype of the same width."""
     result = Vector(dtype, vector.lanes)
     return result(vector), lambda _, builder, __, args: builder.bitcast(args[0], result.llvm_type)
 
 
 @intrinsic
-def to_bits(_: Any, x: Type) -> Definition:
-    """The bits of each float, as an unsigned integer."""
+def to_bits(_: object, x: Type) -> Definition:
+    """Return the bits of each float as an unsigned integer."""
     return _reinterpret(x, types.uint32 if x.dtype == types.float32 else types.uint64)
 
 
 @intrinsic
-def from_bits(_: Any, bits: Type) -> Definition:
+def from_bits(_: object, bits: Type) -> Definition:
+    """Return the floats whose bits are these unsigned integers."""
     return _reinterpret(bits, types.float32 if bits.dtype == types.uint32 else types.float64)
 
 
 @intrinsic
-def polynomial(_: Any, x: Type, coefficients: Type) -> Definition:
-    """``sum(coefficients[n] * x**n)`` by Horner's rule."""
+def polynomial(_: object, x: Type, coefficients: Type) -> Definition:
+    """Evaluate ``sum(coefficients[n] * x**n)`` by Horner's rule."""
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         numbers = cgutils.unpack_tuple(builder, args[1])
         *lower, total = (spread(context, builder, one, coefficients.dtype, x) for one in numbers)
         for coefficient in reversed(lower):
@@ -86,17 +88,18 @@ def _any_lane(builder: Builder, condition: Value) -> Value:
 
 
 @intrinsic
-def any_lane(_: Any, condition: Type) -> Definition:
+def any_lane(_: object, condition: Type) -> Definition:
+    """Return whether any lane of a bool vector is true."""
     return types.boolean(condition), lambda _, builder, __, args: _any_lane(builder, args[0])
 
 
 @intrinsic
-def libm_where(_: Any, condition: Type, name: Type, x: Type, otherwise: Type) -> Definition:
-    """The C library's ``name(x)`` in the lanes that meet a rare condition, else ``otherwise``."""
+def libm_where(_: object, condition: Type, name: Type, x: Type, otherwise: Type) -> Definition:
+    """Return the C library's ``name(x)`` where a rare condition holds, else ``otherwise``."""
     if not isinstance(name, types.StringLiteral):
         return None
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         def on_stack(vector: Value) -> Value:
             slot = cgutils.alloca_once_value(builder, vector)
             return builder.bitcast(slot, vector.type.element.as_pointer())
@@ -117,18 +120,18 @@ def libm_where(_: Any, condition: Type, name: Type, x: Type, otherwise: Type) ->
     return x(condition, name, x, x), generate
 
 
-def _itemsize(context: Context, vector: Vector) -> Any:
+def _itemsize(context: Context, vector: Vector) -> Value:
     return context.get_abi_sizeof(context.get_data_type(vector.dtype))
 
 
 @intrinsic
-def load_before(_: Any, source: Type, position: Type, stop: Type, lanes: Type) -> Definition:
-    """`intrinsics.load`, with zeros for the lanes from ``stop`` on. A number fills every lane."""
+def load_before(_: object, source: Type, position: Type, stop: Type, lanes: Type) -> Definition:
+    """Load a vector, with zeros for positions from ``stop`` on. A number fills every lane."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = Vector(getattr(source, "dtype", source), lanes.literal_value)
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         if not isinstance(source, Span):
             return spread(context, builder, args[0], source, vector)
         stored = vector.stored_type
@@ -148,12 +151,12 @@ def load_before(_: Any, source: Type, position: Type, stop: Type, lanes: Type) -
 
 
 @intrinsic
-def store_before(_: Any, span: Type, position: Type, stop: Type, vector: Type) -> Definition:
-    """`intrinsics.store`, without the lanes from ``stop`` on."""
+def store_before(_: object, span: Type, position: Type, stop: Type, vector: Type) -> Definition:
+    """Store a vector, except the lanes whose positions are ``stop`` or later."""
     if vector.dtype != span.dtype:
         return None
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> None:
         stored = vector.stored_type
         value, count = builder.zext(args[3], stored), builder.sub(args[2], args[1])
         first = pointer_to(context, builder, args[0], args[1], count)

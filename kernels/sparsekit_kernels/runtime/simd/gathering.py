@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -25,7 +24,7 @@ from sparsekit_kernels.runtime.simd.vector import Vector, spread
 def emit_items(
     context: Context, builder: Builder, vector: Vector, dtype: Type, span: Value, at: list[Value]
 ) -> Value:
-    """The items of a span of ``dtype`` at a position for each lane."""
+    """Emit a gather: the vector of ``span[at[k]]``, cast from ``dtype``, in each lane ``k``."""
     pointers = (pointer_to(context, builder, span, one, I64(1)) for one in at)
     numbers = (context.unpack_value(builder, dtype, pointer, 1) for pointer in pointers)
     return vectors.of(
@@ -34,10 +33,10 @@ def emit_items(
 
 
 @intrinsic
-def load_as(_: Any, like: Type, span: Type, position: Type) -> Definition:
-    """The items from ``span[position]`` on, as a vector of the same kind as ``like``."""
+def load_as(_: object, like: Type, span: Type, position: Type) -> Definition:
+    """Load items from ``span[position]`` on, converted to the vector type of ``like``."""
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         if span.dtype == like.dtype:
             return emit_load(context, builder, like, *args[1:])
         at = [builder.add(args[2], I64(lane)) for lane in range(like.lanes)]
@@ -47,16 +46,16 @@ def load_as(_: Any, like: Type, span: Type, position: Type) -> Definition:
 
 
 @intrinsic
-def repeated(_: Any, like: Type, number: Type) -> Definition:
-    """``number`` in every lane of a vector of the same kind as ``like``."""
+def repeated(_: object, like: Type, number: Type) -> Definition:
+    """Return a vector of the type of ``like`` with ``number`` in every lane."""
     return like(like, number), lambda context, builder, _, args: spread(
         context, builder, args[1], number, like
     )
 
 
 @intrinsic
-def gathered(_: Any, like: Type, x: Type, indices: Type, position: Type) -> Definition:
-    """``x[indices[position + k]]`` in each lane ``k`` of a vector of the same kind as ``like``.
+def gathered(_: object, like: Type, x: Type, indices: Type, position: Type) -> Definition:
+    """Return a vector of the type of ``like`` with ``x[indices[position + k]]`` in lane ``k``.
 
     The lanes are loaded one by one, since the gather instructions of most CPUs are slower. Loads
     are then the bottleneck, so the indices come a whole word at a time.
@@ -66,7 +65,7 @@ def gathered(_: Any, like: Type, x: Type, indices: Type, position: Type) -> Defi
     if like.lanes % len(shifts):
         return None
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         first = pointer_to(context, builder, args[2], args[3], I64(like.lanes))
         first = builder.bitcast(first, I64.as_pointer())
         count = like.lanes // len(shifts)
@@ -80,13 +79,13 @@ def gathered(_: Any, like: Type, x: Type, indices: Type, position: Type) -> Defi
 
 
 @intrinsic
-def replace_first(_: Any, count: Type, new: Type, old: Type) -> Definition:
-    """``old`` with its first ``count`` lanes taken from ``new``, for a count up to all of them."""
+def replace_first(_: object, count: Type, new: Type, old: Type) -> Definition:
+    """Return ``old`` with its first ``count`` lanes, at most all, taken from ``new``."""
     parts = old.llvm_type.count // old.lanes
     bits = getattr(old.dtype, "bitwidth", 8) // parts  # a mask as wide as the lanes needs no change
     integers = Vector(types.Integer.from_bitwidth(bits), old.llvm_type.count)
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         lanes = integers.llvm_type([at // parts for at in range(integers.lanes)])
         limit = spread(context, builder, args[0], count, integers)
         return builder.select(builder.icmp_signed("<", lanes, limit), *args[1:])

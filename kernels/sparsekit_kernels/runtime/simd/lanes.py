@@ -1,7 +1,6 @@
 """The vector intrinsics of fused expressions: reading by position, converting, and powers."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from numba import types
 
@@ -23,14 +22,17 @@ from sparsekit_kernels.runtime.simd.vector import Vector
 
 @intrinsic
 def load_column(
-    _: Any, table: Type, row: Type, column: Type, width: Type, lanes: Type
+    _: object, table: Type, row: Type, column: Type, width: Type, lanes: Type
 ) -> Definition:
-    """``table.reshape(-1, width)[row : row + lanes, column]``. The last three are constants."""
+    """Load ``table.reshape(-1, width)[row : row + lanes, column]``.
+
+    ``column``, ``width`` and ``lanes`` must be constants.
+    """
     if not all(isinstance(one, types.IntegerLiteral) for one in (column, width, lanes)):
         return None
     first, step, count = column.literal_value, width.literal_value, lanes.literal_value
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         at = builder.mul(args[1], I64(step))
         rows = emit_load(context, builder, Vector(table.dtype, step * count), args[0], at)
         return vectors.shuffle(builder, rows, rows, range(first, step * count, step))
@@ -39,11 +41,11 @@ def load_column(
 
 
 @intrinsic
-def take(_: Any, span: Type, positions: Type) -> Definition:
-    """``span[positions]``, lane by lane: the gather instructions of most CPUs are slower."""
+def take(_: object, span: Type, positions: Type) -> Definition:
+    """Gather ``span[positions]`` lane by lane, which beats most CPUs' gather instructions."""
     result = Vector(span.dtype, positions.lanes)
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         lanes = (builder.extract_element(args[1], I64(lane)) for lane in range(positions.lanes))
         at = [builder.zext(one, I64) for one in lanes]
         return emit_items(context, builder, result, span.dtype, args[0], at)
@@ -52,13 +54,13 @@ def take(_: Any, span: Type, positions: Type) -> Definition:
 
 
 @intrinsic
-def convert(_: Any, x: Type, dtype: Type) -> Definition:
-    """``x.astype(dtype)`` for real dtypes, but not from a float to an integer."""
+def convert(_: object, x: Type, dtype: Type) -> Definition:
+    """Return ``x.astype(dtype)`` for real dtypes, but not from a float to an integer."""
     source, target = x.dtype, dtype.instance_type
     result = Vector(target, x.lanes)
     is_signed = source in types.signed_domain
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         value = args[0]
         if source == target:
             return value
@@ -79,8 +81,8 @@ def convert(_: Any, x: Type, dtype: Type) -> Definition:
 
 
 @intrinsic
-def power(_: Any, base: Type, exponent: Type) -> Definition:
-    """The C library's ``pow`` of floats."""
+def power(_: object, base: Type, exponent: Type) -> Definition:
+    """Return ``base ** exponent`` for floats, by the C library's ``pow``."""
 
     def emit(builder: Builder, _: Type, a: Value, b: Value) -> Value:
         return call(builder, f"llvm.pow.{vectors.suffix(a.type)}", a.type, a, b)

@@ -5,7 +5,6 @@ item and overlaps the one before it, so no access needs a mask.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from numba import types
 from numba.core import cgutils
@@ -25,14 +24,15 @@ from sparsekit_kernels.runtime.simd.vector import Vector, spread
 
 
 def _positions(builder: Builder, tile: Type, at: Value, length: Value) -> list[Value]:
+    """Return the position of each register of a tile that covers ``at : at + length``."""
     lanes = tile.dtype.lanes
     whole = [builder.add(at, I64(register * lanes)) for register in range(tile.count - 1)]
     return [*whole, builder.add(at, builder.sub(length, I64(lanes)))]
 
 
 @intrinsic
-def zero_tile(_: Any, span: Type, lanes: Type, registers: Type) -> Definition:
-    """Zeros in a span's dtype."""
+def zero_tile(_: object, span: Type, lanes: Type, registers: Type) -> Definition:
+    """Return a tile of zeros in a span's dtype."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     tile = types.UniTuple(Vector(span.dtype, lanes.literal_value), registers.literal_value)
@@ -40,10 +40,10 @@ def zero_tile(_: Any, span: Type, lanes: Type, registers: Type) -> Definition:
 
 
 @intrinsic
-def load_tile(_: Any, tile: Type, span: Type, at: Type, length: Type) -> Definition:
-    """``span[at : at + length]`` as a tile of the same kind as ``tile``."""
+def load_tile(_: object, tile: Type, span: Type, at: Type, length: Type) -> Definition:
+    """Load ``span[at : at + length]`` as a tile of the same type as ``tile``."""
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         positions = _positions(builder, tile, *args[2:])
         loaded = [emit_load(context, builder, tile.dtype, args[1], one) for one in positions]
         return context.make_tuple(builder, tile, loaded)
@@ -52,10 +52,10 @@ def load_tile(_: Any, tile: Type, span: Type, at: Type, length: Type) -> Definit
 
 
 @intrinsic
-def store_tile(_: Any, span: Type, at: Type, length: Type, tile: Type) -> Definition:
-    """Set ``span[at : at + length]``."""
+def store_tile(_: object, span: Type, at: Type, length: Type, tile: Type) -> Definition:
+    """Store a tile in ``span[at : at + length]``."""
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> None:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> None:
         registers = cgutils.unpack_tuple(builder, args[3])
         for position, value in zip(_positions(builder, tile, *args[1:3]), registers, strict=True):
             emit_store(context, builder, tile.dtype, args[0], position, value)
@@ -64,8 +64,10 @@ def store_tile(_: Any, span: Type, at: Type, length: Type, tile: Type) -> Defini
 
 
 @intrinsic
-def add_tiles(_: Any, a: Type, b: Type) -> Definition:
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+def add_tiles(_: object, a: Type, b: Type) -> Definition:
+    """Return the tile ``a + b``."""
+
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         pairs = zip(*(cgutils.unpack_tuple(builder, one) for one in args), strict=True)
         return context.make_tuple(
             builder, a, [vectors.add(builder, a.dtype.dtype, *p) for p in pairs]
@@ -75,10 +77,10 @@ def add_tiles(_: Any, a: Type, b: Type) -> Definition:
 
 
 @intrinsic
-def add_scaled(_: Any, factor: Type, tile: Type, sums: Type) -> Definition:
-    """``factor * tile + sums``."""
+def add_scaled(_: object, factor: Type, tile: Type, sums: Type) -> Definition:
+    """Return the tile ``factor * tile + sums``."""
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         scale = spread(context, builder, args[0], factor, tile.dtype)
         pairs = zip(*(cgutils.unpack_tuple(builder, one) for one in args[1:]), strict=True)
         results = [vectors.multiply_add(builder, tile.dtype.dtype, scale, *pair) for pair in pairs]
@@ -88,10 +90,10 @@ def add_scaled(_: Any, factor: Type, tile: Type, sums: Type) -> Definition:
 
 
 @intrinsic
-def lane_dots(_: Any, a: Type, b: Type) -> Definition:
-    """The sum over the registers of ``a * b``, as one vector, for tiles that do not overlap."""
+def lane_dots(_: object, a: Type, b: Type) -> Definition:
+    """Return the vector ``sum(a[r] * b[r])`` over registers ``r``, which must not overlap."""
 
-    def generate(context: Context, builder: Builder, _: Any, args: Sequence[Value]) -> Value:
+    def generate(context: Context, builder: Builder, _: object, args: Sequence[Value]) -> Value:
         dtype, chains = a.dtype.dtype, [a.dtype.llvm_type(None)] * 2  # two halve the latency
         pairs = zip(*(cgutils.unpack_tuple(builder, one) for one in args), strict=True)
         for register, (x, y) in enumerate(pairs):

@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.typing import Signature
 
 from sparsekit_kernels.runtime.compile.ir import (
     I1,
@@ -29,13 +30,15 @@ Operation = Callable[..., Value]  # (builder, dtype, *vectors)
 
 
 class Vector(types.Type):  # type: ignore[misc]
+    """Numba's type of a SIMD vector with ``lanes`` numbers of one dtype."""
+
     def __init__(self, dtype: Type, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"vector({dtype}, {lanes})")
 
     @property
-    def llvm_type(self) -> Any:
-        """Complex lanes are pairs of floats, as in memory."""
+    def llvm_type(self) -> ir.VectorType:
+        """Return the LLVM type in registers. Complex lanes are pairs of floats, as in memory."""
         if isinstance(self.dtype, types.Complex):
             return Vector(self.dtype.underlying_float, 2 * self.lanes).llvm_type
         if isinstance(self.dtype, types.Float):
@@ -45,30 +48,31 @@ class Vector(types.Type):  # type: ignore[misc]
         return ir.VectorType(item, self.lanes)
 
     @property
-    def stored_type(self) -> Any:
-        """In memory, a bool takes a byte."""
+    def stored_type(self) -> ir.VectorType:
+        """Return the LLVM type in memory, where a bool takes a byte."""
         return ir.VectorType(I8, self.lanes) if self.dtype == types.boolean else self.llvm_type
 
 
 class _VectorModel(extending.models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, models: Any, vector: Vector) -> None:
+    def __init__(self, models: object, vector: Vector) -> None:
         super().__init__(models, vector, vector.llvm_type)
 
 
 extending.register_model(Vector)(_VectorModel)
 
 
-def suffix(vector: Any) -> str:
-    """How an LLVM vector type is spelled in the name of an intrinsic."""
+def suffix(vector: ir.VectorType) -> str:
+    """Return an LLVM vector type as it is spelled in the name of an intrinsic, such as v4f64."""
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
 def shuffle(builder: Builder, first: Value, second: Value, picks: Sequence[int]) -> Value:
+    """Emit the vector of the lanes ``picks`` of ``first`` and ``second`` laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(list(picks)))
 
 
 def spread(context: Context, builder: Builder, value: Value, given: Type, vector: Vector) -> Value:
-    """A vector as it is, or a number in every lane of one."""
+    """Emit a broadcast of a number to every lane. A vector is returned as it is."""
     if isinstance(given, Vector):
         return value
     one = of(builder, Vector(vector.dtype, 1), [context.cast(builder, value, given, vector.dtype)])
@@ -76,7 +80,7 @@ def spread(context: Context, builder: Builder, value: Value, given: Type, vector
 
 
 def of(builder: Builder, vector: Vector, numbers: Sequence[Value]) -> Value:
-    """The vector of one number for each lane."""
+    """Emit the vector that has one of ``numbers`` in each lane."""
     if isinstance(vector.dtype, types.Complex):
         numbers = [part for number in numbers for part in cgutils.unpack_tuple(builder, number, 2)]
     result = vector.llvm_type(None)
@@ -86,6 +90,7 @@ def of(builder: Builder, vector: Vector, numbers: Sequence[Value]) -> Value:
 
 
 def lane(builder: Builder, dtype: Type, vector: Value, index: Value) -> Value:
+    """Emit the extraction of one lane as a number."""
     if isinstance(dtype, types.Complex):
         real = builder.add(index, index)
         parts = [builder.extract_element(vector, at) for at in (real, builder.add(real, I64(1)))]
@@ -94,6 +99,7 @@ def lane(builder: Builder, dtype: Type, vector: Value, index: Value) -> Value:
 
 
 def read(builder: Builder, vector: Vector, address: Value) -> Value:
+    """Emit an unaligned load of a vector."""
     value = builder.load(builder.bitcast(address, vector.stored_type.as_pointer()), align=1)
     if vector.dtype == types.boolean:
         return builder.icmp_unsigned("!=", value, value.type(None))
@@ -101,6 +107,7 @@ def read(builder: Builder, vector: Vector, address: Value) -> Value:
 
 
 def write(builder: Builder, vector: Vector, address: Value, value: Value) -> None:
+    """Emit an unaligned store of a vector."""
     value = builder.zext(value, vector.stored_type)
     builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
@@ -110,12 +117,14 @@ def is_inexact(dtype: Type) -> bool:
 
 
 def add(builder: Builder, dtype: Type, a: Value, b: Value) -> Value:
+    """Emit ``a + b``, which for bools is a logical or."""
     if isinstance(dtype, types.Boolean):
         return builder.or_(a, b)
     return builder.fadd(a, b) if is_inexact(dtype) else builder.add(a, b)
 
 
 def multiply(builder: Builder, dtype: Type, a: Value, b: Value) -> Value:
+    """Emit ``a * b``, for real or complex lanes."""
     if not isinstance(dtype, types.Complex):
         return builder.fmul(a, b) if is_inexact(dtype) else builder.mul(a, b)
     parts = range(a.type.count)
@@ -127,12 +136,15 @@ def multiply(builder: Builder, dtype: Type, a: Value, b: Value) -> Value:
 
 
 def multiply_add(builder: Builder, dtype: Type, a: Value, b: Value, c: Value) -> Value:
+    """Emit ``a * b + c``, which for real floats may be fused."""
     if isinstance(dtype, types.Float):
         return call(builder, f"llvm.fmuladd.{suffix(a.type)}", a.type, a, b, c)
     return add(builder, dtype, multiply(builder, dtype, a, b), c)
 
 
 def _instruction(inexact: str | None, signed: str | None, unsigned: str | None = None) -> Operation:
+    """Return an operation that emits the LLVM instruction named for its kind of dtype."""
+
     def emit(builder: Builder, dtype: Type, *vectors: Value) -> Value:
         exact = signed if getattr(dtype, "signed", False) else unsigned or signed
         return getattr(builder, str(inexact if is_inexact(dtype) else exact))(*vectors)
@@ -141,6 +153,8 @@ def _instruction(inexact: str | None, signed: str | None, unsigned: str | None =
 
 
 def _comparison(symbol: str) -> Operation:
+    """Return an operation that compares lanes as NumPy does: NaN is unequal to everything."""
+
     def emit(builder: Builder, dtype: Type, a: Value, b: Value) -> Value:
         if is_inexact(dtype):
             compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
@@ -152,19 +166,23 @@ def _comparison(symbol: str) -> Operation:
 
 
 def vector_among(operands: Sequence[Type]) -> Vector | None:
-    """The one vector type of the operands, if the others are numbers."""
+    """Return the operands' vector type if there is exactly one and the rest are numbers."""
     vectors = {one for one in operands if not isinstance(one, types.Number | types.Boolean)}
     vector = vectors.pop() if len(vectors) == 1 else None
     return vector if isinstance(vector, Vector) else None
 
 
-def _define(function: Any, operation: Operation, *, arity: int = 2, compares: bool = False) -> None:
+def _define(
+    function: Callable[..., object], operation: Operation, *, arity: int = 2, compares: bool = False
+) -> None:
+    """Register a Python operator with Numba, for vectors and for vectors with numbers."""
+
     def result(*operands: Type) -> Type:
         vector = vector_among(operands)
         return Vector(types.boolean, vector.lanes) if vector and compares else vector
 
     def generate(
-        context: Context, builder: Builder, signature: Any, args: Sequence[Value]
+        context: Context, builder: Builder, signature: Signature, args: Sequence[Value]
     ) -> Value:
         vector: Any = vector_among(signature.args)
         pairs = zip(args, signature.args, strict=True)

@@ -1,4 +1,4 @@
-"""The thread team as threadpoolctl sees it, so that ``threadpool_limits`` applies to it."""
+"""Register the thread team with threadpoolctl, so that ``threadpool_limits`` applies to it."""
 
 import os
 
@@ -13,6 +13,8 @@ if _was_unset:
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    """The thread team, in the form in which threadpoolctl controls a library's pool."""
+
     user_api = internal_api = "sparsekit"
     # A pool is found by its shared library. Kernels have none, so their compiler's stands in.
     filename_prefixes = ("libllvmlite", "llvmlite")
@@ -22,14 +24,17 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         return TEAM.size
 
     def set_num_threads(self, num_threads: int) -> None:
-        """No count is refused, which would leave other pools limited. Below 1 means the default."""
+        """Set the team's size; below 1 means the default.
+
+        No count is refused, since an error here would leave the other libraries' pools limited.
+        """
         TEAM.size = min(int(num_threads), MAX_THREADS) if num_threads >= 1 else default_size()
 
     def get_version(self) -> None:
-        """None, since the library that was found is not ours."""
+        """Return None, since the library that threadpoolctl found is not ours."""
 
     def set_additional_attributes(self) -> None:
-        """There are none, but threadpoolctl 3.2 requires the method."""
+        """Do nothing. threadpoolctl 3.2 requires the method."""
 
 
 def register() -> None:

@@ -30,11 +30,11 @@ def _operation(returns: Type, *parameters: Type | None) -> Callable[..., Callabl
     """Make an intrinsic of ``emit(context, builder, *values)``; None stands for any type."""
 
     def decorate(emit: Callable[..., Value]) -> Callable[..., Any]:
-        def define(_: Any, *given: Type) -> Definition:
+        def define(_: object, *given: Type) -> Definition:
             wanted = types.Tuple([want or got for want, got in zip(parameters, given, strict=True)])
 
             def generate(
-                context: Context, builder: Builder, _: Any, args: Sequence[Value]
+                context: Context, builder: Builder, _: object, args: Sequence[Value]
             ) -> Value:
                 return emit(context, builder, *cgutils.unpack_tuple(builder, args[0], len(given)))
 
@@ -62,7 +62,7 @@ def atomic_store(
 def atomic_add(
     context: Context, builder: Builder, words: Value, index: Value, step: Value
 ) -> Value:
-    """Add to a word and return what it held."""
+    """Add to a word atomically, and return its former value."""
     word = pointer_to(context, builder, words, index, I64(1))
     return builder.atomic_rmw("add", word, step, "seq_cst")
 
@@ -71,7 +71,7 @@ def atomic_add(
 def swap_if(
     context: Context, builder: Builder, words: Value, index: Value, old: Value, new: Value
 ) -> Value:
-    """Replace a word if it holds ``old``, and say whether it did."""
+    """Compare and swap: replace a word if it holds ``old``, and return whether it did."""
     word = pointer_to(context, builder, words, index, I64(1))
     return builder.extract_value(builder.cmpxchg(word, old, new, "seq_cst"), 1)
 
@@ -88,12 +88,13 @@ def pause(context: Context, builder: Builder) -> None:
 
 @_operation(types.none)
 def yield_core(context: Context, builder: Builder) -> None:
+    """Offer this core to any other thread that is ready to run."""
     call(builder, "SwitchToThread" if "windows" in builder.module.triple else "sched_yield", I32)
 
 
 @_operation(_WORD)
 def nanoseconds(context: Context, builder: Builder) -> Value:
-    """CPython's monotonic clock, which is portable and needs no GIL."""
+    """Read CPython's monotonic clock, which is portable and needs no GIL."""
     if sys.version_info < (3, 13):
         return call(builder, "_PyTime_GetMonotonicClock", I64)
     now = cgutils.alloca_once(builder, I64)
@@ -105,6 +106,7 @@ def nanoseconds(context: Context, builder: Builder) -> Value:
 # CPython's plain locks allow that, are portable and need no GIL.
 @_operation(_WORD)
 def new_held_lock(context: Context, builder: Builder) -> Value:
+    """Allocate a lock, acquire it, and return its address."""
     lock = call(builder, "PyThread_allocate_lock", ADDRESS)
     call(builder, "PyThread_acquire_lock", I32, lock, I32(1))
     return builder.ptrtoint(lock, I64)
@@ -133,10 +135,10 @@ def raise_if_set(context: Context, builder: Builder, error: Value) -> None:
 
 
 @intrinsic
-def call_kernel(_: Any, address: Type, args: Type) -> Definition:
+def call_kernel(_: object, address: Type, args: Type) -> Definition:
     """Call the kernel at an address, which was compiled for these arguments and returns nothing."""
 
-    def generate(context: Context, builder: Builder, _: Any, values: Sequence[Value]) -> None:
+    def generate(context: Context, builder: Builder, _: object, values: Sequence[Value]) -> None:
         unpacked = cgutils.unpack_tuple(builder, values[1], len(args))
         call_address(context, builder, values[0], args.types, unpacked)
 

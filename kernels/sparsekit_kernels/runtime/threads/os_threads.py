@@ -11,11 +11,12 @@ import importlib.util
 import inspect
 import threading
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 
-def _unpatched_thread_module() -> Any:
-    """A new instance of the built-in module: patches apply only to the one in ``sys.modules``."""
+def _unpatched_thread_module() -> ModuleType:
+    """Return a fresh instance of `_thread`. Patches apply only to that in ``sys.modules``."""
     importer = importlib.machinery.BuiltinImporter
     spec: Any = importer.find_spec("_thread")
     module = importlib.util.module_from_spec(spec)
@@ -30,12 +31,12 @@ new_lock: Callable[[], _thread.LockType] = _UNPATCHED.allocate_lock
 
 class _Thread(threading.Thread):
     def _delete(self) -> None:
-        """A patch made while the thread ran changes the key under which `threading` lists it."""
+        """Unlist the thread, even if a patch made while it ran has changed its key."""
         with contextlib.suppress(KeyError):
             super()._delete()  # type: ignore[misc]
 
 
-def start(function: Callable[..., None], *args: Any) -> _thread.LockType:
+def start(function: Callable[..., None], *args: object) -> _thread.LockType:
     """Call a function on a new daemon thread, and return a lock that is held until it ends."""
 
     def run() -> None:

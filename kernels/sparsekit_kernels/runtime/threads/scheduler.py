@@ -36,7 +36,7 @@ _SHUT_DOWN = -1
 _PAUSES_PER_YIELD = 32
 _PAUSES_BEFORE_YIELDING = 512  # a yield takes as long as a small job, so short waits have none
 
-# An idle worker spins for some times as long as it has just worked, within limits in nanoseconds.
+# An idle worker spins for a multiple of the time that it has just worked, within limits in ns.
 _SPIN_PER_WORK = 4
 _MIN_SPIN, _MAX_SPIN = 300_000, 3_000_000
 # A job of fewer chunks for each thread would be over before a sleeper woke. It wakes them only if
@@ -45,6 +45,7 @@ MIN_CHUNKS_TO_WAKE = 8
 
 
 def new_state() -> Array:
+    """Return the zeroed array of words through which the threads communicate."""
     return np.zeros(_CHUNK_STARTS + MAX_THREADS * MAX_CHUNKS_PER_THREAD + 1, np.int64)
 
 
@@ -69,6 +70,7 @@ def _run_chunks(state: Array, job: int, thread: int) -> None:
 
 @inline
 def _wake(state: Array, threads: int) -> None:
+    """Wake those of the first ``threads`` threads that are asleep."""
     while threads > 1:
         threads -= 1
         line = _PER_THREAD + threads * _LINE
@@ -77,8 +79,8 @@ def _wake(state: Array, threads: int) -> None:
 
 
 @inline
-def _relax(spins: int) -> None:
-    """Pass a moment, and now and then offer the core to a thread that has none."""
+def _spin_once(spins: int) -> None:
+    """Pause for one turn of a spin loop; in a long wait, yield the core now and then."""
     if spins % _PAUSES_PER_YIELD or spins < _PAUSES_BEFORE_YIELDING:
         native.pause()
     else:
@@ -93,7 +95,7 @@ def worker_loop(state: Array) -> None:
         return
     line = _PER_THREAD + thread * _LINE
     state[line + _SLEEP_LOCK] = native.new_held_lock()
-    seen = spins = bedtime = 0
+    seen = spins = sleep_at = 0
     while True:
         job = atomic_load(state, _JOB)
         if job == _SHUT_DOWN:
@@ -103,9 +105,9 @@ def worker_loop(state: Array) -> None:
             _run_chunks(state, job, thread)
             ended = native.nanoseconds()
             spin = min(max(_SPIN_PER_WORK * (ended - started), _MIN_SPIN), _MAX_SPIN)
-            bedtime, spins = max(bedtime, ended + spin), 0
-        elif spins % _PAUSES_PER_YIELD or native.nanoseconds() < bedtime:
-            _relax(spins)
+            sleep_at, spins = max(sleep_at, ended + spin), 0
+        elif spins % _PAUSES_PER_YIELD or native.nanoseconds() < sleep_at:
+            _spin_once(spins)
             spins += 1
         else:
             atomic_store(state, line + _ASLEEP, 1)
@@ -126,11 +128,13 @@ def shut_down(state: Array) -> None:
 
 @inline
 def _work_before(offsets: Array, item: int) -> int:
+    """Return the work of the items before ``item``: one each, plus their weights if any."""
     return widened(offsets[item]) + item if len(offsets) else item
 
 
 @kernel
 def run_alone(task: int, packed: int, count: int) -> None:
+    """Run a task over ``range(count)`` on the calling thread."""
     native.raise_if_set(native.run_task(task, packed, 0, count, 0))
 
 
@@ -138,7 +142,7 @@ def run_alone(task: int, packed: int, count: int) -> None:
 def coordinate(
     task: int, packed: int, count: int, state: Array, threads: int, per_thread: int, offsets: Array
 ) -> None:
-    """Run a task over ``range(count)``: alone, if the workers are busy with another job."""
+    """Share a task over ``range(count)`` with the workers, or run it alone if they are busy."""
     if not swap_if(state, _BUSY, 0, 1):
         native.raise_if_set(native.run_task(task, packed, 0, count, 0))
         return
@@ -162,7 +166,7 @@ def coordinate(
     spins = 0
     while atomic_load(state, _UNFINISHED):
         spins += 1
-        _relax(spins)
+        _spin_once(spins)
     error, state[_LAST_END] = state[_ERROR], native.nanoseconds()
     atomic_store(state, _BUSY, 0)
     native.raise_if_set(error)

@@ -1,4 +1,4 @@
-"""The thread team: run a range kernel on as many threads as its work repays.
+"""The thread team: run a range kernel on as many threads as its amount of work justifies.
 
 A range kernel is ``kernel(start, stop, *args)``. It returns nothing, accepts an empty range, and
 writes only what belongs to its range, so that its result does not depend on how the range is cut.
@@ -51,6 +51,7 @@ class Team:
         self._starting = os_threads.new_lock()
 
     def start_workers(self, count: int) -> None:
+        """Start threads until there are ``count`` workers, or the system allows no more."""
         loop = scheduler.worker_loop.specialised((self.state,)).call
         scheduler.shut_down.specialised((self.state,))  # nothing should compile during exit
         with self._starting:
@@ -77,7 +78,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def threads_for(work: int) -> int:
-    """How many threads a job of this much work gets."""
+    """Return how many threads a job of this much work gets."""
     return min(TEAM.size, work // MIN_WORK_PER_THREAD) or 1
 
 
@@ -85,7 +86,7 @@ def run(
     kernel: Kernel,
     count: int,
     work: int,
-    *args: Any,
+    *args: object,
     offsets: Array = _EQUAL_WEIGHTS,
     scratch: Sequence[tuple[int, DTypeLike]] = (),
 ) -> None:
@@ -98,27 +99,28 @@ def run(
     threads = min(TEAM.size, work // MIN_WORK_PER_THREAD, count) or 1
     private: tuple[Array, ...] = ()
     if scratch:
-        threads = _affordable(threads, scratch, args)
+        threads = _threads_within_memory(threads, scratch, args)
         private = tuple(np.zeros(threads * (size + SCRATCH_GAP), dtype) for size, dtype in scratch)
     task, layout, _ = kernel.task(args, private)
-    launch, sharing = _shared_among(threads, work, offsets)
+    launch, sharing = _prepare_launch(threads, work, offsets)
     launch(task, (layout, threads, args, private), count, *sharing)
 
 
-def _shared_among(
+def _prepare_launch(
     threads: int, work: int, offsets: Array
 ) -> tuple[Callable[..., None], tuple[Any, ...]]:
-    """Get the team ready for a job, and return the function that runs it and its last arguments."""
+    """Start any missing workers; return the launch function and its trailing arguments."""
     if threads == 1:
-        return _entry(None), ()
+        return _launch_function(None), ()
     if len(TEAM.workers) < threads - 1:
         TEAM.start_workers(threads - 1)
     per_thread = min(work // MIN_WORK_PER_THREAD // threads, scheduler.MAX_CHUNKS_PER_THREAD)
-    return _entry(offsets.dtype.char), (TEAM.state, threads, per_thread, offsets)
+    return _launch_function(offsets.dtype.char), (TEAM.state, threads, per_thread, offsets)
 
 
 @functools.cache
-def _entry(offsets_code: str | None) -> Callable[..., None]:
+def _launch_function(offsets_code: str | None) -> Callable[..., None]:
+    """Return the scheduler's compiled entry for offsets of this dtype; None means one thread."""
     job = type_of(0), PACKED, type_of(0)
     if offsets_code is None:
         return scheduler.run_alone.built(job).call
@@ -126,22 +128,25 @@ def _entry(offsets_code: str | None) -> Callable[..., None]:
     return scheduler.coordinate.built((*job, *sharing)).call
 
 
-def _affordable(threads: int, scratch: Sequence[tuple[int, DTypeLike]], args: Any) -> int:
-    """As many of ``threads`` as need half the arguments' size for scratch, and at least two."""
+def _threads_within_memory(
+    threads: int, scratch: Sequence[tuple[int, DTypeLike]], args: object
+) -> int:
+    """Lower the thread count, not below two, until scratch is within half the arguments' size."""
     each = sum([size * np.dtype(dtype).itemsize for size, dtype in scratch])
     if threads * each <= FREE_SCRATCH_BYTES:
         return threads
     return min(threads, max(max(FREE_SCRATCH_BYTES, _nbytes(args) // 2) // each, 2))
 
 
-def _nbytes(argument: Any) -> int:
+def _nbytes(argument: object) -> int:
+    """Return the total size of the arrays in an argument, which may be nested tuples."""
     if isinstance(argument, tuple):
         return sum(map(_nbytes, argument))
     return argument.nbytes if isinstance(argument, np.ndarray) else 0
 
 
-def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: Any) -> None:
-    """`run` over the rows of a CSR pattern, where each row and each entry is ``cost`` work."""
+def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: object) -> None:
+    """Call `run` over the rows of a CSR pattern, where each row and entry is ``cost`` work."""
     rows = len(indptr) - 1
     run(kernel, rows, (rows + indptr.item(rows)) * cost, indptr, *args, offsets=indptr)
 
@@ -149,10 +154,10 @@ def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: Any) -> None:
 def prepared(
     kernel: Kernel, count: int, work: int, args: tuple[Any, ...], offsets: Array = _EQUAL_WEIGHTS
 ) -> Callable[[tuple[Any, ...]], None]:
-    """`run` as a function of the kernel's arguments alone, which must have the types of these."""
+    """Return a function that repeats a `run` with less overhead, on arguments of these types."""
     (task, layout, _), size, state = kernel.task(args), TEAM.size, TEAM.state
     threads = min(size, work // MIN_WORK_PER_THREAD, count) or 1
-    launch, sharing = _shared_among(threads, work, offsets)
+    launch, sharing = _prepare_launch(threads, work, offsets)
 
     def again(args: tuple[Any, ...]) -> None:
         if TEAM.size == size and TEAM.state is state:
