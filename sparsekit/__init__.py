@@ -340,12 +340,10 @@ __all__ = [
     "zeros",
 ]
 
-from sparsekit import former_modules
-
-former_modules.register(__name__)
-
 import sparsekit.interop.numba as _numba
-from sparsekit.support import compile_notice as _compile_notice
+from sparsekit.dispatch.registry import OPS as _OPS
+from sparsekit.support import compile_notice as _compile_notice, former_modules as _former_modules
 from sparsekit.tensor.scipy_spellings import module_getattr as __getattr__
 
+_former_modules.register(__name__, _OPS)
 _compile_notice.register()

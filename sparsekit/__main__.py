@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from sparsekit import accelerate, warm_up
+from sparsekit import accelerate
+from sparsekit.commands import warm_up
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
+    """Parse the command line, and run its command."""
     parser = _parser()
     options = parser.parse_args()
     if options.command == "compile":
@@ -43,7 +45,10 @@ def main() -> None:
 
 
 def _run_as_python_does(program: str, is_module: bool) -> None:
-    """The public functions of runpy take ``__main__`` away again before exit handlers run."""
+    """Run a script, folder, zip file or module as ``__main__``, as the interpreter would.
+
+    The public functions of runpy will not do: they remove ``__main__`` before exit handlers run.
+    """
     namespace = vars(main := ModuleType("__main__"))
     sys.modules["__main__"], path = main, Path(program).absolute()
     run_module = runpy._run_module_as_main  # type: ignore[attr-defined]

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of tensors: progress bars, notices and optional imports."""
+"""Plumbing that knows nothing of tensors: progress, notices, optional and former imports."""

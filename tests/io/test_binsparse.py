@@ -207,7 +207,7 @@ def test_iso_values_and_fill(load_parts):
             },
             "real diagonal",
         ),
-        ({"arrays": {"pointers_to_1": [0, 3, 2]}}, "never fall"),
+        ({"arrays": {"pointers_to_1": [0, 3, 2]}}, "never decrease"),
         ({"arrays": {"indices_1": [0.0, 1.0]}}, "must hold integers"),
         ({"arrays": {"values": [1.0]}}, "must hold 2 numbers"),
         ({"types": {"values": "int8"}}, "declared as int8, but holds float64"),

@@ -70,7 +70,7 @@ def test_no_axes_give_a_dense_number(path, data, expected):
         ({"indices": [2]}, "allows 0 to 1"),
         ({"indices": [-1]}, "from -1"),
         ({"indices": [0.5]}, "must hold integers"),
-        ({"indptr": [0, 9, 1]}, "never fall"),
+        ({"indptr": [0, 9, 1]}, "never decrease"),
         ({"indptr": [0, 1]}, "do not make a tensor"),
         ({"compressed_axes": [2]}, "some axes"),
         ({"compressed_axes": [0, 0]}, "some axes"),

@@ -118,7 +118,7 @@ def test_older_and_unusual_h5ad(tmp_path):
         ("indices", [-1, 0], "/X.* -1"),
         ("indices", [0.0, 1.0], "must hold integers"),
         ("indices", [0], "as many indices as values"),
-        ("indptr", [0, 3, 2], "never fall"),
+        ("indptr", [0, 3, 2], "never decrease"),
         ("indptr", [0, 1, 1], "end at 2"),
         ("indptr", [0, 2], "must have 3 pointers"),
         ("data", np.array(["a", "b"], "S"), "not supported"),

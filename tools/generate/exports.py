@@ -28,9 +28,11 @@ OTHERS = {
 # Left out of the stub, where a `__getattr__` would make every name pass for an export.
 _HOOKS = """
 import sparsekit.interop.numba as _numba
-from sparsekit.support import compile_notice as _compile_notice
+from sparsekit.dispatch.registry import OPS as _OPS
+from sparsekit.support import compile_notice as _compile_notice, former_modules as _former_modules
 from sparsekit.tensor.scipy_spellings import module_getattr as __getattr__
 
+_former_modules.register(__name__, _OPS)
 _compile_notice.register()
 """
 
@@ -38,7 +40,6 @@ _compile_notice.register()
 def files(ops: list[Op]) -> dict[str, str]:
     summary = "Fast COO and CSR tensors on Numba kernels, with NumPy's answers."
     top, top_stub = _namespace(ops, "sparsekit", summary, OTHERS)
-    top += "\nfrom sparsekit import former_modules\n\nformer_modules.register(__name__)\n"
     top += _HOOKS
     summary = "The functions behind the layers, and those that need no layer."
     functional, functional_stub = _namespace(ops, "sparsekit.nn.functional", summary, {})

@@ -4,7 +4,7 @@
 build on it.
 """
 
-# Stored pickles find these here; see `sparsekit.former_modules`.
+# Stored pickles find these here; see `sparsekit.support.former_modules`.
 from sparsekit.ops.products.matrices import addmm, masked_matmul, matmul, mv
 
 __all__ = ["addmm", "masked_matmul", "matmul", "mv"]

@@ -1,13 +1,12 @@
-"""The modules in which earlier releases defined public functions.
+"""Keep the modules of earlier releases importable, so that their pickles still open.
 
 A pickle names a function by its module, as when a user's layer holds ``relu``. So each former name
 stays importable, as an alias of one namespace with all such functions.
 """
 
 import sys
+from collections.abc import Callable, Iterable
 from types import ModuleType
-
-from sparsekit.dispatch.registry import OPS
 
 _OF_OPS = (
     "activations arithmetic attention axes bits choice contractions conversion convolution "
@@ -18,10 +17,10 @@ _OF_LINALG = "eigenvalues exponential krylov least_squares singular_values"
 _NAMES = ["autograd", "autograd.tape", "tensor.fusing", *(f"ops.{one}" for one in _OF_OPS.split())]
 
 
-def register(package: str) -> None:
+def register(package: str, ops: Iterable[Callable[..., object]]) -> None:
     """Make every op, and all that the ``package`` exports, appear under the former names."""
     namespace = ModuleType(__name__)
-    vars(namespace).update({op.__name__: op for op in OPS})
+    vars(namespace).update({op.__name__: op for op in ops})
     public = sys.modules[package]
     vars(namespace).update({name: getattr(public, name) for name in public.__all__})
     sys.modules.update({f"sparsekit.{name}": namespace for name in _NAMES})

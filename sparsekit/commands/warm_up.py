@@ -1,4 +1,9 @@
-"""Calls that make the common kernels compile, on inputs large enough for their threaded paths."""
+"""``python -m sparsekit compile``: call the common ops, so that their kernels are cached.
+
+A kernel is compiled for each combination of dtypes and each width of a dense factor, and large
+inputs take other kernels than small ones. So these calls cover the usual dtypes, widths and sizes,
+and leave out rare kernels, which would only make the command slower.
+"""
 
 import functools
 from collections.abc import Callable
@@ -8,19 +13,19 @@ import numpy as np
 
 import sparsekit as sk
 from sparsekit.nn import functional
+from sparsekit.storage.arrays import Array
 from sparsekit.support import compile_notice
 from sparsekit.support.progress import progress_bar
 from sparsekit_kernels.cpu.products.plan import MAX_USES_BEFORE_FIRST_TUNING
 
 _FLOATS = "float64", "float32"
+_COMMON_DTYPES = *_FLOATS, "int64", "bool"
 _WIDTHS = 4, 7, 8, 16, 20, 32, 64  # of dense factors: each has kernels of its own
-_LOOP = 18  # calls, after which a matrix has every plan
-
-Step = Callable[[str], object]
+_LOOP = 18  # after this many products, a matrix has built all its plans
 
 
 @functools.cache
-def _entries(side: int, count: int, seed: int) -> Any:
+def _entries(side: int, count: int, seed: int) -> Array:
     return np.random.default_rng(seed).integers(side, size=(2, count), dtype=np.int32)
 
 
@@ -30,7 +35,7 @@ def _matrix(dtype: str, side: int = 3000, count: int = 40_000, seed: int = 0) ->
 
 
 def _matrices(dtype: str) -> list[Any]:
-    """One that fits the caches, one with long rows, and one with more than 2**16 columns."""
+    """Return three matrices: a small one, one with long rows, and one of over 2**16 columns."""
     return [_matrix(dtype), _matrix(dtype, 2000, 300_000), _matrix(dtype, 70_000, 300_000)]
 
 
@@ -148,46 +153,33 @@ def _scipy(dtype: str) -> None:
         x @ vector, x.T @ vector, x @ y, x + y, x - y, x * y, x.tocsc(), x.tocoo(), x.sum(axis=1)
 
 
-def _steps() -> list[tuple[str, Step, str]]:
-    any_dtype: dict[str, Step] = {
-        "building": _building,
-        "indexing": _indexing,
-        "reductions": _reductions,
-    }
-    floats: dict[str, Step] = {
-        "element-wise ops": _elementwise,
-        "products with vectors": _vector_products,
-        **{
-            f"products with {width} columns": functools.partial(_dense_products, width=width)
-            for width in _WIDTHS
-        },
-        "sparse products": _sparse_products,
-        "searches": _searches,
-        "networks": _networks,
-        "solvers": _solvers,
-        "spectra": _spectra,
-        "SciPy's routines": _scipy,
-    }
-    masks: dict[str, Step] = {"masks": _masks}
-    learning: dict[str, Step] = {"convolutions": _convolutions}
-    return [
-        (label, step, dtype)
-        for steps, dtypes in [
-            (any_dtype, (*_FLOATS, "int64", "bool")),
-            (floats, _FLOATS),
-            (learning, ("float32",)),
-            (masks, ("bool",)),
-        ]
-        for label, step in steps.items()
-        for dtype in dtypes
-    ]
+# Each step has a label for the progress bar, and runs once for each of its dtypes.
+_STEPS: list[tuple[str, Callable[[str], None], tuple[str, ...]]] = [
+    ("building", _building, _COMMON_DTYPES),
+    ("indexing", _indexing, _COMMON_DTYPES),
+    ("reductions", _reductions, _COMMON_DTYPES),
+    ("element-wise ops", _elementwise, _FLOATS),
+    ("products with vectors", _vector_products, _FLOATS),
+    *(
+        (f"products with {width} columns", functools.partial(_dense_products, width=width), _FLOATS)
+        for width in _WIDTHS
+    ),
+    ("sparse products", _sparse_products, _FLOATS),
+    ("searches", _searches, _FLOATS),
+    ("networks", _networks, _FLOATS),
+    ("solvers", _solvers, _FLOATS),
+    ("spectra", _spectra, _FLOATS),
+    ("SciPy's routines", _scipy, _FLOATS),
+    ("convolutions", _convolutions, ("float32",)),
+    ("masks", _masks, ("bool",)),
+]
 
 
 def compile_common_kernels() -> None:
-    """The cache must also serve machines with more cores than the one that fills it."""
+    """Run every step on two threads or more, so that the cache serves larger machines too."""
     compile_notice.withdraw()
     sk.set_num_threads(max(sk.get_num_threads(), 2))
-    steps = _steps()
+    steps = [(label, step, dtype) for label, step, dtypes in _STEPS for dtype in dtypes]
     with progress_bar("Compiling kernels", len(steps), delay=0, keep=True, interval=0) as update:
         for done, (label, step, dtype) in enumerate(steps):
             update(done, f"{label}, {dtype}")
