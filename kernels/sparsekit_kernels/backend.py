@@ -1,4 +1,4 @@
-"""What a back end offers. The packages `cpu` and `cuda` each follow `Backend`, for their arrays.
+"""The protocol of a back end, which the packages `cpu` and `cuda` each follow for their arrays.
 
 A `CsrMatrix` always holds host arrays: patterns are built and checked on the CPU.
 """
@@ -18,7 +18,7 @@ DType = np.dtype[Any]
 
 
 class Update(NamedTuple, Generic[A]):
-    """Turns a product into ``alpha * product + beta * addend``; all are of its shape and dtype."""
+    """The scaling ``alpha * product + beta * addend``, in the shape and dtype of the product."""
 
     alpha: Any
     beta: Any
@@ -37,25 +37,28 @@ class ProductPlan(Protocol[A]):
 
     @property
     def shortcut(self) -> Callable[[A], A | None] | None:
-        """Gives the product as a new array, if the factor is like the latest ones; otherwise None.
+        """A function that repeats the latest product on a new factor, if there is one yet.
 
-        A small product spends as long on checks and choices as on its sums, and this makes none.
+        It returns None unless the factor has the same shape, strides and dtype. It skips all other
+        checks, which take as long as the arithmetic of a small product.
         """
 
 
 class SumPlan(Protocol[A]):
-    """Runs of positions, each of which is in at most one run."""
+    """Disjoint groups (*runs*) of positions, prepared for summing values repeatedly."""
 
     def sum(self, values: A) -> A:
-        """For each run, the sum of the values at its positions. Floats add up as doubles."""
+        """Return the sum of the values in each run. Floats are added in double precision."""
 
 
 class Backend(Protocol[A, P]):
+    """The array operations and kernels that every device provides."""
+
     def upload(self, array: Array, /) -> A:
-        """A host array, for the back end's kernels to read."""
+        """Return a host array in a form that the back end's kernels can read."""
 
     def upload_pattern(self, pattern: CsrMatrix, /) -> P:
-        """A pattern, for the plans of any values on it."""
+        """Return a pattern in the form that `plan_products` takes."""
 
     def plan_products(self, pattern: P, values: A, /) -> ProductPlan[A]: ...
 
@@ -63,28 +66,28 @@ class Backend(Protocol[A, P]):
 
     def empty(self, shape: int | tuple[int, ...], dtype: DType, /) -> A: ...
 
-    def full(self, shape: tuple[int, ...], value: Any, dtype: DType, /) -> A: ...
+    def full(self, shape: tuple[int, ...], value: complex | np.generic, dtype: DType, /) -> A: ...
 
     def copy(self, array: A, dtype: DType, /) -> A:
-        """A new C-contiguous array."""
+        """Return a C-contiguous copy in ``dtype``."""
 
     def contiguous(self, array: A, dtype: DType, /) -> A:
-        """``array`` if it is C-contiguous and of ``dtype``, or else a copy that is."""
+        """Return ``array`` if it is C-contiguous and of ``dtype``, or else a copy that is."""
 
     def gather(self, values: A, order: A, /) -> A:
-        """``values[order]``, for indices that are in range and not negative."""
+        """Return ``values[order]``, for indices that are in range and not negative."""
 
     def zero_unless(self, condition: A, values: A, /) -> A:
-        """``np.where(condition, values, 0)`` for real floats."""
+        """Return ``np.where(condition, values, 0)`` for real floats."""
 
-    def apply(self, ufunc: np.ufunc, /, *operands: Any, out: A | None = None) -> A:
-        """``ufunc(*operands, out=out)``, as an array and without floating-point warnings."""
+    def apply(self, ufunc: np.ufunc, /, *operands: object, out: A | None = None) -> A:
+        """Return ``ufunc(*operands, out=out)`` as an array, without floating-point warnings."""
 
     def scalar_function(self, ufunc: np.ufunc, dtype: DType, /) -> Callable[..., Any] | None:
-        """A binary ufunc as CPU kernels can call it on the back end's values, if they can."""
+        """Return a version of a binary ufunc that CPU kernels can call, or None."""
 
     def matmul(self, x: A, y: A, /) -> A:
-        """The product of two dense factors."""
+        """Return the product of two dense factors."""
 
     def sddmm(self, rows: A, cols: A, x: A, y: A, out: A, /) -> None:
         """Set ``out[p] = dot(x[rows[p]], y[cols[p]])``, for matrices of the dtype of ``out``."""

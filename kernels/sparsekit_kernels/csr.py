@@ -1,20 +1,22 @@
 """The one form in which a sparse matrix reaches the kernels of any back end."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sparsekit_kernels.runtime import Array
 
 CsrArrays: TypeAlias = tuple[Array, Array, Array]
+# Inside a compiled kernel: a number or a SIMD vector, whose type follows the dtype of the values.
+Numeric: TypeAlias = Any
 
 _NO_VALUES = np.empty(0)
 
 
 class CsrMatrix(NamedTuple):
-    """Row ``i`` has the columns ``indices[indptr[i]:indptr[i + 1]]``, all below ``width``.
+    """A matrix in compressed sparse row form. A bare pattern has no ``values``.
 
-    A bare pattern has no ``values``.
+    Row ``i`` has the columns ``indices[indptr[i]:indptr[i + 1]]``, all below ``width``.
     """
 
     indptr: Array
@@ -36,8 +38,19 @@ class CsrMatrix(NamedTuple):
         return self.indptr, self.indices, self.values
 
 
+def balanced_cuts(indptr: Array, parts: int) -> Array:
+    """Return the bounds of ``parts`` ranges of rows that have about equally many entries."""
+    if parts == 1:
+        return np.array([0, len(indptr) - 1])
+    count = indptr.item(-1)
+    shares = [count * part // parts for part in range(parts + 1)]
+    cuts = indptr.searchsorted(np.array(shares, indptr.dtype))
+    cuts[-1] = len(indptr) - 1
+    return cuts
+
+
 def starts_of(lengths: Array) -> Array:
-    """Where runs of these lengths start, one after the other, and where the last one ends."""
+    """Return the running sum of ``lengths`` from 0: the pointers of rows of these lengths."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts

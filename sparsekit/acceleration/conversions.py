@@ -1,24 +1,25 @@
-"""Conversions among CSR, CSC and COO, and putting entries in order."""
+"""Hooks for conversions among CSR, CSC and COO, and for sorting indices."""
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import _coo
+from scipy.sparse._compressed import _cs_matrix
+from scipy.sparse._coo import _coo_base
+from scipy.sparse._csc import _csc_base
+from scipy.sparse._csr import _csr_base
 
 from sparsekit.acceleration.hooks import Declined, hook
 from sparsekit.acceleration.operands import (
     MALFORMED,
-    ByColumns,
-    ByRows,
-    Compressed,
-    Coordinates,
+    checked_coo,
+    checked_csr,
     checked_entries,
-    rows_of,
     scipy_arrays,
-    triplets_of,
 )
-from sparsekit.storage.arrays import Array
+from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.positions import pointers
 from sparsekit_kernels.cpu.structure.checks import Check
 from sparsekit_kernels.cpu.structure.compress import expand_rows
@@ -32,10 +33,11 @@ from sparsekit_kernels.runtime import index_dtype
 MIN_SORTED_LENGTH = 8  # of rows, on average. SciPy sorts shorter ones as quickly
 
 
-@hook(ByRows, "tocsc", "CSR to CSC")
-@hook(ByColumns, "tocsr", "CSC to CSR")
-def _other_axis(x: Any, copy: bool = False) -> Any:
-    matrix = rows_of(x, Check.RANGE)
+@hook(_csr_base, "tocsc", "CSR to CSC")
+@hook(_csc_base, "tocsr", "CSC to CSR")
+def _swap_format(x: _cs_matrix, copy: bool = False) -> _cs_matrix:
+    """Convert CSR to CSC, or CSC to CSR."""
+    matrix = checked_csr(x, Check.RANGE)
     dtype = x._get_index_dtype((x.indptr, x.indices), maxval=max(matrix.nnz, matrix.height))
     container = x._csc_container if x.format == "csr" else x._csr_container
     result = container(scipy_arrays(transpose(matrix), dtype), shape=x.shape)
@@ -43,9 +45,10 @@ def _other_axis(x: Any, copy: bool = False) -> Any:
     return result
 
 
-@hook(Compressed, "tocoo", "to COO")
-def _to_coordinates(x: Any, copy: bool = True) -> Any:
-    matrix = rows_of(x, Check.POINTERS)
+@hook(_cs_matrix, "tocoo", "to COO")
+def _tocoo(x: _cs_matrix, copy: bool = True) -> _coo_base:
+    """Convert CSR or CSC to COO."""
+    matrix = checked_csr(x, Check.POINTERS)
     if matrix.nnz != len(x.indices) or matrix.height > np.iinfo(x.indices.dtype).max:
         raise Declined(MALFORMED)
     rows = np.empty(matrix.nnz, x.indices.dtype)
@@ -53,10 +56,13 @@ def _to_coordinates(x: Any, copy: bool = True) -> Any:
     return x._coo_container((x.data, x._swap((rows, x.indices))), x.shape, copy=copy, dtype=x.dtype)
 
 
-def compressed(
+def coo_to_csr(
     rows: Array, cols: Array, values: Array, shape: tuple[int, int], sorts_rows: bool
 ) -> CsrMatrix:
-    """New arrays, in which duplicates stay, in their order."""
+    """Convert COO to a new CSR matrix, keeping duplicates in their given order.
+
+    With ``sorts_rows``, the columns of each row are sorted too.
+    """
     height, width = shape
     if is_sorted(rows[None], strictly=False) and (
         not sorts_rows or is_sorted(np.stack([rows, cols]), strictly=False)
@@ -74,18 +80,26 @@ def compressed(
     return CsrMatrix(indptr, gather(cols, order), width, gather(values, order))
 
 
-@hook(Coordinates, "_coo_to_compressed", "from COO", 4)
-def _from_coordinates(x: Any, swap: Any, copy: bool = False) -> tuple[Any, ...]:
-    """SciPy would sort each row next, unless it knows that the entries are in order."""
-    *coords, values = triplets_of(x)
+@hook(_coo_base, "_coo_to_compressed", "from COO", 4)
+def _coo_to_compressed(
+    x: _coo_base, swap: Callable[..., tuple[Any, Any]], copy: bool = False
+) -> tuple[Array | Shape, ...]:
+    """Return ``(indptr, indices, data, shape)`` of a COO matrix as CSR or CSC.
+
+    Rows are sorted here unless the input is canonical, since SciPy would sort them next.
+    """
+    *coords, values = checked_coo(x)
     (rows, cols), shape = swap(coords), swap(x.shape)
-    matrix = compressed(rows, cols, values, shape, sorts_rows=not x.has_canonical_format)
+    matrix = coo_to_csr(rows, cols, values, shape, sorts_rows=not x.has_canonical_format)
     dtype = x._get_index_dtype(x.coords, maxval=max(len(values), shape[1]))
     return *scipy_arrays(matrix, dtype)[::-1], x.shape
 
 
-@hook(Coordinates, "_sum_duplicates", "sum_duplicates of COO", 16)
-def _sum_duplicates(x: Any, coords: Any, data: Any) -> tuple[tuple[Array, ...], Array]:
+@hook(_coo_base, "_sum_duplicates", "sum_duplicates of COO", 16)
+def _sum_duplicates(
+    x: _coo_base, coords: Sequence[Array], data: Array
+) -> tuple[tuple[Array, ...], Array]:
+    """Return the sorted distinct coordinates, and the sum of the values at each."""
     axes, values = checked_entries(coords, data, x.shape)
     cells, order, starts = group(np.stack(axes), x.shape)
     distinct = (found.astype(axis.dtype) for found, axis in zip(cells, axes, strict=True))
@@ -93,12 +107,12 @@ def _sum_duplicates(x: Any, coords: Any, data: Any) -> tuple[tuple[Array, ...], 
     return tuple(distinct), np.add.reduceat(gather(values, order), firsts, dtype=x.dtype)
 
 
-@hook(Compressed, "sort_indices", "sort_indices", 4)
-def _sort_indices(x: Any) -> None:
-    """Also the better part of ``sum_duplicates``. A transpose has sorted rows."""
+@hook(_cs_matrix, "sort_indices", "sort_indices", 4)
+def _sort_indices(x: _cs_matrix) -> None:
+    """Sort each row in place by transposing twice. It is most of ``sum_duplicates`` too."""
     if x.has_sorted_indices:
         raise Declined("sorted already")
-    matrix = rows_of(x, Check.RANGE)
+    matrix = checked_csr(x, Check.RANGE)
     if not (x.indices.flags.writeable and x.data.flags.writeable):
         raise Declined("read-only")
     if matrix.nnz < MIN_SORTED_LENGTH * matrix.height or matrix.width > matrix.nnz:

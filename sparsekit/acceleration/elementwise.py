@@ -1,11 +1,11 @@
-"""Element-wise ops of two sparse matrices."""
-
-from typing import Any
+"""The hook for element-wise ops of two sparse matrices."""
 
 import numpy as np
+from scipy.sparse._base import _spbase
+from scipy.sparse._compressed import _cs_matrix
 
 from sparsekit.acceleration.hooks import Declined, hook
-from sparsekit.acceleration.operands import Compressed, computed_dtype, rows_of, scipy_arrays
+from sparsekit.acceleration.operands import checked_csr, computed_dtype, scipy_arrays
 from sparsekit.storage.places import converted
 from sparsekit_kernels.cpu.elementwise import scalar_function
 from sparsekit_kernels.cpu.structure.checks import Check
@@ -26,13 +26,13 @@ _UFUNCS = {
 }
 
 
-def _work(x: Any, other: Any, op: str) -> int:
-    work: int = 2 * (x.data.size + other.nnz)
-    return work
+def _binopt_work(x: _cs_matrix, other: _spbase, op: str) -> int:
+    return 2 * int(x.data.size + other.nnz)
 
 
-@hook(Compressed, "_binopt", "element-wise op", _work)
-def _combine(x: Any, other: Any, op: str) -> Any:
+@hook(_cs_matrix, "_binopt", "element-wise op", _binopt_work)
+def _binopt(x: _cs_matrix, other: _spbase, op: str) -> _cs_matrix:
+    """Apply the op that SciPy names ``op`` on the union of the patterns, and drop zeros."""
     dtype, ufunc = computed_dtype(x.dtype, other.dtype), _UFUNCS.get(op)
     combine = ufunc and scalar_function(ufunc, dtype)
     if not (ufunc and combine) or (ufunc is np.divide and dtype.kind != "f"):
@@ -40,7 +40,7 @@ def _combine(x: Any, other: Any, op: str) -> Any:
     if other.shape != x.shape:
         raise Declined("operands of different shapes")
     other = type(x)(other)
-    a, b = rows_of(x, Check.ORDER), rows_of(other, Check.ORDER)
+    a, b = checked_csr(x, Check.ORDER), checked_csr(other, Check.ORDER)
     if ufunc in (np.maximum, np.minimum) and any(np.isnan(m.values).any() for m in (a, b)):
         raise Declined("NaN")  # which SciPy keeps only as the first operand
     given = x.indptr, x.indices, other.indptr, other.indices

@@ -1,10 +1,12 @@
-"""A hook stands in for one method of SciPy's, and leaves to it whatever it cannot serve."""
+"""Hooks: replacements for SciPy's methods, which fall back on the original when they decline."""
 
 import functools
 import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
+
+from scipy.sparse._base import _spbase
 
 MIN_ENTRIES = 1 << 17  # for a call as light as a product with a vector; SciPy is as quick on fewer
 
@@ -15,10 +17,12 @@ Weight: TypeAlias = int | Callable[..., int]
 
 
 class Declined(Exception):
-    """Raised by a hook, before it has changed anything. The message is the reason."""
+    """Raised by a hook to pass the call to SciPy, before any change. The message is the reason."""
 
 
 class Hook(NamedTuple):
+    """A declared replacement, ``serve``, for the method ``name`` of SciPy's class ``owner``."""
+
     owner: type
     name: str
     routine: str  # as the report calls it
@@ -26,8 +30,8 @@ class Hook(NamedTuple):
     weight: Weight
 
 
-class Tally:
-    """What this process has served and left. Threads that race may lose a count, and no more."""
+class Counters:
+    """The calls that were served or left to SciPy. Threads that race may lose a count."""
 
     calls: Counter[str] = Counter()  # noqa: RUF012
     seconds: Counter[str] = Counter()  # noqa: RUF012
@@ -38,10 +42,10 @@ HOOKS: list[Hook] = []
 
 
 def hook(owner: type, name: str, routine: str, weight: Weight = 1) -> Callable[[Method], Method]:
-    """Declare a stand-in for ``owner.name``.
+    """Declare the decorated function as the replacement for ``owner.name``.
 
-    ``weight`` is its work for each stored entry, next to that of a product with a vector; or a
-    function of its arguments that gives all its work.
+    ``weight`` is its work for each stored entry, relative to a product with a vector. It may also
+    be a function of the call's arguments that returns the total work.
     """
 
     def declare(serve: Method) -> Method:
@@ -51,16 +55,17 @@ def hook(owner: type, name: str, routine: str, weight: Weight = 1) -> Callable[[
     return declare
 
 
-def standing_in(hook: Hook, original: Method) -> Method:
+def make_replacement(hook: Hook, original: Method) -> Method:
+    """Return a method that tries the hook on large input, and otherwise calls ``original``."""
     _, _, routine, serve, weight = hook
-    small, left = (routine, SMALL), Tally.left
+    small, left = (routine, SMALL), Counters.left
     work_of = weight if callable(weight) else None
 
     @functools.wraps(original)
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def method(self: _spbase, /, *args: object, **kwargs: object) -> object:
         try:
             work = work_of(self, *args) if work_of else self.data.size * weight
-        except (AttributeError, TypeError):  # SciPy has its own words for such operands
+        except (AttributeError, TypeError):  # let SciPy raise its own error for such operands
             work = -1
         if work < MIN_ENTRIES:
             left[small] += 1
@@ -71,8 +76,8 @@ def standing_in(hook: Hook, original: Method) -> Method:
         except Declined as reason:
             left[routine, str(reason)] += 1
         else:
-            Tally.calls[routine] += 1
-            Tally.seconds[routine] += time.perf_counter() - started  # type: ignore[assignment]
+            Counters.calls[routine] += 1
+            Counters.seconds[routine] += time.perf_counter() - started  # type: ignore[assignment]
             return result
         return original(self, *args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""Putting the hooks in place and taking them away, and saying what they did."""
+"""Install and remove the hooks, and report what they did."""
 
 import functools
 import os
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import scipy
 
 from sparsekit.acceleration import conversions, elementwise, products, selection  # noqa: F401
-from sparsekit.acceleration.hooks import HOOKS, Method, Tally, standing_in
+from sparsekit.acceleration.hooks import HOOKS, Counters, Method, make_replacement
 from sparsekit.dispatch.callers import warn
 
 TESTED_RELEASES = "1.15", "1.16", "1.17", "1.18"
@@ -17,13 +17,15 @@ TESTED_RELEASES = "1.15", "1.16", "1.17", "1.18"
 _lock = threading.RLock()
 _active: set["Acceleration"] = set()
 
-if hasattr(os, "register_at_fork"):  # a child must not inherit it from a thread that it lacks
+if hasattr(os, "register_at_fork"):  # or a child could inherit the lock while it is held
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 
 
 class Served(NamedTuple):
+    """The number of calls of one routine that ran on our kernels, and their total time."""
+
     calls: int
     seconds: float
 
@@ -65,6 +67,7 @@ class Acceleration:
         return dict(self._so_far()[2])
 
     def _so_far(self) -> list[Counter[Any]]:
+        """Return the growth of each counter since this acceleration started."""
         return [end - start for start, end in zip(self._start, self._end or _counts(), strict=True)]
 
     def __repr__(self) -> str:
@@ -114,13 +117,13 @@ def accelerate() -> Acceleration:
 
 @functools.cache
 def _replacements() -> list[tuple[type, str, Method, Method]]:
-    """Each class and name, with SciPy's method and ours."""
+    """Return each hooked class and method name, with SciPy's method and ours."""
     originals = [vars(hook.owner)[hook.name] for hook in HOOKS]
     return [
-        (hook.owner, hook.name, original, standing_in(hook, original))
+        (hook.owner, hook.name, original, make_replacement(hook, original))
         for hook, original in zip(HOOKS, originals, strict=True)
     ]
 
 
 def _counts() -> list[Counter[Any]]:
-    return [Tally.calls.copy(), Tally.seconds.copy(), Tally.left.copy()]
+    return [Counters.calls.copy(), Counters.seconds.copy(), Counters.left.copy()]

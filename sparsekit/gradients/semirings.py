@@ -25,7 +25,7 @@ from sparsekit.ops.shape.reshaping import reshaped
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import INT64, Data, Sparse, SparseBase, Triplets
-from sparsekit_kernels.cpu.products import spgemm
+from sparsekit_kernels.cpu.products import symbolic
 from sparsekit_kernels.cpu.semirings import by_sparse
 from sparsekit_kernels.cpu.semirings.operations import SLOPES
 
@@ -82,11 +82,11 @@ def _by_sparse(problem: Problem, b: Sparse, grad: Data, result: Data) -> Array:
     right = factors.right._replace(values=for_gradient(b.values, dtype))
     if not isinstance(grad, Sparse):  # of two vectors
         grad = reduced.storing_all(grad)
-    effort, _ = spgemm.survey(left, right)
+    flops, _ = symbolic.count_flops(left, right)
     cells = factors.cells_of(grad.pattern)._replace(values=converted(grad.values, dtype))
-    if not cells.nnz or not effort[-1]:
+    if not cells.nnz or not flops[-1]:
         return np.zeros(a.values.shape, dtype)
-    again = by_sparse.Mask(cells, False), effort, cells.indptr
+    again = symbolic.Mask(cells, False), flops, cells.indptr
     if algebra.reduce == "mean":
         counts = by_sparse.multiply(
             algebra_of("sum", "one", INT64, INT64).ring, left, right, *again
@@ -96,7 +96,7 @@ def _by_sparse(problem: Problem, b: Sparse, grad: Data, result: Data) -> Array:
     if algebra.picks_one and algebra.dtype != dtype:  # the result was rounded
         extremes = by_sparse.multiply(algebra.ring, left, right, *again).values
     slope = SLOPES[str(algebra.combine)]
-    return by_sparse.pull_back(algebra.ring, slope, left, right, extremes, cells, effort)
+    return by_sparse.pull_back(algebra.ring, slope, left, right, extremes, cells, flops)
 
 
 def _require_built_in(combine: Combine, **call: Any) -> None:

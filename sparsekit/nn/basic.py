@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 import numpy as np
 
@@ -119,7 +119,7 @@ class Dropout(Layer):
         self,
         p: float = 0.5,
         axis: Any = None,
-        mode: str = "upscale_in_train",
+        mode: Literal["upscale_in_train", "downscale_in_infer"] = "upscale_in_train",
         name: str | None = None,
     ) -> None:
         if axis is not None:

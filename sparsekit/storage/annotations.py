@@ -42,6 +42,8 @@ Integers: TypeAlias = SupportsIndex | Iterable[SupportsIndex]  # one or several
 ShapeLike: TypeAlias = Integers
 Axis: TypeAlias = SupportsIndex
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Padding: TypeAlias = Literal["SAME", "VALID", "same", "valid"] | SupportsIndex | Iterable[Integers]
+OutputSize: TypeAlias = SupportsIndex | Iterable[SupportsIndex | None]  # None keeps a length
 Seed: TypeAlias = (
     int
     | np.integer[Any]

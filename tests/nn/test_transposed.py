@@ -73,7 +73,7 @@ def test_the_way_back_reuses_the_table_and_the_pattern(monkeypatch):
     coarse = sk.nn.Conv2D(1, 2, 3, 2, "SAME")(fine)
     layer = sk.nn.Conv2DTranspose(2, 1, 3, 2, "SAME")
     assert layer(coarse).shape == fine.shape
-    monkeypatch.setattr(rulebook, "reached", None)
+    monkeypatch.setattr(rulebook, "build_rulebook", None)
     result = layer(coarse, sites=fine)
     result.backward()
     assert result._storage.pattern is fine._storage.pattern

@@ -4,7 +4,6 @@ This alone of the oracles reads private storage, since a public accessor would f
 """
 
 import math
-from collections import Counter
 
 import numpy as np
 
@@ -102,6 +101,16 @@ def _check_equal(data, dense, stored, what):
     assert same(found_stored, stored), f"{what} has other cells"
 
 
+def _unsplit_pointers(plan):
+    """Return a plan's row pointers, without those that it added inside its long rows."""
+    indptr = plan.matrix.indptr
+    assert (np.diff(indptr) >= 0).all(), "the plan's row pointers decrease"
+    if getattr(plan, "_finish", None) is None:
+        return indptr
+    long_rows = np.repeat(*plan._finish.call.args)  # the row of each added pointer
+    return np.delete(indptr, long_rows + 1 + np.arange(len(long_rows)))
+
+
 def _check_caches(data, dense, stored):
     """Transposes, permutations, expansions and product plans describe this very tensor."""
     pattern = data.pattern
@@ -109,11 +118,7 @@ def _check_caches(data, dense, stored):
         _check_equal(transpose, dense.mT, stored.mT, "the cached transpose")
     if plan := data.cache.get(PRODUCT_PLAN):
         own = data.source or data
-        pieces, cut = plan.matrix.indptr, own.pattern.indptr
-        if getattr(plan, "_finish", None):  # long rows are summed in pieces
-            added = list((Counter(pieces.tolist()) - Counter(cut.tolist())).elements())
-            cut = np.sort(np.append(cut, np.array(added, cut.dtype)))
-        assert same(pieces, cut), "the plan has other rows"
+        assert same(_unsplit_pointers(plan), own.pattern.indptr), "the plan has other rows"
         assert same(plan.matrix.indices, own.pattern.cols), "the plan has other columns"
         assert same(plan.matrix.values, own.values), "the plan has other values"
     for slot, cached in list(pattern.cache.items()):

@@ -4,33 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit_kernels.cpu.elementwise import apply, scalar_function
-from sparsekit_kernels.cpu.products.dot import matmul
+from sparsekit_kernels.cpu.elementwise import apply as apply
+from sparsekit_kernels.cpu.elementwise import scalar_function as scalar_function
+from sparsekit_kernels.cpu.products.dot import matmul as matmul
 from sparsekit_kernels.cpu.products.plan import RowPlan
-from sparsekit_kernels.cpu.products.sddmm import sddmm
+from sparsekit_kernels.cpu.products.sddmm import sddmm as sddmm
 from sparsekit_kernels.cpu.structure.assemble import SumPlan
-from sparsekit_kernels.cpu.structure.copying import copy
-from sparsekit_kernels.cpu.structure.gather import gather
+from sparsekit_kernels.cpu.structure.copying import copy as copy
+from sparsekit_kernels.cpu.structure.gather import gather as gather
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import Array
-from sparsekit_kernels.runtime.buffers import empty
-
-__all__ = [
-    "apply",
-    "contiguous",
-    "copy",
-    "empty",
-    "full",
-    "gather",
-    "matmul",
-    "plan_products",
-    "plan_sums",
-    "scalar_function",
-    "sddmm",
-    "upload",
-    "upload_pattern",
-    "zero_unless",
-]
+from sparsekit_kernels.runtime.buffers import empty as empty
 
 full, upload = np.full, np.asarray
 plan_sums = SumPlan
@@ -45,10 +29,11 @@ def plan_products(pattern: CsrMatrix, values: Array) -> RowPlan:
 
 
 def contiguous(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Return ``array`` if it is C-contiguous and of ``dtype``, or else a copy that is."""
     return np.asarray(array, dtype) if array.flags.c_contiguous else copy(array, dtype)
 
 
 def zero_unless(condition: Array, values: Array) -> Array:
-    """By multiplying bits: ``np.where`` would mispredict a branch for every other cell."""
+    """Return ``np.where(condition, values, 0)``, by multiplying the bits to avoid branches."""
     bits: Array = values.view(f"i{values.itemsize}") * condition
     return bits.view(values.dtype)

@@ -9,7 +9,7 @@ from sparsekit.ops.products.engine import product
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.sparse import Sparse
-from sparsekit_kernels.cpu.products.spgemm import survey
+from sparsekit_kernels.cpu.products.symbolic import count_flops
 from sparsekit_kernels.cpu.reduce.fold import fold_by, fold_runs
 from sparsekit_kernels.cpu.solvers.aggregation import aggregate
 from sparsekit_kernels.csr import starts_of
@@ -54,7 +54,7 @@ def _times(a: Sparse, b: Sparse) -> Sparse:
 
 def _terms(a: Sparse, b: Sparse) -> Array:
     """Of each row of the product."""
-    return np.diff(survey(a.rows(), b.rows())[0]).astype(float)
+    return np.diff(count_flops(a.rows(), b.rows())[0]).astype(float)
 
 
 def _strengths(a: Sparse, damping: Array, is_scalar: bool, is_diagonal: Array) -> Array:

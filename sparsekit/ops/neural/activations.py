@@ -18,7 +18,7 @@ from sparsekit_kernels.cpu.neural.softmax import softmax_runs
 
 @neural_op(gpu=True)
 def relu(x: Operand, name: str | None = None) -> Same:
-    """``max(x, 0)``. Its slope at 0 is 0.
+    """Return ``max(x, 0)``. Its slope at 0 is 0.
 
     Examples
     --------
@@ -31,7 +31,7 @@ def relu(x: Operand, name: str | None = None) -> Same:
 
 @neural_op(gpu=True)
 def relu6(x: Operand, name: str | None = None) -> Same:
-    """``min(max(x, 0), 6)``. Its slope at 0 and at 6 is 0.
+    """Return ``min(max(x, 0), 6)``. Its slope at 0 and at 6 is 0.
 
     Examples
     --------
@@ -44,7 +44,7 @@ def relu6(x: Operand, name: str | None = None) -> Same:
 
 @neural_op(gpu=True)
 def leaky_relu(x: Operand, negative_slope: float = 0.01, name: str | None = None) -> Same:
-    """``x`` where it is positive, and ``negative_slope * x`` elsewhere.
+    """Return ``x`` where it is positive, and ``negative_slope * x`` elsewhere.
 
     Examples
     --------
@@ -58,7 +58,7 @@ def leaky_relu(x: Operand, negative_slope: float = 0.01, name: str | None = None
 
 @neural_op()
 def softmax(x: Operand, axis: int = -1, name: str | None = None) -> Same:
-    """``exp(x) / sum(exp(x))`` along an axis, without overflow.
+    """Return ``exp(x) / sum(exp(x))`` along an axis, without overflow.
 
     Of a sparse tensor only the stored cells take part, so the result has its pattern and an empty
     row stays empty.
@@ -78,7 +78,7 @@ def softmax(x: Operand, axis: int = -1, name: str | None = None) -> Same:
 
 @neural_op()
 def sigmoid(x: Operand, name: str | None = None) -> Same:
-    """``1 / (1 + exp(-x))``, without overflow. Unstored zeros become a fill of 0.5.
+    """Return ``1 / (1 + exp(-x))``, without overflow. Unstored zeros become a fill of 0.5.
 
     Examples
     --------
@@ -90,13 +90,14 @@ def sigmoid(x: Operand, name: str | None = None) -> Same:
 
 
 def logistic(cells: Array) -> Array:
+    """Return the sigmoid of an array, without overflow."""
     small = np.exp(-np.abs(cells * 1.0))
     return cast(Array, np.where(cells >= 0, 1, small) / (1 + small))
 
 
 @neural_op()
 def log_sigmoid(x: Operand, name: str | None = None) -> Same:
-    """``log(sigmoid(x))``, accurate far from 0 too.
+    """Return ``log(sigmoid(x))``, accurate far from 0 too.
 
     Examples
     --------
@@ -109,7 +110,7 @@ def log_sigmoid(x: Operand, name: str | None = None) -> Same:
 
 @neural_op()
 def elu(x: Operand, alpha: float = 1.0, name: str | None = None) -> Same:
-    """``x`` where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere.
+    """Return ``x`` where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere.
 
     Examples
     --------

@@ -13,7 +13,7 @@ from sparsekit.storage.sparse import Data, Sparse
 
 
 def along(function: Callable[..., Array], like: Data, axis: int, *arrays: Array) -> Array:
-    """``function(starts, *arrays)``, with the arrays arranged so that each fibre is one run.
+    """Return ``function(starts, *arrays)``, with the arrays reordered so each fibre is one run.
 
     The arrays, and the result, have one dtype and are shaped like ``like`` or like its values.
     """
@@ -39,6 +39,7 @@ def along(function: Callable[..., Array], like: Data, axis: int, *arrays: Array)
 
 
 def _fibres(pattern: Pattern, axis: int) -> Runs:
+    """Group the entries of a pattern into its fibres along ``axis``."""
     rank = len(pattern.shape)
     if axis == rank - 1 and pattern.has_cheap_rows:
         return Runs(pattern.indptr)

@@ -16,6 +16,7 @@ from sparsekit.ops.neural.activations import softmax
 from sparsekit.ops.products.matrices import masked_matmul, matmul
 from sparsekit.ops.shape.transposes import transpose
 from sparsekit.storage.align import values_on
+from sparsekit.storage.annotations import ArrayLike
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.cache import ATTENTION_PATTERN
 from sparsekit.storage.pattern import Pattern
@@ -29,11 +30,11 @@ def attention(
     key: Passed,
     value: Passed,
     sparse_mask: Passed,
-    key_padding_mask: Any = None,
-    attn_mask: Any = None,
+    key_padding_mask: ArrayLike | None = None,
+    attn_mask: ArrayLike | None = None,
     name: str | None = None,
 ) -> Annotated[Any, Dense]:
-    """``softmax(query @ key.mT / sqrt(D)) @ value``, over the pairs that a mask stores.
+    """Return ``softmax(query @ key.mT / sqrt(D)) @ value``, over the pairs that a mask stores.
 
     A query that is left with no key gives zeros. No gradient flows to the masks.
 
@@ -61,37 +62,41 @@ def attention(
     >>> sk.nn.functional.attention(0 * x, x, x, mask).ravel()
     array([2., 0.])
     """
-    q, k, v = _dense("query", query), _dense("key", key), _dense("value", value)
+    q, k, v = _as_dense("query", query), _as_dense("key", key), _as_dense("value", value)
     fit = q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == k.shape[:2]
     if not (fit and q.shape[3] == k.shape[3] and k.shape[:3] == v.shape[:3]):
         raise ValueError(
             "query, key and value must have shapes (B, H, L, D), (B, H, S, D) and "
             f"(B, H, S, E), not {q.shape}, {k.shape} and {v.shape}"
         )
-    pairs = _pairs((*q.shape[:3], k.shape[2]), sparse_mask, key_padding_mask, attn_mask)
+    pairs = _allowed_pairs((*q.shape[:3], k.shape[2]), sparse_mask, key_padding_mask, attn_mask)
     scaled = multiply(query, 1 / math.sqrt(q.shape[3] or 1))
     scores = masked_matmul(scaled, transpose(key, (0, 1, 3, 2)), wrap(pairs))
     return matmul(softmax(scores), value)
 
 
-def _check(label: str, data: Data, shape: Shape | None) -> None:
+def _check_operand(label: str, data: Data, shape: Shape | None) -> None:
+    """Raise unless ``data`` is on the CPU and, if one is given, has ``shape``."""
     require_cpu(data)
     if shape is not None and data.shape != shape:
         raise ValueError(f"{label} must have shape {shape}, not {data.shape}")
 
 
-def _dense(label: str, given: object, shape: Shape | None = None) -> Array:
+def _as_dense(label: str, given: object, shape: Shape | None = None) -> Array:
+    """Return an argument as a real array on the CPU, checking its shape if one is given."""
     array = dense_operand(label, given)
-    _check(label, array, shape)
+    _check_operand(label, array, shape)
     require_real(array, label)
     return array
 
 
-def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any) -> Sparse:
-    """The pairs that all masks allow, as a tensor of ``shape``: (B, H, L, S)."""
+def _allowed_pairs(
+    shape: Shape, sparse_mask: object, key_padding_mask: object, attn_mask: object
+) -> Sparse:
+    """Return the (query, key) pairs that all masks allow, as a tensor of shape (B, H, L, S)."""
     batch, heads, queries, keys = shape
     mask = sparse_operand("sparse_mask", sparse_mask)
-    _check("sparse_mask", mask, (batch * heads, queries, keys))
+    _check_operand("sparse_mask", mask, (batch * heads, queries, keys))
     with errors_named("sparse_mask"):
         mask.require_zero_fill()
     rows = mask.without_false.flat.pattern
@@ -100,9 +105,10 @@ def _pairs(shape: Shape, sparse_mask: Any, key_padding_mask: Any, attn_mask: Any
     )
     filters = []
     if key_padding_mask is not None:
-        filters.append(_dense("key_padding_mask", key_padding_mask, (batch, keys))[:, None, None])
+        padding = _as_dense("key_padding_mask", key_padding_mask, (batch, keys))
+        filters.append(padding[:, None, None])
     if attn_mask is not None:
-        filters.append(_dense("attn_mask", attn_mask, (queries, keys)))
+        filters.append(_as_dense("attn_mask", attn_mask, (queries, keys)))
     if filters and pattern.nnz:
         flags = [values_on(one, pattern, 4) for one in filters]
         if any((one < 0).any() for one in flags):

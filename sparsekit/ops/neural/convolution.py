@@ -1,16 +1,17 @@
 """Convolutions of sites: the stored cells of a channels-last hybrid COO tensor."""
 
-from typing import Any
+from typing import Literal
 
 from sparsekit.dispatch.op import neural_op
 from sparsekit.dispatch.operands import DenseOperand, SparseOperand
 from sparsekit.dispatch.results import NewCoo
 from sparsekit.ops.neural.rulebook import (
+    apply_rulebook,
     check_operands,
-    convolved,
     regular_rulebook,
     submanifold_rulebook,
 )
+from sparsekit.storage.annotations import Integers, Padding
 
 
 @neural_op()
@@ -18,11 +19,11 @@ def conv3d(
     x: SparseOperand,
     weight: DenseOperand,
     bias: DenseOperand | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
     groups: int = 1,
-    data_format: str = "NDHWC",
+    data_format: Literal["NDHWC"] = "NDHWC",
     name: str | None = None,
 ) -> NewCoo:
     """Cross-correlate sites with a kernel. The result has a site wherever the window meets one.
@@ -43,9 +44,9 @@ def conv3d(
     >>> y.shape, y.nnz()
     ((1, 5, 5, 5, 4), 8)
     """
-    check_operands(3, x, weight, bias, groups, data_format)
+    check_operands(3, x, weight, bias, groups)
     rulebook = regular_rulebook(x.pattern, weight.shape[:-2], stride, padding, dilation)
-    return convolved(rulebook, x, weight, bias)
+    return apply_rulebook(rulebook, x, weight, bias)
 
 
 @neural_op()
@@ -53,14 +54,14 @@ def conv2d(
     x: SparseOperand,
     weight: DenseOperand,
     bias: DenseOperand | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
     groups: int = 1,
-    data_format: str = "NHWC",
+    data_format: Literal["NHWC"] = "NHWC",
     name: str | None = None,
 ) -> NewCoo:
-    """`conv3d` for ``x`` of shape (N, H, W, C) and ``weight`` of (kH, kW, C, output channels).
+    """Apply `conv3d` to ``x`` of shape (N, H, W, C), with ``weight`` of (kH, kW, C, outputs).
 
     Examples
     --------
@@ -68,9 +69,9 @@ def conv2d(
     >>> conv2d(x, np.array([1.0, 2.0]).reshape(1, 2, 1, 1)).to_numpy().ravel()
     array([20., 10.])
     """
-    check_operands(2, x, weight, bias, groups, data_format)
+    check_operands(2, x, weight, bias, groups)
     rulebook = regular_rulebook(x.pattern, weight.shape[:-2], stride, padding, dilation)
-    return convolved(rulebook, x, weight, bias)
+    return apply_rulebook(rulebook, x, weight, bias)
 
 
 @neural_op(aliases=["subm_conv3d_igemm"])
@@ -78,15 +79,15 @@ def subm_conv3d(
     x: SparseOperand,
     weight: DenseOperand,
     bias: DenseOperand | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
     groups: int = 1,
-    data_format: str = "NDHWC",
+    data_format: Literal["NDHWC"] = "NDHWC",
     key: str | None = None,
     name: str | None = None,
 ) -> NewCoo:
-    """`conv3d` computed at the sites of ``x`` only, so that they do not spread.
+    """Compute `conv3d` at the sites of ``x`` only, so that they do not spread.
 
     Tap ``k // 2`` of each axis lies on the site. As in Paddle, ``stride`` and ``padding`` have no
     effect. Nor has ``key``: calls on one pattern always share their table of neighbours.
@@ -98,9 +99,9 @@ def subm_conv3d(
     array([[5.],
            [5.]])
     """
-    check_operands(3, x, weight, bias, groups, data_format)
+    check_operands(3, x, weight, bias, groups)
     rulebook = submanifold_rulebook(x.pattern, weight.shape[:-2], stride, padding, dilation)
-    return convolved(rulebook, x, weight, bias)
+    return apply_rulebook(rulebook, x, weight, bias)
 
 
 @neural_op(aliases=["subm_conv2d_igemm"])
@@ -108,15 +109,15 @@ def subm_conv2d(
     x: SparseOperand,
     weight: DenseOperand,
     bias: DenseOperand | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
     groups: int = 1,
-    data_format: str = "NHWC",
+    data_format: Literal["NHWC"] = "NHWC",
     key: str | None = None,
     name: str | None = None,
 ) -> NewCoo:
-    """`subm_conv3d` for ``x`` of shape (N, H, W, C) and ``weight`` of (kH, kW, C, outputs).
+    """Apply `subm_conv3d` to ``x`` of shape (N, H, W, C), with ``weight`` as for `conv2d`.
 
     Examples
     --------
@@ -124,6 +125,6 @@ def subm_conv2d(
     >>> subm_conv2d(x, np.ones((3, 3, 1, 1))).to_numpy().ravel()
     array([5., 5., 0.])
     """
-    check_operands(2, x, weight, bias, groups, data_format)
+    check_operands(2, x, weight, bias, groups)
     rulebook = submanifold_rulebook(x.pattern, weight.shape[:-2], stride, padding, dilation)
-    return convolved(rulebook, x, weight, bias)
+    return apply_rulebook(rulebook, x, weight, bias)

@@ -1,7 +1,7 @@
 """Dropout: replace cells at random while training."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from sparsekit.dispatch.tape import Variable, stored
 from sparsekit.ops.arguments import as_axes, as_floats
 from sparsekit.ops.create import seeding
 from sparsekit.ops.elementwise.arithmetic import multiply
+from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import Array, allocate, computed_in
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import Sparse
@@ -25,9 +26,9 @@ _SELU_FLOOR = -1.7580993408473766  # the limit of SELU at minus infinity
 def dropout(
     x: Passed,
     p: float = 0.5,
-    axis: Any = None,
+    axis: Axes | None = None,
     training: bool = True,
-    mode: str = "upscale_in_train",
+    mode: Literal["upscale_in_train", "downscale_in_infer"] = "upscale_in_train",
     name: str | None = None,
 ) -> Annotated[Any, Same]:
     """Set each cell to zero with probability ``p``. A sparse tensor keeps its pattern.
@@ -69,7 +70,7 @@ def dropout(
 def alpha_dropout(
     x: Passed, p: float = 0.5, training: bool = True, name: str | None = None
 ) -> Annotated[Any, Same]:
-    """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1.
+    """Apply dropout for SELU networks, which keeps a mean of 0 and a variance of 1.
 
     Of a sparse tensor only the stored cells take part.
 
@@ -87,6 +88,7 @@ def alpha_dropout(
 
 
 def as_rate(p: float, mode: str = _MODES[0]) -> float:
+    """Check the probability and the mode of dropout, and return the probability as a float."""
     if mode not in _MODES:
         raise ValueError(f"mode must be one of {_MODES}, not {mode!r}")
     if not 0 <= p <= 1:
@@ -95,6 +97,7 @@ def as_rate(p: float, mode: str = _MODES[0]) -> float:
 
 
 def _new_key() -> int:
+    """Draw a non-negative int64 seed from the global generator."""
     return int(seeding.generator().bit_generator.random_raw()) >> 1
 
 
@@ -102,7 +105,7 @@ def _new_key() -> int:
 def dropout_by_key(
     x: Operand, key: int, p: float, scale: float, shift: float = 0.0, dropped: float = 0.0
 ) -> Same:
-    """``dropped`` at the stored cells that ``key`` picks, and ``scale * x + shift`` at the rest."""
+    """Return ``scale * x + shift``, with ``dropped`` at the stored cells that ``key`` picks."""
     if isinstance(x, Sparse):
         x.require_zero_fill()
     values = dropped_from(as_floats(stored(x)), key, p, scale, shift, dropped)
@@ -110,6 +113,7 @@ def dropout_by_key(
 
 
 def dropped_from(array: Array, key: int, p: float, *numbers: float) -> Array:
+    """Apply dropout to an array. ``numbers`` are the scale, the shift and the dropped value."""
     return converted(
         drop(converted(array, computed_in(array.dtype)), key, p, *numbers), array.dtype
     )

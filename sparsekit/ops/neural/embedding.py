@@ -1,7 +1,5 @@
 """Looking up rows of a table, with a gradient that may hold those rows alone."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit.dispatch.op import op
@@ -11,23 +9,27 @@ from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import backend_of, require_cpu
 
 
-def as_ids(x: Any, count: int) -> Array:
-    """The numbers of rows, of a table that has ``count``."""
+def as_ids(x: object, count: int) -> Array:
+    """Return ``x`` as int64 row numbers, checked against a table of ``count`` rows."""
     ids = dense_operand("x", x)
     require_cpu(ids)
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"x must hold integers, not {ids.dtype}; cast it")
     if ids.size and not 0 <= ids.min() <= ids.max() < count:
-        stray = ids.min() if ids.min() < 0 else ids.max()
-        raise IndexError(f"x holds {stray}, but num_embeddings={count} allows 0 to {count - 1}")
+        invalid = ids.min() if ids.min() < 0 else ids.max()
+        raise IndexError(f"x holds {invalid}, but num_embeddings={count} allows 0 to {count - 1}")
     return np.asarray(ids, np.int64, "C")
 
 
 @op(export=None)
 def embedding(
-    ids: Any, weight: DenseOperand, padding_idx: int | None, sparse: bool, scale_grad_by_freq: bool
+    ids: Array,
+    weight: DenseOperand,
+    padding_idx: int | None,
+    sparse: bool,
+    scale_grad_by_freq: bool,
 ) -> Dense:
-    """``weight[ids]``, for the result of `as_ids`, with zeros for the row ``padding_idx``."""
+    """Return ``weight[ids]``, with zeros for the row ``padding_idx``. ``ids`` is from `as_ids`."""
     rows = backend_of(weight).gather(weight, ids.ravel())
     if padding_idx is not None:
         rows[ids.ravel() == padding_idx] = 0

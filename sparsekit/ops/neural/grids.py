@@ -1,22 +1,21 @@
 """Sampling grids for spatial transformers."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit.dispatch.op import neural_op
 from sparsekit.dispatch.operands import DenseOperand
 from sparsekit.dispatch.results import Dense
 from sparsekit.ops.arguments import as_floats
+from sparsekit.storage.annotations import ShapeLike
 from sparsekit.storage.arrays import Array, Shape, allocate, as_shape
 from sparsekit.storage.places import converted
 
 
 @neural_op()
 def affine_grid(
-    theta: DenseOperand, out_shape: Any, align_corners: bool = True, name: str | None = None
+    theta: DenseOperand, out_shape: ShapeLike, align_corners: bool = True, name: str | None = None
 ) -> Dense:
-    """The points ``theta @ (x, y, 1)`` or ``theta @ (x, y, z, 1)`` of a grid from -1 to 1.
+    """Return ``theta @ (x, y, 1)`` or ``theta @ (x, y, z, 1)`` on a grid from -1 to 1.
 
     Parameters
     ----------
@@ -48,7 +47,10 @@ def affine_grid(
 
 
 def grid_points(lengths: Shape, align_corners: bool) -> Array:
-    """A row ``(x, y, ..., 1)`` for each cell; x runs along the last axis. A lone cell is at 0."""
+    """Return the homogeneous coordinates ``(x, y, ..., 1)`` of each cell of a grid, as rows.
+
+    ``x`` runs along the last axis. On an axis of length 1 the coordinate is 0.
+    """
     points = allocate((*lengths, len(lengths) + 1), np.float64(1))
     for column, length in enumerate(reversed(lengths)):
         span = max(length - 1 if align_corners else length, 1)

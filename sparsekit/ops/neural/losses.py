@@ -1,7 +1,7 @@
 """The cross-entropy loss."""
 
 import operator
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 
@@ -19,14 +19,14 @@ def cross_entropy(
     label: DenseOperand,
     weight: DenseOperand | None = None,
     ignore_index: int = -100,
-    reduction: str = "mean",
+    reduction: Literal["mean", "sum", "none"] = "mean",
     soft_label: bool = False,
     axis: int = -1,
     use_softmax: bool = True,
     label_smoothing: float = 0.0,
     name: str | None = None,
 ) -> Dense:
-    """Minus the logarithm of the probability that ``softmax(input)`` gives to each label.
+    """Return minus the logarithm of the probability that ``softmax(input)`` gives each label.
 
     Parameters
     ----------
@@ -65,7 +65,11 @@ def cross_entropy(
 
 
 class CrossEntropy:
-    """The terms that the loss and its gradients share. What is per sample keeps the class axis."""
+    """The intermediate arrays that the loss and its gradients share.
+
+    ``logs`` are the log-probabilities, ``targets`` the smoothed labels, and ``shares`` each
+    sample's weight in the result. Per-sample arrays keep the class axis, with length 1.
+    """
 
     def __init__(
         self,
@@ -79,8 +83,6 @@ class CrossEntropy:
         use_softmax: bool,
         label_smoothing: float,
     ) -> None:
-        if reduction not in ("mean", "sum", "none"):
-            raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
         smoothing = float(label_smoothing)
         if not 0 <= smoothing <= 1:
             raise ValueError(f"label_smoothing must be from 0 to 1, not {smoothing}")
@@ -115,19 +117,21 @@ class CrossEntropy:
         self.shares = weights / self.divisor
 
     def summed(self, cells: Array) -> Array:
+        """Sum over the classes, keeping their axis."""
         return cast(Array, cells.sum(self.axis, keepdims=True))
 
     def unweighted(self) -> Array:
-        """Each sample's loss. A class without a target adds nothing, even if it is impossible."""
+        """Return each sample's loss. A class with target 0 adds nothing, even at probability 0."""
         return self.summed(np.where(self.targets != 0, -self.targets * self.logs, 0))
 
 
 def _along(vector: Array, axis: int, rank: int) -> Array:
+    """Reshape a vector so that it broadcasts along ``axis`` of an array of ``rank`` axes."""
     return vector.reshape(-1, *[1] * (rank - 1 - axis))
 
 
 def _one_hot(label: Array, shape: Shape, axis: int, ignore_index: int) -> tuple[Array, Array]:
-    """Which cells are a sample's class, and which samples count."""
+    """Return the one-hot encoding of the labels, and a flag for each sample that is not ignored."""
     if label.dtype.kind not in "iu":
         raise TypeError(f"label must hold integers, not {label.dtype}; cast it, or set soft_label")
     kept, dropped = (*shape[:axis], 1, *shape[axis + 1 :]), shape[:axis] + shape[axis + 1 :]
@@ -135,9 +139,9 @@ def _one_hot(label: Array, shape: Shape, axis: int, ignore_index: int) -> tuple[
         raise ValueError(f"label must have shape {dropped} or {kept}, not {label.shape}")
     label = label.reshape(kept)
     counted = label != ignore_index
-    strays = label[counted & ((label < 0) | (label >= shape[axis]))]
-    if strays.size:
+    invalid = label[counted & ((label < 0) | (label >= shape[axis]))]
+    if invalid.size:
         raise ValueError(
-            f"label {strays[0]} is neither a class from 0 to {shape[axis] - 1} nor ignore_index"
+            f"label {invalid[0]} is neither a class from 0 to {shape[axis] - 1} nor ignore_index"
         )
     return (label == _along(np.arange(shape[axis]), axis, len(shape))) & counted, counted

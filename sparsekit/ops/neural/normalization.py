@@ -14,12 +14,12 @@ from sparsekit.storage.sparse import Sparse
 
 
 def channel_means(values: Array) -> Array:
-    """The mean of each column in float64, or zero if there are no rows."""
+    """Return the mean of each column in float64, or zero if there are no rows."""
     return cast(Array, values.sum(axis=0, dtype=np.float64) / max(len(values), 1))
 
 
 def standardized(x: Sparse, mean: Array, variance: Array, epsilon: float) -> Array:
-    """The values in float64, which keeps the digits that a large mean would cancel."""
+    """Return ``(values - mean) / sqrt(variance + epsilon)``, in float64 to limit cancellation."""
     values = x.values.astype(np.float64)
     values -= mean
     values /= np.sqrt(variance.astype(np.float64) + epsilon)
@@ -28,7 +28,7 @@ def standardized(x: Sparse, mean: Array, variance: Array, epsilon: float) -> Arr
 
 @op(export=None)
 def site_statistics(x: SparseOperand, rank: int | None) -> tuple[Dense, Dense]:
-    """Each channel's mean and biased variance over the sites, in float64 and without a gradient."""
+    """Return each channel's mean and biased variance over the sites, in float64, untracked."""
     check_sites(x, rank or x.ndim - 2)
     float_dtype(x)
     with np.errstate(all="ignore"):
@@ -49,10 +49,11 @@ def batch_norm(
     epsilon: float,
     from_batch: bool,
 ) -> NewCoo:
-    """``(x - mean) / sqrt(variance + epsilon) * weight + bias`` at the sites of ``x``.
+    """Return ``(x - mean) / sqrt(variance + epsilon) * weight + bias`` at the sites of ``x``.
 
     ``rank`` is the number of spatial axes, or None for whichever ``x`` has.
-    ``from_batch`` says that the statistics are `site_statistics` of ``x``, and so move with it.
+    ``from_batch`` says that the statistics are `site_statistics` of ``x``, so gradients pass
+    through them.
     """
     check_sites(x, rank or x.ndim - 2)
     check_channels(x.shape[-1], weight=weight, bias=bias, mean=mean, variance=variance)

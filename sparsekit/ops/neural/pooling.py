@@ -1,13 +1,13 @@
 """Pooling of channels-last tensors."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from sparsekit.dispatch.op import neural_op, op
 from sparsekit.dispatch.operands import Operand, SparseOperand
 from sparsekit.dispatch.results import NewCoo, Same
-from sparsekit.ops.neural.sites import check_format, check_sites
+from sparsekit.ops.neural.sites import check_sites
 from sparsekit.ops.neural.windows import (
     NO_CELL,
     adaptive_maxima,
@@ -19,20 +19,21 @@ from sparsekit.ops.neural.windows import (
     sliding_windows,
     stored_maxima,
 )
+from sparsekit.storage.annotations import Integers, OutputSize, Padding
 from sparsekit.storage.sparse import Data
 
 
 @neural_op()
 def max_pool3d(
     x: SparseOperand,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Padding = 0,
     ceil_mode: bool = False,
-    data_format: str = "NDHWC",
+    data_format: Literal["NDHWC"] = "NDHWC",
     name: str | None = None,
 ) -> NewCoo:
-    """Each channel's maximum over the stored sites of a window. An empty window stores nothing.
+    """Return each channel's maximum over the sites in each window. An empty one stores nothing.
 
     ``stride`` defaults to ``kernel_size``, and ``padding`` is as in `conv3d`. ``ceil_mode`` keeps
     a last window that overhangs. Each of several equal maxima gets the whole gradient.
@@ -43,7 +44,6 @@ def max_pool3d(
     >>> max_pool3d(x, 2).to_numpy().ravel()
     array([-2,  0])
     """
-    check_format(data_format, 3)
     check_sites(x, 3)
     windows = sliding_windows(x, kernel_size, stride, padding, ceil_mode)
     return x.like(windows.pattern, stored_maxima(x, windows)[0], x.dtype.type(0))
@@ -51,24 +51,30 @@ def max_pool3d(
 
 @op(export=None)
 def max_pool3d_mask(
-    x: SparseOperand, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool
+    x: SparseOperand,
+    kernel_size: Integers,
+    stride: Integers | None,
+    padding: Padding,
+    ceil_mode: bool,
 ) -> NewCoo:
-    """Where `max_pool3d` finds each maximum, numbered as in `adaptive_max_pool3d`."""
+    """Return where `max_pool3d` finds each maximum, numbered as in `adaptive_max_pool3d`."""
     check_sites(x, 3)
     windows = sliding_windows(x, kernel_size, stride, padding, ceil_mode)
     winners = stored_maxima(x, windows)[1]
     return x.like(windows.pattern, cell_numbers(x, x.coords[1:])[winners], NO_CELL)
 
 
-def _adaptive_average(x: Data, rank: int, output_size: Any) -> Data:
+def _adaptive_average(x: Data, rank: int, output_size: OutputSize) -> Data:
+    """Perform adaptive average pooling over ``rank`` spatial axes."""
     sites = as_sites(x, rank)
     windows = adaptive_windows(sites, output_size)
     return pooled(x, windows, averages(sites, windows))
 
 
 def _adaptive_maximum(
-    x: Data, rank: int, output_size: Any, return_mask: bool
+    x: Data, rank: int, output_size: OutputSize, return_mask: bool
 ) -> Data | tuple[Data, Data]:
+    """Perform adaptive max pooling over ``rank`` spatial axes."""
     sites = as_sites(x, rank)
     windows = adaptive_windows(sites, output_size)
     values, winners, gaps = adaptive_maxima(sites, windows)
@@ -80,8 +86,8 @@ def _adaptive_maximum(
 
 
 @neural_op()
-def adaptive_avg_pool1d(x: Operand, output_size: Any, name: str | None = None) -> Same:
-    """`adaptive_avg_pool3d` for ``x`` of shape (N, L, C).
+def adaptive_avg_pool1d(x: Operand, output_size: OutputSize, name: str | None = None) -> Same:
+    """Apply `adaptive_avg_pool3d` to ``x`` of shape (N, L, C).
 
     Examples
     --------
@@ -92,8 +98,8 @@ def adaptive_avg_pool1d(x: Operand, output_size: Any, name: str | None = None) -
 
 
 @neural_op()
-def adaptive_avg_pool2d(x: Operand, output_size: Any, name: str | None = None) -> Same:
-    """`adaptive_avg_pool3d` for ``x`` of shape (N, H, W, C).
+def adaptive_avg_pool2d(x: Operand, output_size: OutputSize, name: str | None = None) -> Same:
+    """Apply `adaptive_avg_pool3d` to ``x`` of shape (N, H, W, C).
 
     Examples
     --------
@@ -104,7 +110,7 @@ def adaptive_avg_pool2d(x: Operand, output_size: Any, name: str | None = None) -
 
 
 @neural_op()
-def adaptive_avg_pool3d(x: Operand, output_size: Any, name: str | None = None) -> Same:
+def adaptive_avg_pool3d(x: Operand, output_size: OutputSize, name: str | None = None) -> Same:
     """Average over windows that cut each spatial axis into ``output_size`` nearly equal parts.
 
     Parameters
@@ -124,9 +130,9 @@ def adaptive_avg_pool3d(x: Operand, output_size: Any, name: str | None = None) -
 
 @neural_op()
 def adaptive_max_pool1d(
-    x: Operand, output_size: Any, return_mask: bool = False, name: str | None = None
+    x: Operand, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Same | tuple[Same, Same]:
-    """`adaptive_max_pool3d` for ``x`` of shape (N, L, C).
+    """Apply `adaptive_max_pool3d` to ``x`` of shape (N, L, C).
 
     Examples
     --------
@@ -138,9 +144,9 @@ def adaptive_max_pool1d(
 
 @neural_op()
 def adaptive_max_pool2d(
-    x: Operand, output_size: Any, return_mask: bool = False, name: str | None = None
+    x: Operand, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Same | tuple[Same, Same]:
-    """`adaptive_max_pool3d` for ``x`` of shape (N, H, W, C).
+    """Apply `adaptive_max_pool3d` to ``x`` of shape (N, H, W, C).
 
     Examples
     --------
@@ -152,9 +158,9 @@ def adaptive_max_pool2d(
 
 @neural_op()
 def adaptive_max_pool3d(
-    x: Operand, output_size: Any, return_mask: bool = False, name: str | None = None
+    x: Operand, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Same | tuple[Same, Same]:
-    """The maximum over the windows of `adaptive_avg_pool3d`. Unstored cells count as zeros.
+    """Return the maximum over each window of `adaptive_avg_pool3d`. Unstored cells are zeros.
 
     ``return_mask`` adds a second result: the row-major position in (D, H, W) of each first
     maximum, which is the cell that gets the gradient. A window without sites has -1.

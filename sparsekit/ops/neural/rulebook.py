@@ -1,7 +1,7 @@
 """Convolution of sites, by a rulebook: for each tap of the kernel, which site feeds which."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from sparsekit.ops.neural.sites import (
     Slide,
     as_margins,
     check_channels,
-    check_format,
     check_sites,
     float_dtype,
     per_axis,
     slides,
 )
+from sparsekit.storage.annotations import Integers, Padding
 from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, computed_in, require_memory
 from sparsekit.storage.cache import RULEBOOK, SUBMANIFOLD_RULEBOOK
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
@@ -27,7 +27,9 @@ from sparsekit_kernels.runtime import index_dtype
 
 
 class Rulebook(NamedTuple):
-    pattern: Pattern  # of the output
+    """The pattern of a convolution's output, and the pairs of sites that each tap connects."""
+
+    pattern: Pattern
     pairs: Pairs
 
 
@@ -36,11 +38,9 @@ def check_groups(groups: int) -> None:
         raise ValueError(f"groups must be 1, not {groups!r}; convolve each group on its own")
 
 
-def check_operands(
-    rank: int, x: Sparse, weight: Array, bias: Array | None, groups: int, data_format: str
-) -> None:
+def check_operands(rank: int, x: Sparse, weight: Array, bias: Array | None, groups: int) -> None:
+    """Raise unless the operands suit a convolution over ``rank`` spatial axes."""
     check_groups(groups)
-    check_format(data_format, rank)
     check_sites(x, rank)
     if weight.ndim != rank + 2 or weight.shape[-2] != x.shape[-1]:
         raise ValueError(
@@ -51,7 +51,8 @@ def check_operands(
     float_dtype(x, weight, bias)
 
 
-def convolved(rulebook: Rulebook, x: Sparse, weight: Array, bias: Array | None) -> Sparse:
+def apply_rulebook(rulebook: Rulebook, x: Sparse, weight: Array, bias: Array | None) -> Sparse:
+    """Return the convolution of ``x`` with ``weight``, plus ``bias``, on the rulebook's pattern."""
     dtype, count, width = float_dtype(x, weight, bias), rulebook.pattern.nnz, weight.shape[-1]
     require_memory(count * width * dtype.itemsize, f"{count:,} sites of {width:,} channels")
     operands = x.values, by_tap(weight), np.zeros(width) if bias is None else bias
@@ -61,13 +62,17 @@ def convolved(rulebook: Rulebook, x: Sparse, weight: Array, bias: Array | None) 
 
 
 def by_tap(weight: Array) -> Array:
+    """Reshape the weights to (taps, input channels, output channels)."""
     return weight.reshape(math.prod(weight.shape[:-2]), *weight.shape[-2:])
 
 
 def submanifold_rulebook(
-    pattern: Pattern, kernel_size: Shape, stride: Any, padding: Any, dilation: Any
+    pattern: Pattern, kernel_size: Shape, stride: Integers, padding: Padding, dilation: Integers
 ) -> Rulebook:
-    """The rulebook whose outputs are the inputs. ``stride`` and ``padding`` are only checked."""
+    """Return the cached rulebook whose output sites are the input sites.
+
+    ``stride`` and ``padding`` are only checked.
+    """
     rank = len(kernel_size)
     per_axis("stride", stride, rank)
     as_margins(padding, rank)
@@ -86,14 +91,17 @@ def submanifold_rulebook(
 
 
 def regular_rulebook(
-    pattern: Pattern, kernel_size: Shape, stride: Any, padding: Any, dilation: Any
+    pattern: Pattern, kernel_size: Shape, stride: Integers, padding: Padding, dilation: Integers
 ) -> Rulebook:
-    """The rulebook with an output wherever the window touches an input."""
+    """Return the cached rulebook with an output site wherever the window touches an input site."""
     axes = slides(pattern.shape[1:], kernel_size, stride, padding, dilation, ceil_mode=False)
-    return Rulebook(*pattern.derive(RULEBOOK, lambda: reached(pattern, axes), axes))
+    return Rulebook(*pattern.derive(RULEBOOK, lambda: build_rulebook(pattern, axes), axes))
 
 
-def reached(pattern: Pattern, axes: tuple[Slide, ...], is_transposed: bool = False) -> Rulebook:
+def build_rulebook(
+    pattern: Pattern, axes: tuple[Slide, ...], is_transposed: bool = False
+) -> Rulebook:
+    """Build a rulebook by listing the output that each site reaches through each tap."""
     shape = (pattern.shape[0], *(slide.outputs for slide in axes))
     taps = math.prod(slide.taps for slide in axes)
     require_memory(taps * pattern.nnz, "the table of neighbours")

@@ -1,9 +1,10 @@
-"""What ops on sites accept: channels-last hybrid COO, and the geometry of a sliding window."""
+"""Argument checks for ops on the sites of channels-last tensors, and sliding-window geometry."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from sparsekit.storage.annotations import Integers, Padding
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, as_dtype, as_integer
 from sparsekit.storage.sparse import Data, Sparse
 
@@ -18,12 +19,14 @@ def check_format(data_format: str, rank: int) -> None:
 
 
 def check_axes(x: Data, rank: int) -> None:
+    """Raise unless ``x`` has a batch axis, ``rank`` spatial axes and a channel axis."""
     if x.ndim != rank + 2 or rank not in FORMATS:
         axes = FORMATS.get(rank) or " or ".join(FORMATS.values())
         raise ValueError(f"x must have the axes {axes}, but has shape {x.shape}")
 
 
 def check_sites(x: Sparse, rank: int) -> None:
+    """Raise unless ``x`` is hybrid COO with ``rank`` spatial axes, dense channels and zero fill."""
     check_axes(x, rank)
     if x.sparse_dim != rank + 1:
         raise ValueError(
@@ -35,21 +38,22 @@ def check_sites(x: Sparse, rank: int) -> None:
 
 
 def check_channels(channels: int, **vectors: Array | None) -> None:
+    """Raise unless each vector that is given has one item for each channel."""
     for name, vector in vectors.items():
         if vector is not None and vector.shape != (channels,):
             raise ValueError(f"{name} has shape {vector.shape}, but there are {channels} channels")
 
 
-def float_dtype(*operands: Any) -> DType:
-    """The promoted dtype of the operands that are not None, which must be a real float."""
+def float_dtype(*operands: Data | None) -> DType:
+    """Return the promoted dtype of the operands that are not None. It must be a real float."""
     dtype = as_dtype(np.result_type(*(one.dtype for one in operands if one is not None)))
     if dtype.kind != "f":
         raise TypeError(f"the operands must be real floats, not {dtype}; cast them with astype()")
     return dtype
 
 
-def per_axis(name: str, given: Any, rank: int, least: int = 1) -> Shape:
-    """One integer for each of ``rank`` axes, from as many or from one for all."""
+def per_axis(name: str, given: object, rank: int, least: int = 1) -> Shape:
+    """Return ``rank`` integers of at least ``least``, given that many or one for all axes."""
     wanted = "an integer" if rank == 1 else f"one or {rank} integers"
     try:
         numbers = tuple(map(as_integer, given if np.iterable(given) else [given] * rank))
@@ -61,7 +65,10 @@ def per_axis(name: str, given: Any, rank: int, least: int = 1) -> Shape:
 
 
 class Slide(NamedTuple):
-    """Along one axis, output ``i`` reads input ``i * stride + tap * dilation - before``."""
+    """The movement of a window along one axis.
+
+    Output ``i`` reads input ``i * stride + tap * dilation - before``.
+    """
 
     taps: int
     stride: int
@@ -71,19 +78,24 @@ class Slide(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    """Of a transposed convolution. ``output_size`` may be None."""
+    """The settings of a transposed convolution."""
 
     stride: Shape
-    padding: Any
+    padding: Padding
     dilation: Shape
     output_padding: Shape
-    output_size: Any
+    output_size: Integers | None
 
 
 def slides(
-    lengths: Shape, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+    lengths: Shape,
+    kernel_size: Integers,
+    stride: Integers,
+    padding: Padding,
+    dilation: Integers,
+    ceil_mode: bool,
 ) -> tuple[Slide, ...]:
-    """How a window moves along spatial axes of these lengths."""
+    """Return the `Slide` of a window along each spatial axis, given the lengths of the axes."""
     rank, result = len(lengths), []
     for length, taps, step, gap, margins in zip(
         lengths,
@@ -109,17 +121,18 @@ def slides(
 
 
 def _same_margins(length: int, reach: int, stride: int) -> Shape:
+    """Return the padding before and after an axis for 'SAME', for a window of ``reach`` cells."""
     total = max(reach - 1 - (length - 1) % stride, 0)
     return total // 2, total - total // 2
 
 
-def as_margins(padding: Any, rank: int) -> list[Shape | None]:
-    """The cells before and after each axis, from any of Paddle's forms; None stands for 'SAME'."""
+def as_margins(padding: Padding, rank: int) -> list[Shape | None]:
+    """Return each axis's padding as (before, after), or None for 'SAME', from Paddle's forms."""
     if isinstance(padding, str):
         if padding.upper() not in ("SAME", "VALID"):
             raise ValueError(f"padding must be 'SAME', 'VALID' or integers, not {padding!r}")
         return [None if padding.upper() == "SAME" else (0, 0)] * rank
-    items = list(padding) if np.iterable(padding) else [padding] * rank
+    items: list[object] = list(padding) if np.iterable(padding) else [padding] * rank
     if len(items) == 2 * rank and not any(map(np.iterable, items)):
         items = list(zip(items[::2], items[1::2], strict=True))
     pairs = [per_axis("padding", item, 2, least=0) for item in items]

@@ -7,12 +7,12 @@ from sparsekit.dispatch.operands import DenseOperand, SparseOperand
 from sparsekit.dispatch.results import NewCoo
 from sparsekit.ops.neural.rulebook import (
     Rulebook,
+    apply_rulebook,
+    build_rulebook,
     check_operands,
-    convolved,
-    reached,
     regular_rulebook,
 )
-from sparsekit.ops.neural.sites import FORMATS, Geometry, as_margins, per_axis, slides
+from sparsekit.ops.neural.sites import Geometry, as_margins, per_axis, slides
 from sparsekit.storage.align import locate
 from sparsekit.storage.arrays import Shape, as_shape
 from sparsekit.storage.cache import RULEBOOK
@@ -29,13 +29,14 @@ def conv_transpose(
     bias: DenseOperand | None = None,
     sites: SparseOperand | None = None,
 ) -> NewCoo:
+    """Return the transposed convolution of ``x``. With ``sites``, it is computed only there."""
     rank = len(geometry.stride)
-    check_operands(rank, x, weight, bias, 1, FORMATS[rank])
+    check_operands(rank, x, weight, bias, groups=1)
     if sites is not None and sites.sparse_dim != rank + 1:
         raise ValueError(
             f"sites must have {rank + 1} sparse axes, as x has, not {sites.sparse_dim}"
         )
-    return convolved(
+    return apply_rulebook(
         transposed_rulebook(x.pattern, weight.shape[:-2], sites, geometry), x, weight, bias
     )
 
@@ -43,15 +44,17 @@ def conv_transpose(
 def transposed_rulebook(
     coarse: Pattern, kernel_size: Shape, sites: Sparse | None, geometry: Geometry
 ) -> Rulebook:
-    stride, padding, dilation, _, output_size = geometry = Geometry(
-        *geometry
-    )  # the tape unnames it
+    """Return the rulebook from ``coarse`` up to ``sites``, or to every cell that it reaches."""
+    geometry = Geometry(*geometry)  # the tape stores it as a plain tuple
+    stride, padding, dilation, _, output_size = geometry
     if sites is not None:
         grid = sites.pattern.shape
     elif output_size is not None:
         grid = (coarse.shape[0], *per_axis("output_size", output_size, len(stride)))
     else:
-        grid = as_shape((coarse.shape[0], *_usual_lengths(coarse.shape[1:], kernel_size, geometry)))
+        grid = as_shape(
+            (coarse.shape[0], *_default_output_lengths(coarse.shape[1:], kernel_size, geometry))
+        )
     axes = slides(grid[1:], kernel_size, stride, padding, dilation, ceil_mode=False)
     if (shrunk := (grid[0], *(slide.outputs for slide in axes))) != coarse.shape:
         raise ValueError(
@@ -60,14 +63,18 @@ def transposed_rulebook(
         )
     if sites is None:
         axes = tuple(one._replace(outputs=n) for one, n in zip(axes, grid[1:], strict=True))
-        return Rulebook(*coarse.derive(RULEBOOK, lambda: reached(coarse, axes, True), ("up", axes)))
+        return Rulebook(
+            *coarse.derive(RULEBOOK, lambda: build_rulebook(coarse, axes, True), ("up", axes))
+        )
     down, pairs = regular_rulebook(sites.pattern, kernel_size, stride, padding, dilation)
     return Rulebook(
-        sites.pattern, (pairs if down.same_as(coarse) else _onto(coarse, down, pairs)).reversed()
+        sites.pattern,
+        (pairs if down.same_as(coarse) else _restrict_pairs(coarse, down, pairs)).reversed(),
     )
 
 
-def _usual_lengths(lengths: Shape, kernel_size: Shape, geometry: Geometry) -> list[int]:
+def _default_output_lengths(lengths: Shape, kernel_size: Shape, geometry: Geometry) -> list[int]:
+    """Return the spatial lengths of the result when neither its size nor its sites are given."""
     stride, padding, dilation, extra, _ = geometry
     result = []
     for n, taps, step, gap, margins, more in zip(
@@ -82,8 +89,8 @@ def _usual_lengths(lengths: Shape, kernel_size: Shape, geometry: Geometry) -> li
     return result
 
 
-def _onto(coarse: Pattern, down: Pattern, pairs: Pairs) -> Pairs:
-    """The pairs whose target in ``down`` is also a site of ``coarse``, numbered as it is there."""
+def _restrict_pairs(coarse: Pattern, down: Pattern, pairs: Pairs) -> Pairs:
+    """Keep the pairs whose target in ``down`` is a site of ``coarse``, and renumber it for that."""
     targets = locate(coarse, down)[pairs.targets].astype(pairs.targets.dtype)
     kept = np.flatnonzero(targets >= 0)
     return Pairs(kept.searchsorted(pairs.starts), pairs.sources[kept], targets[kept])

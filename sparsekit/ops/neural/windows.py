@@ -5,11 +5,12 @@ Memory goes with the number of (site, window) pairs, whatever the size of a wind
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from sparsekit.ops.neural.sites import check_axes, check_sites, per_axis, slides
+from sparsekit.storage.annotations import Integers, OutputSize, Padding
 from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape, computed_in, require_memory
 from sparsekit.storage.cache import WINDOWS
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
@@ -23,29 +24,37 @@ from sparsekit_kernels.csr import CsrMatrix, starts_of
 
 NO_CELL = np.int64(-1)
 
-_Found = tuple[Pattern, tuple[Array, Array]]
+_WindowTable = tuple[Pattern, tuple[Array, Array]]
 
 
 class Windows(NamedTuple):
-    """Entry ``i`` of ``pattern`` pools the sites ``members[starts[i]:starts[i + 1]]``, in order."""
+    """The pattern of a pooled result, and the sites in each of its windows.
+
+    Entry ``i`` pools the sites ``members[starts[i]:starts[i + 1]]``, which are ascending.
+    """
 
     pattern: Pattern
     starts: Array
     members: Array
 
     def spread(self, by_window: Array) -> Array:
-        """A window's row for each of its members."""
+        """Repeat each window's row once for each of its members."""
         return by_window.repeat(np.diff(self.starts), axis=0)
 
     def collected(self, by_member: Array, sites: int) -> Array:
-        """For each site, the sum of its rows in all windows."""
+        """Sum rows that are given for each member of each window into one row for each site."""
         starts = starts_of(np.bincount(self.members, minlength=sites))
         order = group(self.members[None], (sites,)).order
         return sum_runs(CsrMatrix(starts, order, len(order)), by_member)
 
 
-def _windows(pattern: Pattern, outputs: Shape, ranges: Sequence[tuple[Array, Array]]) -> _Found:
-    """``ranges`` has, for each spatial axis, the first and last window that each site is in."""
+def _group_by_window(
+    pattern: Pattern, outputs: Shape, ranges: Sequence[tuple[Array, Array]]
+) -> _WindowTable:
+    """Return the pattern of the windows that hold a site, with their ``starts`` and ``members``.
+
+    ``ranges`` has, for each spatial axis, the first and last window that each site is in.
+    """
     shape = (pattern.shape[0], *outputs)
     counts = [np.maximum(last - first + 1, 0) for first, last in ranges]
     pairs = int(np.prod(counts, axis=0, dtype=float).sum())
@@ -63,25 +72,30 @@ def _windows(pattern: Pattern, outputs: Shape, ranges: Sequence[tuple[Array, Arr
 
 
 def sliding_windows(
-    x: Sparse, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool
+    x: Sparse, kernel_size: Integers, stride: Integers | None, padding: Padding, ceil_mode: bool
 ) -> Windows:
+    """Return the cached windows of a pooling with a fixed kernel size."""
     stride = kernel_size if stride is None else stride
     axes = slides(x.shape[1:-1], kernel_size, stride, padding, 1, ceil_mode)
 
-    def build() -> _Found:
+    def build() -> _WindowTable:
         ranges = []
         for slide, positions in zip(axes, x.coords[1:].astype(np.int64), strict=True):
             first = (positions + slide.before - slide.taps) // slide.stride + 1
             last = (positions + slide.before) // slide.stride
             ranges.append((np.maximum(first, 0), np.minimum(last, slide.outputs - 1)))
-        return _windows(x.pattern, tuple(slide.outputs for slide in axes), ranges)
+        return _group_by_window(x.pattern, tuple(slide.outputs for slide in axes), ranges)
 
     pattern, members = x.pattern.derive(WINDOWS, build, ("sliding", axes))
     return Windows(pattern, *members)
 
 
-def adaptive_windows(x: Sparse, output_size: Any) -> Windows:
-    """Window ``i`` of ``m`` covers cells ``floor(i * n / m)`` up to ``ceil((i + 1) * n / m)``."""
+def adaptive_windows(x: Sparse, output_size: OutputSize) -> Windows:
+    """Return the cached windows of an adaptive pooling.
+
+    On an axis of ``n`` cells, window ``i`` of ``m`` covers ``floor(i * n / m)`` up to ``ceil((i +
+    1) * n / m)``.
+    """
     lengths = x.shape[1:-1]
     if isinstance(output_size, list | tuple) and len(output_size) == len(lengths):
         output_size = [n if m is None else m for n, m in zip(lengths, output_size, strict=True)]
@@ -92,17 +106,17 @@ def adaptive_windows(x: Sparse, output_size: Any) -> Windows:
             "output_size must be from 1 to 2**63 - 1"
         )
 
-    def build() -> _Found:
+    def build() -> _WindowTable:
         axes = zip(x.coords[1:].astype(np.int64), lengths, outputs, strict=True)
         ranges = [(at * m // n, ((at + 1) * m - 1) // n) for at, n, m in axes]
-        return _windows(x.pattern, outputs, ranges)
+        return _group_by_window(x.pattern, outputs, ranges)
 
     pattern, members = x.pattern.derive(WINDOWS, build, ("adaptive", outputs))
     return Windows(pattern, *members)
 
 
 def _adaptive_bounds(x: Sparse, windows: Windows) -> tuple[Array, Array]:
-    """The first cell of each window and its extent, both of shape (spatial axes, windows)."""
+    """Return each window's first cell and its extent, both of shape (spatial axes, windows)."""
     n, m = (np.array(one.shape[1:])[:, None] for one in (x.pattern, windows.pattern))
     at = windows.pattern.coords[1:].astype(np.int64)
     corners = at * n // m
@@ -110,12 +124,12 @@ def _adaptive_bounds(x: Sparse, windows: Windows) -> tuple[Array, Array]:
 
 
 def volumes(x: Sparse, windows: Windows) -> Array:
-    """A column of the number of cells in each adaptive window, as floats."""
+    """Return the number of cells in each adaptive window, as a column of floats."""
     return cast(Array, np.prod(_adaptive_bounds(x, windows)[1], axis=0, dtype=float)[:, None])
 
 
 def as_sites(x: Data, rank: int) -> Sparse:
-    """A sparse ``x`` itself; of a dense one, every cell as a site."""
+    """Return a sparse ``x`` after checking it, or a dense one with every cell as a site."""
     if isinstance(x, Sparse):
         check_sites(x, rank)
         return x
@@ -126,14 +140,15 @@ def as_sites(x: Data, rank: int) -> Sparse:
     return COO(Pattern.from_coords(grid, coords), values, values.dtype.type(0), INT64)
 
 
-def pooled(x: Data, windows: Windows, values: Array, fill: Any = 0) -> Data:
-    """A row of values for each window, as a result that is sparse if ``x`` is."""
+def pooled(x: Data, windows: Windows, values: Array, fill: int | np.int64 = 0) -> Data:
+    """Return a row of values for each window as a tensor, which is sparse if ``x`` is."""
     if isinstance(x, Sparse):
         return x.like(windows.pattern, values, values.dtype.type(fill))
     return values.reshape(*windows.pattern.shape, x.shape[-1])
 
 
 def averages(x: Sparse, windows: Windows) -> Array:
+    """Return the mean of each channel over each adaptive window, with unstored cells as zeros."""
     dtype = x.dtype if x.dtype.kind in "fc" else np.dtype(np.float64)
     wide = converted(x.values, np.promote_types(dtype, np.float64))
     sums = sum_runs(CsrMatrix(windows.starts, windows.members, len(wide)), wide)
@@ -142,7 +157,7 @@ def averages(x: Sparse, windows: Windows) -> Array:
 
 
 def stored_maxima(x: Sparse, windows: Windows) -> tuple[Array, Array]:
-    """For each window and channel, the largest stored value and the first site that has it."""
+    """Return each window's largest stored value in each channel, and the first site with it."""
     if x.dtype.kind == "c":
         raise TypeError(f"{x.dtype} has no maximum; pool abs(x) or real(x)")
     winners = first_maxima(
@@ -152,7 +167,7 @@ def stored_maxima(x: Sparse, windows: Windows) -> tuple[Array, Array]:
 
 
 def cell_numbers(x: Sparse, coords: Array) -> Array:
-    """The row-major position in one sample of ``x`` of each column of spatial coordinates."""
+    """Return the row-major position within one sample of each column of spatial coordinates."""
     lengths = x.shape[1:-1]
     if math.prod(lengths) > MAX_LENGTH:
         raise ValueError(f"the cells of a grid of {lengths} are too many to number in int64")
@@ -160,7 +175,7 @@ def cell_numbers(x: Sparse, coords: Array) -> Array:
 
 
 def adaptive_maxima(x: Sparse, windows: Windows) -> tuple[Array, Array, Array]:
-    """`stored_maxima` with unstored zeros taking part, and the spatial coordinates of those.
+    """Return `stored_maxima` counting unstored zeros, and each window's first unstored cell.
 
     The site is `NO_CELL` where the window's first unstored cell wins.
     """
@@ -175,7 +190,7 @@ def adaptive_maxima(x: Sparse, windows: Windows) -> tuple[Array, Array, Array]:
 
 
 def _first_gaps(x: Sparse, windows: Windows) -> tuple[Array, Array]:
-    """The first unstored cell of each adaptive window, and how many sites come before it."""
+    """Return each adaptive window's first unstored cell, and the number of sites before it."""
     corners, extents = _adaptive_bounds(x, windows)
     owners = windows.spread(np.arange(windows.pattern.nnz))
     ranks = np.arange(len(owners)) - windows.starts[owners]
@@ -186,6 +201,7 @@ def _first_gaps(x: Sparse, windows: Windows) -> tuple[Array, Array]:
 
 
 def _nth_cells(corners: Array, extents: Array, ranks: Array) -> Array:
+    """Return the coordinates of cell number ``ranks[i]``, in row-major order, of each box."""
     cells = corners.copy()
     for positions, extent in zip(cells[::-1], extents[::-1], strict=True):
         ranks, step = np.divmod(ranks, extent)

@@ -1,6 +1,7 @@
-"""Products over other axes than a matrix product's, and the relatives of `addmm`."""
+"""`tensordot`, and the scaled products `addmv` and `addbmm`."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from sparsekit.dispatch.results import Contraction, Product
 from sparsekit.ops.arguments import as_axes, as_integers
 from sparsekit.ops.products.matricize import Matricized
 from sparsekit.ops.products.scaled import scaled_product
+from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import Shape
 
 BATCH_AND_INNER = (0, 2), (0, 1)  # the axes of x and of y that `addbmm` sums over
 
 
 @op(np.tensordot, method=True)
-def tensordot(x: Operand, y: Operand, axes: Any = 2, name: str | None = None) -> Contraction:
+def tensordot(
+    x: Operand, y: Operand, axes: SupportsIndex | Sequence[Axes] = 2, name: str | None = None
+) -> Contraction:
     """Sum the products of cells over pairs of axes, as NumPy's ``tensordot``.
 
     The result has the other axes of ``x``, then those of ``y``. It is sparse, in the layout of
@@ -39,7 +43,7 @@ def tensordot(x: Operand, y: Operand, axes: Any = 2, name: str | None = None) ->
 
 
 def paired_axes(axes: Any, x: Shape, y: Shape) -> tuple[Shape, Shape]:
-    """The axes of each shape that `tensordot` sums over, counted from 0."""
+    """Return the axes of each shape that `tensordot` sums over, as non-negative numbers."""
     if not np.iterable(axes):
         (count,) = as_integers(axes, "axes")
         if count < 0:
@@ -66,7 +70,7 @@ def addmv(
     *,
     out: Out = None,
 ) -> Product:
-    """``beta * input + alpha * mv(x, vec)``, with the rules of `addmm`.
+    """Return ``beta * input + alpha * mv(x, vec)``, with the rules of `addmm`.
 
     Examples
     --------
@@ -91,7 +95,7 @@ def addbmm(
     *,
     out: Out = None,
 ) -> Product:
-    """``beta * input + alpha * (x @ y).sum(0)``, with the rules of `addmm`.
+    """Return ``beta * input + alpha * (x @ y).sum(0)``, with the rules of `addmm`.
 
     It is one matrix product, so the products of the batch are never stored.
 

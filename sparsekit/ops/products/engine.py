@@ -1,6 +1,6 @@
 """``x @ y`` for any mix of sparse and dense factors."""
 
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from sparsekit.storage.sparse import Data, Sparse
 
 
 def product_shape(x: Shape, y: Shape) -> Shape:
-    """The shape of NumPy's ``matmul``, or ValueError."""
-    if len(x) == 2 and y == (x[1],):  # the commonest, and the one where a microsecond shows
+    """Return the shape of NumPy's ``matmul`` of these shapes, or raise ValueError."""
+    if len(x) == 2 and y == (x[1],):  # a fast path for the most common case
         return (x[0],)
     if not x or not y:
         raise ValueError(f"shapes {x} and {y}: a factor needs at least one axis; scale with *")
@@ -37,11 +37,11 @@ def product(x: Data, y: Array, update: Update | None = None, out: Array | None =
 @overload
 def product(x: Data, y: Data, update: Update | None = None, out: Array | None = None) -> Data: ...
 def product(x: Data, y: Data, update: Update | None = None, out: Array | None = None) -> Data:
-    """``x @ y``. ``update`` needs exactly one sparse factor.
+    """Return ``x @ y``, scaled by ``update``, which needs exactly one sparse factor.
 
-    ``out`` is only an offer: unless the result is that array, the caller must copy it there.
+    The result may be written to ``out``. If another array is returned, the caller must copy it.
     """
-    if update is None and out is None and (result := _repeated(x, y)) is not None:
+    if update is None and out is None and (result := _try_shortcut(x, y)) is not None:
         return result
     shape = product_shape(x.shape, y.shape)
     if out is not None:
@@ -58,12 +58,14 @@ def product(x: Data, y: Data, update: Update | None = None, out: Array | None = 
     return dense_by_sparse(x, y, shape, update, out)
 
 
-def _repeated(x: Any, y: Any) -> Array | None:
-    """The product, if a matrix has just met dense factors like this one."""
+def _try_shortcut(x: Data, y: Data) -> Array | None:
+    """Return the product by the plan's shortcut, or None if it has none for this dense factor."""
     if type(y) is not np.ndarray:
         if type(x) is not np.ndarray or x.ndim != 1 or not isinstance(y, Sparse):
             return None
-        x, y = y.kept_transpose, x
+        if (transpose := y.kept_transpose) is None:
+            return None
+        x, y = transpose, x
     plan = x.cache.get(PRODUCT_PLAN) if isinstance(x, Sparse) and x.ndim == 2 else None
     shortcut = None if plan is None else plan.shortcut
     result: Array | None = None if shortcut is None else shortcut(y)

@@ -16,7 +16,7 @@ _NO_COLUMNS, _NO_FLAGS = np.empty(0, np.int32), np.empty(0, bool)
 def vector_by_matrix(
     algebra: Algebra, vector: Sparse, matrix: Sparse, mask: Data | None, complement: bool
 ) -> tuple[Pattern, Array]:
-    """The cells that have a term, and their values."""
+    """Return the pattern and values of ``vector @ matrix``: the allowed cells that have a term."""
     rows, pattern, width = vector.pattern.cols, matrix.pattern, matrix.shape[1]
     if pattern.has_cheap_rows:
         bounds = pattern.indptr.take(rows), pattern.indptr[1:].take(rows)
@@ -26,12 +26,13 @@ def vector_by_matrix(
     factors, values = for_kernels(vector.values), for_kernels(matrix.values)
     allowed = _vector_mask(mask, width, bool(complement))
     columns, terms = list_terms(algebra.ring, factors, bounds, pattern.cols, values, allowed)
-    by_column = _in_slots if can_count(width, len(terms), terms.itemsize + 1) else _in_runs
+    by_column = _fold_densely if can_count(width, len(terms), terms.itemsize + 1) else _fold_sorted
     cells, values = by_column(algebra, width, columns, terms)
     return Pattern.from_coords((width,), cells[None]), values
 
 
 def _vector_mask(mask: Data | None, width: int, complement: bool) -> VectorMask:
+    """Return the kernel's form of a mask that is dense, sparse, a broadcast scalar or absent."""
     if mask is not None and mask.shape == (width,):
         if not isinstance(mask, Sparse):
             return VectorMask(True, _NO_COLUMNS, for_kernels(mask), False, complement)
@@ -41,7 +42,10 @@ def _vector_mask(mask: Data | None, width: int, complement: bool) -> VectorMask:
     return VectorMask(False, _NO_COLUMNS, _NO_FLAGS, bool(is_nonzero), complement)
 
 
-def _in_slots(algebra: Algebra, width: int, columns: Array, terms: Array) -> tuple[Array, Array]:
+def _fold_densely(
+    algebra: Algebra, width: int, columns: Array, terms: Array
+) -> tuple[Array, Array]:
+    """Fold the terms by column in a dense accumulator. Return the columns and their values."""
     totals = fold_slots(fold_by(FOLDS[algebra.reduce], terms.dtype), columns, width, terms)
     if algebra.reduce == "any" and algebra.combine == "one":
         cells = totals.nonzero()[0]
@@ -52,6 +56,7 @@ def _in_slots(algebra: Algebra, width: int, columns: Array, terms: Array) -> tup
     return cells, algebra.finished(totals[cells], lambda: np.bincount(columns)[cells])
 
 
-def _in_runs(algebra: Algebra, width: int, columns: Array, terms: Array) -> tuple[Array, Array]:
+def _fold_sorted(algebra: Algebra, width: int, columns: Array, terms: Array) -> tuple[Array, Array]:
+    """Fold the terms by column by sorting them. Return the columns and their values."""
     cells, totals, counts = fold_by_sorting(algebra.ring, columns, terms)
     return cells, algebra.finished(totals, lambda: counts)

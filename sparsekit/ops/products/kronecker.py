@@ -22,7 +22,7 @@ from sparsekit_kernels.cpu.products.kron import kron_rows
 
 @op(np.kron, method=True, composite=True)
 def kron(x: Passed, y: Passed, name: str | None = None) -> Annotated[Any, Joined]:
-    """The Kronecker product: a copy of ``y`` for each cell of ``x``, multiplied by that cell.
+    """Return the Kronecker product: a copy of ``y`` for each cell of ``x``, times that cell.
 
     Beside a dense factor, the fill value of a sparse one must be zero. The dense factor's zeros
     are not stored, unless it needs a gradient.
@@ -38,7 +38,7 @@ def kron(x: Passed, y: Passed, name: str | None = None) -> Annotated[Any, Joined
 
 @op(composite=True)
 def kronsum(a: Passed, b: Passed) -> Annotated[Any, NewSparse]:
-    """The Kronecker sum of square matrices, ``kron(I, a) + kron(b, I)``, as SciPy's.
+    """Return the Kronecker sum of square matrices, ``kron(I, a) + kron(b, I)``, as SciPy's.
 
     That of two Laplacians is the Laplacian on the grid that they span.
 
@@ -68,6 +68,7 @@ def _is_dense(x: object) -> bool:
 
 @op(export=None)
 def kronecker_product(x: Operand, y: Operand, keeps_zeros: bool) -> Joined:
+    """Compute `kron`. With ``keeps_zeros``, the zeros of a dense factor give stored entries."""
     shape = product_of_shapes(x.shape, y.shape)
     first = first_sparse([x, y])
     x, y = (one.flat if isinstance(one, Sparse) else one for one in (x, y))
@@ -90,12 +91,13 @@ def kronecker_product(x: Operand, y: Operand, keeps_zeros: bool) -> Joined:
 
 
 def product_of_shapes(x: Shape, y: Shape) -> Shape:
+    """Return the shape of the Kronecker product."""
     rank = max(len(x), len(y))
     return as_shape([m * n for m, n in zip(padded(x, rank), padded(y, rank), strict=True)])
 
 
 def interleaved(x: Data, y: Data) -> tuple[Data, Data]:
-    """The factors with their axes in turns, so that their broadcast product has kron's cells."""
+    """Reshape the factors to alternating axes, so that they broadcast to the cells of `kron`."""
     rank = max(x.ndim, y.ndim)
     outer = tuple(length for m in padded(x.shape, rank) for length in (m, 1))
     inner = tuple(length for n in padded(y.shape, rank) for length in (1, n))
@@ -103,7 +105,7 @@ def interleaved(x: Data, y: Data) -> tuple[Data, Data]:
 
 
 def suits_kron_rows(x: Sparse, y: Sparse) -> bool:
-    """Two matrices of zero fill, whose product can afford a pointer for each row."""
+    """Return whether both are matrices of zero fill, and the product's row pointers affordable."""
     if not x.ndim == y.ndim == 2 or x.fill or y.fill:
         return False
     height = x.shape[0] * y.shape[0]

@@ -2,8 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from sparsekit.dispatch.results import Dense
 from sparsekit.ops.create import seeding
 from sparsekit.ops.products.engine import product
 from sparsekit.ops.reduce.engine import WIDE, inexact, reduction
+from sparsekit.storage.annotations import Seed
 from sparsekit.storage.arrays import Array, DType, as_dtype, computed_in, require_memory
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import Data, Sparse
-
-Multiply = Callable[[Array], Array]
 
 _DEFAULT_RANK = 6
 _MAX_GRAM_CONDITION = 1e10  # up to here, two rounds of whitening are as good as Householder's QR
@@ -32,7 +30,7 @@ def pca_lowrank(
     niter: int = 2,
     name: str | None = None,
     *,
-    seed: Any = 0,
+    seed: Seed | None = 0,
 ) -> tuple[Dense, Dense, Dense]:
     """Estimate the ``q`` leading singular triplets of ``x`` minus its column means.
 
@@ -54,7 +52,7 @@ def pca_lowrank(
     Returns
     -------
     U : shape (m, q)
-    S : shape (q,), falling
+    S : shape (q,), in descending order
     V : shape (n, q)
         ``U * S`` are the scores and ``V`` the principal directions. float32 stays float32.
 
@@ -68,31 +66,35 @@ def pca_lowrank(
     if operator.index(niter) < 0:
         raise ValueError(f"niter must not be negative, but is {niter}")
     with np.errstate(all="ignore"):
-        matrix = _Centred(x, center)
-        if x.shape[-2] >= x.shape[-1]:
-            return _triplets(matrix, matrix.times, matrix.adjoint_times, rank, niter, seed)
-        return _triplets(matrix, matrix.adjoint_times, matrix.times, rank, niter, seed)[::-1]
+        return _randomised_svd(_BlockProducts(x, center), rank, niter, seed)
 
 
-def _triplets(
-    matrix: "_Centred", lengthen: Multiply, shorten: Multiply, rank: int, niter: int, seed: Any
+def _randomised_svd(
+    matrix: "_BlockProducts", rank: int, niter: int, seed: Seed | None
 ) -> tuple[Array, Array, Array]:
-    """U, S and V of the tall one of ``matrix`` and its adjoint, by which ``lengthen`` multiplies.
+    """Return the leading U, S and V of ``matrix``.
 
-    The rounds of refinement orthonormalise on the short side only, where it is cheap.
+    It works on the adjoint of a wide matrix, so that the power iterations orthonormalise on the
+    short side only, where it is cheap.
     """
+    is_wide = matrix.x.shape[-2] < matrix.x.shape[-1]
+    tall, wide = matrix.times, matrix.adjoint_times
+    if is_wide:
+        tall, wide = wide, tall
     right = seeding.generator_from(seed).standard_normal((min(matrix.x.shape[-2:]), rank))
     for _ in range(niter):
-        right = _orthonormal(shorten(lengthen(right / matrix.scale)))
-    left = _orthonormal(_orthonormal(lengthen(right)))
-    projected = shorten(left)
-    right = _orthonormal(_orthonormal(projected))
+        right = _whiten(wide(tall(right / matrix.scale)))
+    left = _whiten(_whiten(tall(right)))
+    projected = wide(left)
+    right = _whiten(_whiten(projected))
     u, s, vh = np.linalg.svd(_adjoint(projected) @ right)
     u, v = (one.astype(matrix.dtype, copy=False) for one in (left @ u, right @ _adjoint(vh)))
-    return u, s.astype(u.real.dtype), v
+    s = s.astype(u.real.dtype)
+    return (v, s, u) if is_wide else (u, s, v)
 
 
 def _as_rank(x: Data, q: int | None, center: bool) -> int:
+    """Check the shape of ``x`` and ``q``, and return the number of components."""
     if x.ndim < 2 or (center and x.ndim > 2):
         raise ValueError(f"expected a matrix, or with center=False a batch, not shape {x.shape}")
     limit: int = min(x.shape[-2:])
@@ -104,8 +106,11 @@ def _as_rank(x: Data, q: int | None, center: bool) -> int:
     return rank
 
 
-class _Centred:
-    """``x`` minus its column means, if asked, as something to multiply by."""
+class _BlockProducts:
+    """Multiplies blocks of vectors by ``x`` or its adjoint, with the column means subtracted.
+
+    The means are computed once, and only if ``center``. Otherwise ``x`` may be a batch.
+    """
 
     def __init__(self, x: Data, center: bool) -> None:
         self.dtype = computed_in(as_dtype(inexact(x.dtype)))
@@ -134,6 +139,7 @@ class _Centred:
         return WIDE[self.dtype.kind]
 
     def times(self, block: Array) -> Array:
+        """Return ``(x - means) @ block``."""
         block = block.astype(self.dtype, copy=False)
         result = product(self.x, block)
         if self.means is not None:
@@ -141,6 +147,7 @@ class _Centred:
         return result
 
     def adjoint_times(self, block: Array) -> Array:
+        """Return ``(x - means).H @ block``."""
         block = block.astype(self.dtype, copy=False).conj()
         result = product(self.x.mT, block)
         if self.means is not None:
@@ -152,8 +159,8 @@ def _adjoint(block: Array) -> Array:
     return block.conj().mT
 
 
-def _orthonormal(block: Array) -> Array:
-    """A basis for the columns of a tall block: nearly orthonormal, and fully so if done twice.
+def _whiten(block: Array) -> Array:
+    """Return a nearly orthonormal basis of a tall block's columns. A second call completes it.
 
     Whitening by the small Gram matrix takes two matrix products, a fraction of the time of QR.
     """

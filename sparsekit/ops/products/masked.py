@@ -18,9 +18,9 @@ STEPS_TO_TRANSPOSE = 8  # for each entry
 
 
 def masked_product(a: Data, b: Data, mask: Sparse) -> Sparse:
-    """The product broadcasts to ``mask``.
+    """Return ``a @ b`` at the entries of ``mask``, to whose shape the product broadcasts.
 
-    That of two sparse factors may also have batch axes that the mask lacks, and is summed on them.
+    Two sparse factors may also have batch axes that the mask lacks, and are summed over them.
     """
     if not isinstance(a, Sparse) and not isinstance(b, Sparse):
         return sampled_product(a, b, mask)
@@ -39,18 +39,18 @@ def masked_product(a: Data, b: Data, mask: Sparse) -> Sparse:
 
 
 def _with_dense(sparse: Sparse, dense: Array, mask: Sparse, own: int, other: int) -> Array:
-    """Dot products of rows: the mask's axis ``own`` picks the sparse one, ``other`` the dense."""
+    """Return, for each entry of the mask, the dot product of a sparse row and a dense row.
+
+    The mask's axis ``own`` indexes the rows of ``sparse``, and its axis ``other`` those of
+    ``dense``.
+    """
     dtype = computed_in(np.promote_types(sparse.dtype, dense.dtype))
     batch = _batch_axes(sparse, mask)
     count, (rows, picked) = pattern_keys(
         (sparse.pattern, [*batch, -2]), (mask.pattern, [*batch, own])
     )
-    left = CsrMatrix(
-        pointers(rows, count),
-        sparse.pattern.cols,
-        sparse.shape[-1],
-        converted(sparse.values, dtype),
-    )
+    values = converted(sparse.values, dtype)
+    left = CsrMatrix(pointers(rows, count), sparse.pattern.cols, sparse.shape[-1], values)
 
     dense = dense.reshape(padded(dense.shape, mask.ndim))
     if dense.flags.c_contiguous:
@@ -69,41 +69,43 @@ def _with_dense(sparse: Sparse, dense: Array, mask: Sparse, own: int, other: int
 
 
 def _of_sparse(a: Sparse, b: Sparse, mask: Sparse) -> Array:
-    """Each batch axis joins the rows, the inner axis or the columns, if both owners of it have it.
+    """Return the masked product of sparse batches, by reducing it to that of three matrices.
 
-    That leaves three matrices with no more rows or columns than entries, and repeats no operand.
+    A batch axis that two operands share is merged into the row, inner or column axis that they
+    share. The matrices have no more rows or columns than entries, and no operand is repeated.
     """
     entries = a.pattern.nnz + b.pattern.nnz + mask.pattern.nnz
     is_small = max(*a.shape, *b.shape) <= max(sparse_sparse.MAX_DIRECT_WIDTH, entries)
     if is_small and a.ndim == b.ndim == mask.ndim == 2:
         return _of_matrices(a, b, mask)
-    height, (a_rows, mask_rows) = _joined(a, -2, mask, -2)
-    depth, (a_cols, b_rows) = _joined(a, -1, b, -2)
-    width, (b_cols, mask_cols) = _joined(b, -1, mask, -1)
+    height, (a_rows, mask_rows) = _merged_axis(a, -2, mask, -2)
+    depth, (a_cols, b_rows) = _merged_axis(a, -1, b, -2)
+    width, (b_cols, mask_cols) = _merged_axis(b, -1, mask, -1)
     dtype = computed_in(np.promote_types(a.dtype, b.dtype))
-    left = _matrix((height, depth), a_rows, a_cols, converted(a.values, dtype))
-    right = _matrix((depth, width), b_rows, b_cols, converted(b.values, dtype))
-    cells = _matrix((height, width), mask_rows, mask_cols, np.zeros(len(mask_rows), dtype))
+    left = _coo_matrix((height, depth), a_rows, a_cols, converted(a.values, dtype))
+    right = _coo_matrix((depth, width), b_rows, b_cols, converted(b.values, dtype))
+    cells = _coo_matrix((height, width), mask_rows, mask_cols, np.zeros(len(mask_rows), dtype))
     values = _of_matrices(left.coalesced, right.coalesced, cells.coalesced)
     return cells.uncoalesced.spread(values) if isinstance(cells, Triplets) else values
 
 
 def _batch_axes(x: Sparse, y: Sparse) -> list[int]:
-    """Those on which neither broadcasts, counted from the end."""
+    """Return the batch axes, as negative numbers, on which neither operand broadcasts."""
     return [axis for axis in range(-min(x.ndim, y.ndim), -2) if x.shape[axis] != 1 != y.shape[axis]]
 
 
-def _joined(x: Sparse, x_axis: int, y: Sparse, y_axis: int) -> tuple[int, list[Array]]:
+def _merged_axis(x: Sparse, x_axis: int, y: Sparse, y_axis: int) -> tuple[int, list[Array]]:
+    """Merge a shared axis with the shared batch axes. Return its length and each side's indices."""
     batch = _batch_axes(x, y)
     return pattern_keys((x.pattern, [*batch, x_axis]), (y.pattern, [*batch, y_axis]))
 
 
-def _matrix(shape: Shape, rows: Array, cols: Array, values: Array) -> SparseBase:
+def _coo_matrix(shape: Shape, rows: Array, cols: Array, values: Array) -> SparseBase:
     return coo_of(shape, np.stack([rows, cols]), values, values.dtype.type(0), rows.dtype)
 
 
 def _of_matrices(a: Sparse, b: Sparse, mask: Sparse) -> Array:
-    """Go by the rows of ``b`` or by its columns, whichever takes fewer steps."""
+    """Return the masked product by rows or by inner products, whichever takes fewer steps."""
     dtype = computed_in(np.promote_types(a.dtype, b.dtype))
     left, cells = a.rows(dtype), mask.pattern.rows
     method, steps = sum_rows, count_steps(cells, left, b.pattern.rows)

@@ -1,4 +1,4 @@
-"""Operands that pick cells of a product: those where they are nonzero."""
+"""Masks of products: operands whose nonzero cells select cells of the result."""
 
 from sparsekit.dispatch.operands import not_a_mask
 from sparsekit.storage.align import values_at
@@ -20,7 +20,10 @@ def require_mask(name: str, mask: Data, shape: Shape) -> None:
 
 
 def restricted(a: Sparse, b: Sparse, mask: Data, allows_zero: bool) -> tuple[Sparse, Sparse] | None:
-    """Flat factors without the rows or columns that a mask forbids, if it picks only whole ones."""
+    """Apply a mask of whole rows or whole columns to the flat factors, by dropping entries.
+
+    Return None for any other mask. With ``allows_zero``, the mask's zero cells are the ones kept.
+    """
     *_, height, width = padded(mask.shape, 2)
 
     def allowed(x: Sparse) -> Sparse:
@@ -34,7 +37,7 @@ def restricted(a: Sparse, b: Sparse, mask: Data, allows_zero: bool) -> tuple[Spa
 
 
 def marked_cells(mask: Sparse, shape: Shape) -> Pattern:
-    """The nonzero cells of ``mask``, broadcast to ``shape``; the zero ones, if its fill is not."""
+    """Return the mask's nonzero cells, or its zero ones if its fill is nonzero, in ``shape``."""
     mask = mask.flat
     pattern = mask.keeping(mask.values.astype(bool) != bool(mask.fill)).pattern
     return pattern if mask.shape == shape else broadcast(pattern, shape).pattern

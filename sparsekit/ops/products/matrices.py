@@ -36,7 +36,7 @@ def mv(x: Operand, vec: Operand, name: str | None = None, *, out: Out = None) ->
 
 @op(np.matmul, method=True, operator="matmul", gpu=True)
 def matmul(x: Operand, y: Operand, name: str | None = None, *, out: Out = None) -> Product:
-    """The matrix product ``x @ y``, as NumPy's: batch axes broadcast, and either may be a vector.
+    """Return ``x @ y``, as NumPy does: batch axes broadcast, and either factor may be a vector.
 
     The result is sparse, in the layout of ``x``, if both factors are; otherwise it is dense.
     Unstored zeros contribute nothing, even against inf or NaN.
@@ -62,7 +62,7 @@ def matmul(x: Operand, y: Operand, name: str | None = None, *, out: Out = None) 
 
 @op(method=True, gpu=True)
 def masked_matmul(x: Operand, y: Operand, mask: SparseOperand, name: str | None = None) -> LikeMask:
-    """The product ``x @ y``, computed only at the stored cells of ``mask``.
+    """Compute the product ``x @ y`` only at the stored cells of ``mask``.
 
     The result has the layout and pattern of ``mask``, whose values are ignored, except that a cell
     that holds False is left out. Batch axes broadcast. Each factor may be sparse or dense; unstored
@@ -106,7 +106,7 @@ def addmm(
     *,
     out: Out = None,
 ) -> Product:
-    """``beta * input + alpha * (x @ y)``, with NumPy's broadcasting and promotion.
+    """Return ``beta * input + alpha * (x @ y)``, with NumPy's broadcasting and promotion.
 
     The result is sparse if all three operands are. With one sparse factor and a dense ``input`` of
     the product's dtype, the scaling happens inside the product. Integer operands stay integers only

@@ -13,7 +13,7 @@ from sparsekit.storage.sparse import Data, Sparse
 
 
 class Matricized:
-    """``left @ right`` holds the cells of the result, for axes whose lengths agree."""
+    """Two tensors reshaped to matrices, so that ``left @ right`` contracts the given axes."""
 
     left: Data
     right: Data
@@ -37,6 +37,7 @@ class Matricized:
             self.left, self.right = _folded_at(x, before), _folded_at(y, after)
 
     def result(self) -> Data:
+        """Return ``left @ right``, reshaped to the free axes of both tensors."""
         matrix = product(self.left, self.right)
         if not isinstance(matrix, Sparse):
             return matrix.reshape(self.shape)
@@ -56,11 +57,15 @@ def _permuted(x: Data, axes: Shape) -> Data:
 
 
 def _folded_at(x: Data, split: int) -> Data:
+    """Reshape ``x`` to a matrix whose rows are the axes before ``split``."""
     return reshaped(x, (math.prod(x.shape[:split]), math.prod(x.shape[split:])))
 
 
 def _matrix(x: Sparse, rows: Numbering, cols: Numbering) -> Sparse:
-    """The inner axis has keys for both factors: the left one's first, the right one's last."""
+    """Return a factor as a matrix, given the numberings of its rows and columns.
+
+    The inner numbering has keys for both factors: the left one's first, the right one's last.
+    """
     shape = rows.length, cols.length
     if x.shape == shape:
         return x

@@ -1,7 +1,7 @@
 """Matrix products with other operations than a sum of products: GraphBLAS's semirings."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from sparsekit.storage.arrays import Array, Shape, allocate, differs, padded, re
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import COO, INT64, Data, Sparse, sparsified
-from sparsekit_kernels.cpu.products import spgemm
+from sparsekit_kernels.cpu.products import symbolic
 from sparsekit_kernels.cpu.reduce.fold import identity
 from sparsekit_kernels.cpu.semirings import by_sparse
 from sparsekit_kernels.csr import CsrMatrix
@@ -37,14 +37,14 @@ from sparsekit_kernels.runtime import index_dtype
 def matmul_reduce(
     x: Operand,
     y: Operand,
-    reduce: str = "sum",
+    reduce: Literal["sum", "mean", "min", "max", "any"] = "sum",
     combine: Combine = "multiply",
     *,
     mask: MaskOperand | None = None,
     complement: bool = False,
     empty: complex | None = None,
 ) -> Contraction:
-    """``result[i, j] = reduce over k of combine(x[i, k], y[k, j])``.
+    """Compute ``result[i, j] = reduce over k of combine(x[i, k], y[k, j])``.
 
     Only the stored entries of a sparse factor give terms, and a stored False gives none. Its fill
     value must be zero, or this reduction's ``empty``. If both factors are sparse, so is the result,
@@ -111,12 +111,12 @@ def matmul_reduce(
     return result.without_false if reduce == "any" else result
 
 
-def _require_empty_fill(name: str, factor: Sparse, algebra: Algebra, empty: Any) -> None:
+def _require_empty_fill(name: str, factor: Sparse, algebra: Algebra, empty: np.generic) -> None:
     """Raise unless the fill of ``factor`` means "no entry" to this reduction, as inf to "min"."""
     accepted = [empty, algebra.fill(None)]
     if factor.dtype.kind in "iuf":  # as an earlier round in a narrower dtype leaves it
         accepted.append(identity(FOLDS[algebra.reduce], factor.dtype))
-    if all(differs(one, factor.fill) for one in accepted):
+    if all(differs(np.asarray(one), factor.fill) for one in accepted):
         raise ValueError(
             f"unstored cells give no terms, but those of {name} hold {factor.fill}; call "
             "with_fill(0) if only its stored entries count, or to_dense() if all cells do"
@@ -124,7 +124,7 @@ def _require_empty_fill(name: str, factor: Sparse, algebra: Algebra, empty: Any)
 
 
 class Problem(NamedTuple):
-    """A product of two matrices, of which the first is sparse: the transposed one, if swapped."""
+    """A product ``a @ b`` of matrices with ``a`` sparse: ``y.T @ x.T`` if ``is_swapped``."""
 
     a: Sparse
     b: Data
@@ -136,14 +136,17 @@ class Problem(NamedTuple):
         return self.a.shape[0], self.b.shape[1]
 
     def oriented(self, matrix: Any) -> Any:
+        """Return ``matrix``, transposed if the factors are swapped."""
         return matrix.mT if self.is_swapped else matrix
 
 
 def is_swapped(x: Data, y: Data) -> bool:
+    """Return whether the product must be transposed to put its sparse factor first."""
     return isinstance(y, Sparse) and not isinstance(x, Sparse)
 
 
 def as_matrices(x: Data, y: Data, reduce: str, combine: Combine, swapped: bool) -> Problem:
+    """Return the product as a `Problem`, with vectors as matrices and stored False dropped."""
     algebra = algebra_of(reduce, combine, x.dtype, y.dtype, swapped)
     x, y = (one.without_false.flat if isinstance(one, Sparse) else one for one in (x, y))
     x, y = reshaped(x, padded(x.shape, 2)), reshaped(y, (*y.shape, 1)[:2])
@@ -152,6 +155,7 @@ def as_matrices(x: Data, y: Data, reduce: str, combine: Combine, swapped: bool) 
 
 
 def storing_all(dense: Array) -> Sparse:
+    """Return a dense matrix as a sparse one that stores every cell, zeros included."""
     height, width = dense.shape
     cols = np.tile(np.arange(width, dtype=index_dtype(width)), height)
     pattern = Pattern.from_rows(dense.shape, np.arange(height + 1) * width, cols)
@@ -160,18 +164,22 @@ def storing_all(dense: Array) -> Sparse:
 
 
 def as_matrix_mask(mask: Data, shape: Shape, y: Data) -> Data:
-    """With the axes that vectors lack."""
+    """Reshape the mask to two axes, inserting those that vector factors lack."""
     lengths = padded(mask.shape, len(shape))
     return reshaped(mask, padded((*lengths, 1) if y.ndim == 1 else lengths, 2))
 
 
 def allowed_flags(mask: Data, shape: Shape, complement: bool) -> Array:
+    """Return a dense bool array of the cells of the result to compute."""
     require_memory(math.prod(shape), f"a result of shape {shape}")
     cells = mask.to_array() if isinstance(mask, Sparse) else mask
     return converted(np.broadcast_to(cells.astype(bool) != complement, shape))
 
 
-def _by_dense(problem: Problem, b: Array, mask: Data | None, complement: bool, fill: Any) -> Array:
+def _by_dense(
+    problem: Problem, b: Array, mask: Data | None, complement: bool, fill: np.generic
+) -> Array:
+    """Return the product with a dense ``b``. Cells that are masked or have no term get ``fill``."""
     a, algebra = problem.a, problem.algebra
     if not math.prod(problem.shape):
         return allocate(problem.shape, fill)
@@ -194,28 +202,25 @@ def with_zero_fill(x: Sparse) -> Sparse:
 
 
 def _by_sparse(
-    problem: Problem, b: Sparse, mask: Data | None, complement: bool, fill: Any
+    problem: Problem, b: Sparse, mask: Data | None, complement: bool, fill: np.generic
 ) -> Sparse:
+    """Return the product with a sparse ``b``, which stores the allowed cells that have a term."""
     a, algebra = problem.a, problem.algebra
     if mask is not None and (pair := restricted(a, b, mask, bool(complement))):
         (a, b), mask = pair, None
     factors = Factors(a, b, algebra.dtype)
     left = factors.left._replace(values=for_kernels(a.values))
     right = factors.right._replace(values=for_kernels(b.values))
-    effort, longest = spgemm.survey(left, right)
     if mask is None:
-        allowed = by_sparse.Mask(factors.cells_of(None), True)
+        allowed = symbolic.Mask(factors.cells_of(None), True)
     else:
         mask = mask if isinstance(mask, Sparse) else sparsified(mask, 2)
         listed = factors.cells_of(marked_cells(mask, problem.shape))
-        allowed = by_sparse.Mask(listed, bool(mask.fill) != bool(complement))
-    if allowed.is_complement:  # counting could take hours
-        factors.require_room("at least ", int(longest.sum()) - allowed.listed.nnz)
-    indptr = by_sparse.count_entries(left, right, allowed, effort)
-    factors.require_room("", indptr.item(-1))
+        allowed = symbolic.Mask(listed, bool(mask.fill) != bool(complement))
+    flops, indptr = symbolic.analyse(left, right, factors.require_room, allowed)
 
     def multiplied(algebra: Algebra) -> CsrMatrix:
-        return by_sparse.multiply(algebra.ring, left, right, allowed, effort, indptr)
+        return by_sparse.multiply(algebra.ring, left, right, allowed, flops, indptr)
 
     totals, counting = multiplied(algebra), algebra_of("sum", "one", INT64, INT64)
     values = algebra.finished(totals.values, lambda: multiplied(counting).values)

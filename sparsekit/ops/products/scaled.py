@@ -1,7 +1,5 @@
 """``beta * input + alpha * (x @ y)`` for any mix of sparse and dense operands."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit.dispatch.operands import check_out
@@ -12,8 +10,10 @@ from sparsekit.storage.arrays import Array, as_dtype, broadcast_shapes
 from sparsekit.storage.sparse import Data, Sparse
 
 
-def scaled_product(input: Data, x: Data, y: Data, beta: Any, alpha: Any, out: Array | None) -> Data:
-    """``out`` is an offer, as for `product`."""
+def scaled_product(
+    input: Data, x: Data, y: Data, beta: complex, alpha: complex, out: Array | None
+) -> Data:
+    """Return ``beta * input + alpha * (x @ y)``. It may be written to ``out``, as in `product`."""
     for label, scale in (("beta", beta), ("alpha", alpha)):
         if not isinstance(scale, int | float | complex | np.number | np.bool_):
             raise TypeError(f"{label} must be a number, not {type(scale).__name__}")

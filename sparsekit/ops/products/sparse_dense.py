@@ -30,7 +30,7 @@ _ROWS_PER_ENTRY = 8  # of a dense factor. Picking a row takes that much longer t
 def sparse_by_dense(
     a: Sparse, b: Array, shape: Shape, update: Update | None, out: Array | None
 ) -> Array:
-    """``a @ b``, which has ``shape``: in ``out`` if a kernel can write there, or else anew."""
+    """Return ``a @ b``, which has ``shape``. It is written to ``out`` if a kernel can do so."""
     if a.sparse_dim != a.ndim:
         require_memory(
             math.prod(shape) * np.promote_types(a.dtype, b.dtype).itemsize,
@@ -38,13 +38,13 @@ def sparse_by_dense(
             KEEPING_SITES,
         )
         a = a.flat
-    return _by_stack(a, b, update) if b.ndim > 2 else _multiply(a, (), b, shape, update, out)
+    return _by_batch(a, b, update) if b.ndim > 2 else _multiply(a, (), b, shape, update, out)
 
 
 def dense_by_sparse(
     a: Array, b: Sparse, shape: Shape, update: Update | None, out: Array | None
 ) -> Array:
-    """``a @ b``, as the transpose of the product of the transposes."""
+    """Return ``a @ b``, computed as ``(b.T @ a.T).T``."""
     if a.ndim == 1:
         return sparse_by_dense(b if b.ndim == 1 else b.mT, a, shape, update, out)
     if b.ndim == 1:
@@ -57,14 +57,18 @@ def dense_by_sparse(
 def _multiply(
     a: Sparse, batches: Shape, b: Array, shape: Shape, update: Update | None, out: Array | None
 ) -> Array:
-    """``b`` is a vector or matrix: the dense factors of ``batches``, one below the other."""
+    """Promote the dtypes, allocate the result, and run the plan of ``a``.
+
+    ``b`` is a vector or a matrix. With ``batches``, it holds the batch's dense factors, stacked
+    vertically.
+    """
     backend = a.backend
     dtype = working = a.dtype
     if dtype is not b.dtype or dtype.type is np.float16:
         dtype = np.promote_types(dtype, b.dtype)
         working = computed_in(dtype)
     if not (b.flags.c_contiguous and b.dtype is working):
-        a, b = _with_rows_ready(a, batches, b, working)
+        a, b = _prepare_dense_rows(a, batches, b, working)
     if update:
         update = update._replace(addend=backend.contiguous(update.addend, working))
     if out is None or not can_write(
@@ -77,8 +81,11 @@ def _multiply(
     return out if working is dtype else converted(out, dtype)
 
 
-def _with_rows_ready(a: Sparse, batches: Shape, b: Array, dtype: DType) -> tuple[Sparse, Array]:
-    """Kernels read contiguous rows of ``dtype``. If ``a`` reads few, only those are copied."""
+def _prepare_dense_rows(a: Sparse, batches: Shape, b: Array, dtype: DType) -> tuple[Sparse, Array]:
+    """Return equivalent factors in which ``b`` is contiguous and of ``dtype``.
+
+    If ``a`` reads few rows of ``b``, only those are copied, and ``a`` is renumbered to match.
+    """
     if a.source or batches or not is_on_cpu(b) or _ROWS_PER_ENTRY * a.pattern.nnz >= len(b):
         return a, a.backend.contiguous(b, dtype)
     pattern, count = a.pattern, a.pattern.nnz
@@ -86,8 +93,11 @@ def _with_rows_ready(a: Sparse, batches: Shape, b: Array, dtype: DType) -> tuple
     return a.like(own_rows, a.values), converted(b[pattern.cols], dtype)
 
 
-def _by_stack(a: Sparse, b: Array, update: Update | None) -> Array:
-    """Batch axes that only ``b`` has become more columns. The others make ``a`` block-diagonal."""
+def _by_batch(a: Sparse, b: Array, update: Update | None) -> Array:
+    """Return ``a @ b`` for a batched ``b``, as one 2-D product.
+
+    Batch axes that only ``b`` has become more columns. The others make ``a`` block-diagonal.
+    """
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rank = len(batch)
     a_batch, b_batch = padded(a.shape[:-2], rank), padded(b.shape[:-2], rank)
@@ -110,7 +120,7 @@ def _by_stack(a: Sparse, b: Array, update: Update | None) -> Array:
 
 
 def sampled_product(x: Array, y: Array, mask: Sparse) -> Sparse:
-    """``x @ y`` at the stored cells of ``mask``, to whose shape the product broadcasts."""
+    """Return ``x @ y`` at the entries of ``mask`` (SDDMM). The product broadcasts to the mask."""
     dtype = np.promote_types(x.dtype, y.dtype)
     working, backend = computed_in(dtype), backend_of(x)
     pattern, (*x_batch, height, rank) = mask.flat.pattern, padded(x.shape, mask.ndim)

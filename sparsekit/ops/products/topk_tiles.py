@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,15 +19,15 @@ TILE_CELLS = 1 << 20  # enough to repay a call of BLAS, and still in the cache w
 MIN_TILE_WIDTH = 1 << 10
 
 
-class Contest(NamedTuple):
-    """Which cells of a product compete, and how many of them win in each row."""
+class TopKOptions(NamedTuple):
+    """How many entries each row keeps, and which cells are not candidates."""
 
     k: int
-    threshold: Any
+    threshold: float | None
     excluded: Pattern | None
 
-    def floor(self, dtype: DType) -> Array:
-        """The threshold as the kernels take it: a value of ``dtype``, or none if all exceed it."""
+    def kernel_threshold(self, dtype: DType) -> Array:
+        """Return the threshold as an array of one value of ``dtype``, or empty if all exceed it."""
         threshold, lowest, highest = self.threshold, -math.inf, math.inf
         if dtype.kind != "f":
             lowest, highest = (
@@ -40,15 +40,17 @@ class Contest(NamedTuple):
             return np.array([floor], dtype).astype(computed_in(dtype))
 
 
-def largest_by_tiles(a: Data, b: Data, contest: Contest) -> Sparse:
-    """For flat factors whose shapes fit, of which one is dense, and ``b`` is no vector."""
+def largest_by_tiles(a: Data, b: Data, options: TopKOptions) -> Sparse:
+    """Compute `matmul_topk` for flat factors, one or both dense. ``b`` is not a vector."""
     shape, dtype = product_shape(a.shape, b.shape), np.promote_types(a.dtype, b.dtype)
-    k, floor = min(contest.k, shape[-1]), contest.floor(dtype)
+    k, floor = min(options.k, shape[-1]), options.kernel_threshold(dtype)
     pattern, values = Pattern.without_entries(shape), np.empty(0, dtype)
     if k and math.prod(shape):
         require_entries(math.prod(shape[:-1]) * (1 if len(floor) else k))
-        blocks, count, excluded = [], 0, (contest.excluded or pattern).rows
-        for block in _winners(_blocks(a, b, k, computed_in(dtype)), excluded, k, floor, dtype):
+        blocks, count, excluded = [], 0, (options.excluded or pattern).rows
+        for block in _select_by_block(
+            _row_blocks(a, b, k, computed_in(dtype)), excluded, k, floor, dtype
+        ):
             columns = block.indices.astype(coordinate_dtype(shape))
             blocks.append((np.diff(block.indptr), columns, converted(block.values, dtype)))
             require_entries(count := count + block.nnz)
@@ -60,16 +62,15 @@ def largest_by_tiles(a: Data, b: Data, contest: Contest) -> Sparse:
     return new_sparse(pattern, values)
 
 
-def _winners(
+def _select_by_block(
     blocks: Iterator[tuple[Data, Data]], excluded: CsrMatrix, k: int, floor: Array, dtype: DType
 ) -> Iterator[CsrMatrix]:
+    """Yield the ``k`` largest entries of each row of each block's product, as CSR."""
     first = 0
     for a, b in blocks:
-        own = (
-            excluded.indptr[first : first + a.shape[0] + 1]
-            if excluded.height > 1
-            else excluded.indptr
-        )
+        own = excluded.indptr  # a single row applies to all
+        if excluded.height > 1:
+            own = own[first : first + a.shape[0] + 1]
         leaders = RowHeaps(a.shape[0], excluded._replace(indptr=own), k, floor)
         for column, tile in _tiles(a, b):
             leaders.offer(converted(converted(tile, dtype), floor.dtype), column)
@@ -78,7 +79,7 @@ def _winners(
 
 
 def _tiles(a: Data, b: Data) -> Iterator[tuple[int, Array]]:
-    """Each tile of ``a @ b`` after its first column. It lasts until the next is asked for."""
+    """Yield the first column and the cells of each tile of ``a @ b``. Tiles share one buffer."""
     if isinstance(a, Sparse) or isinstance(b, Sparse):
         yield 0, np.asarray(product(a, b))
         return
@@ -93,9 +94,9 @@ def _tiles(a: Data, b: Data) -> Iterator[tuple[int, Array]]:
         yield first, tile
 
 
-def _blocks(a: Data, b: Data, k: int, dtype: DType) -> Iterator[tuple[Data, Data]]:
-    """In the order of the product's rows: some rows of a matrix of ``a``, and the one of ``b``."""
-    a, b, width = _ready(a, dtype), _ready(b, dtype), b.shape[-1]
+def _row_blocks(a: Data, b: Data, k: int, dtype: DType) -> Iterator[tuple[Data, Data]]:
+    """Yield a block of rows of ``a`` and its matrix of ``b``, in the product's row order."""
+    a, b, width = _as_factor(a, dtype), _as_factor(b, dtype), b.shape[-1]
     if isinstance(a, Sparse) or isinstance(b, Sparse):
         b = b if isinstance(b, Sparse) else converted(b)
         step = max(TILE_CELLS // width, 1)
@@ -108,8 +109,8 @@ def _blocks(a: Data, b: Data, k: int, dtype: DType) -> Iterator[tuple[Data, Data
             yield _rows(a, index, first, min(first + step, height)), right
 
 
-def _ready(x: Data, dtype: DType) -> Data:
-    """A factor in ``dtype``. A dense one is not copied if BLAS can read it as it is."""
+def _as_factor(x: Data, dtype: DType) -> Data:
+    """Return ``x`` in ``dtype``. A dense one is not copied if BLAS can read it as it is."""
     if isinstance(x, Sparse):
         return x if x.dtype == dtype else x.with_values(converted(x.values, dtype), dtype.type(0))
     is_ready = x.dtype == dtype and x.flags.aligned and x.flags.f_contiguous
@@ -117,7 +118,7 @@ def _ready(x: Data, dtype: DType) -> Data:
 
 
 def _rows(x: Data, index: Shape, first: int, end: int) -> Data:
-    """Some rows of the matrix that ``x`` has at an index of the product's batch."""
+    """Return rows ``first:end`` of the matrix that ``x`` has at the batch position ``index``."""
     *batch, height, width = padded(x.shape, len(index) + 2)
     index = tuple(at % length for at, length in zip(index, batch, strict=True))
     if not isinstance(x, Sparse):

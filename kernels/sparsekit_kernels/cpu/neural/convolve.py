@@ -31,9 +31,10 @@ _PRODUCTS_PER_WORK = 32
 
 
 class Pairs(NamedTuple):
-    """Tap ``t`` joins ``sources[p]`` to ``targets[p]``, for p in ``starts[t]:starts[t + 1]``.
+    """The (input site, output site) pairs that each tap of a convolution's weights connects.
 
-    Within a tap both rise strictly, so the pairs serve in either direction.
+    Tap ``t`` joins ``sources[p]`` to ``targets[p]``, for ``p`` in ``starts[t]:starts[t + 1]``.
+    Within a tap both are strictly ascending, so the pairs serve in either direction.
     """
 
     starts: Array
@@ -41,13 +42,14 @@ class Pairs(NamedTuple):
     targets: Array
 
     def reversed(self) -> "Pairs":
+        """Return the pairs of the transposed convolution."""
         return Pairs(self.starts, self.targets, self.sources)
 
 
 def convolve(pairs: Pairs, x: Array, weight: Array, bias: Array, count: int) -> Array:
-    """The ``count`` output rows, for a ``weight`` of shape (taps, inputs, outputs)."""
+    """Return the ``count`` output rows, for a ``weight`` of shape (taps, inputs, outputs)."""
     _, depth, width = weight.shape
-    weight, bias = _in_whole_tiles(weight), _in_whole_tiles(bias)
+    weight, bias = _pad_to_tiles(weight), _pad_to_tiles(bias)
     out = empty((count, len(bias)), x.dtype)
     work = (count + len(pairs.sources) * depth) * len(bias) // _PRODUCTS_PER_WORK
     rows_kernel = _convolve_kernel(_TILE_BYTES // x.itemsize)
@@ -56,9 +58,9 @@ def convolve(pairs: Pairs, x: Array, weight: Array, bias: Array, count: int) -> 
 
 
 def correlate(pairs: Pairs, x: Array, y: Array) -> Array:
-    """``x[sources].T @ y[targets]`` for each tap: the gradient of the weights."""
+    """Return ``x[sources].T @ y[targets]`` for each tap: the gradient of the weights."""
     taps, depth, width = len(pairs.starts) - 1, x.shape[1], y.shape[1]
-    y, slices = _in_whole_tiles(y), -(-depth // _CHANNELS_PER_SLICE)
+    y, slices = _pad_to_tiles(y), -(-depth // _CHANNELS_PER_SLICE)
     out = np.zeros((taps, depth, y.shape[1]), x.dtype)
     shares = starts_of(np.diff(pairs.starts).repeat(slices))
     work = len(pairs.sources) * depth * y.shape[1] // _PRODUCTS_PER_WORK
@@ -67,7 +69,8 @@ def correlate(pairs: Pairs, x: Array, y: Array) -> Array:
     return np.ascontiguousarray(out[..., :width])
 
 
-def _in_whole_tiles(array: Array) -> Array:
+def _pad_to_tiles(array: Array) -> Array:
+    """Pad the last axis with zeros to a whole number of register tiles."""
     missing = -array.shape[-1] % (_TILE_BYTES // array.itemsize)
     if missing:
         array = np.concatenate([array, np.zeros((*array.shape[:-1], missing), array.dtype)], -1)
@@ -75,18 +78,22 @@ def _in_whole_tiles(array: Array) -> Array:
 
 
 @inline
-def _four(first: int, stop: int) -> tuple[int, int, int, int]:
+def _four_clamped(first: int, stop: int) -> tuple[int, int, int, int]:
+    """Return four consecutive positions, repeating ``stop - 1`` instead of passing it."""
     return first, min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
 
 
 @inline
 def _row_starts(rows: Array, first: int, stop: int, width: int) -> tuple[int, int, int, int]:
-    a, b, c, d = _four(first, stop)
+    """Return the flat offsets of the four rows that ``rows`` lists from ``first`` on."""
+    a, b, c, d = _four_clamped(first, stop)
     return rows[a] * width, rows[b] * width, rows[c] * width, rows[d] * width
 
 
 @functools.cache
 def _convolve_kernel(tile: int) -> Kernel:
+    """Return the kernel of `convolve` for tiles of ``tile`` channels."""
+
     @kernel
     def convolve_rows(
         start: int,
@@ -100,7 +107,7 @@ def _convolve_kernel(tile: int) -> Kernel:
         out: Array,
         depth: int,
     ) -> None:
-        """Set ``out[start:stop]``. Each sum runs over taps, then channels, however rows are cut."""
+        """Set ``out[start:stop]``, summing over taps and then over channels."""
         width = len(bias)
         for top in range(start, stop, BLOCK_ROWS):
             bottom = min(top + BLOCK_ROWS, stop)
@@ -133,6 +140,8 @@ def _convolve_kernel(tile: int) -> Kernel:
 
 @functools.cache
 def _correlate_kernel(tile: int) -> Kernel:
+    """Return the kernel of `correlate` for tiles of ``tile`` channels."""
+
     @kernel
     def correlate_slices(
         start: int,
@@ -146,7 +155,7 @@ def _correlate_kernel(tile: int) -> Kernel:
         depth: int,
         width: int,
     ) -> None:
-        """Add to the zeros of ``out``, four input channels at a time; an item is a tap's slice."""
+        """Accumulate into the zeroed ``out``. An item is one tap's slice of input channels."""
         slices = (depth + _CHANNELS_PER_SLICE - 1) // _CHANNELS_PER_SLICE
         for item in range(start, stop):
             tap, low = item // slices, item % slices * _CHANNELS_PER_SLICE
@@ -155,7 +164,7 @@ def _correlate_kernel(tile: int) -> Kernel:
                 end = min(first + BLOCK_ROWS, starts[tap + 1])
                 for column in range(0, width, tile):
                     for channel in range(low, high, 4):
-                        c0, c1, c2, c3 = _four(channel, high)
+                        c0, c1, c2, c3 = _four_clamped(channel, high)
                         sum0 = sum1 = sum2 = sum3 = zeros(out, tile)
                         for pair in range(first, end):
                             shared = load(y, targets[pair] * width + column, tile)

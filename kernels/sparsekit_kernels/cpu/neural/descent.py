@@ -1,7 +1,7 @@
-"""The steps of optimisers, on all of a parameter or on some distinct rows of it.
+"""Optimiser steps, on a whole parameter or on distinct rows of it.
 
-Adam's is ``rate * mean / (sqrt(square) + epsilon)``, for running means of the gradient and of its
-square. Each operation is rounded on its own, so the bits are those of NumPy.
+Adam's step (Kingma and Ba, 2015) is ``rate * mean / (sqrt(square) + epsilon)``, for running means
+of the gradient and of its square. No operations are fused, so it is bit-identical to NumPy's.
 """
 
 import numpy as np
@@ -26,7 +26,10 @@ def adam_change(
     rate: float,
     epsilon: float,
 ) -> Array:
-    """Advance the means, or those ``rows`` of them, and return the step. All have one dtype."""
+    """Update Adam's running means in place, and return the step. All arrays have one dtype.
+
+    With ``rows``, ``grad`` holds those rows alone, and only they are updated.
+    """
     if rows is None:
         width, rows = _WHOLE_WIDTH, np.arange(-(-grad.size // _WHOLE_WIDTH))
     else:
@@ -50,6 +53,7 @@ def _adam(
     numbers: Array,
     width: int,
 ) -> None:
+    """Update the means of ``rows[start:stop]``, and write their step to ``out``."""
     beta1, rest1, beta2, rest2 = numbers[0], numbers[1], numbers[2], numbers[3]
     rate, epsilon = numbers[4], numbers[5]
     for item in range(start, stop):
@@ -68,7 +72,7 @@ def _adam(
 
 
 def subtract_rows(table: Array, rows: Array, change: Array) -> None:
-    """``table[rows] -= change``."""
+    """Perform ``table[rows] -= change`` for distinct rows."""
     if table.dtype == change.dtype and table.flags.c_contiguous and table.flags.aligned:
         rows = rows.astype(np.int64, copy=False)
         run(_subtract_rows, len(rows), change.size // 2, table, rows, change, table.shape[1])

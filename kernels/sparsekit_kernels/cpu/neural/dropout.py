@@ -16,7 +16,10 @@ _BITS = 31  # the leading ones, which the generator's last xor-shift would leave
 
 
 def drop(x: Array, key: int, p: float, scale: float, shift: float, dropped: float) -> Array:
-    """``dropped`` with probability ``p``, or else ``scale * x + shift``. ``key`` is an int64."""
+    """Return ``scale * x + shift``, with each item replaced by ``dropped`` with probability ``p``.
+
+    ``key`` is an int64 that seeds the generator.
+    """
     out = empty(x.shape, x.dtype)
     numbers = np.array([scale, shift, dropped], x.dtype)
     run(_drop, x.size, x.size, x, out, key, round(p * 2**_BITS), numbers)
@@ -27,6 +30,7 @@ def drop(x: Array, key: int, p: float, scale: float, shift: float, dropped: floa
 def _drop(
     start: int, stop: int, x: Array, out: Array, key: int, threshold: int, numbers: Array
 ) -> None:
+    """Set ``out[start:stop]``, dropping the items whose random bits are below ``threshold``."""
     scale, shift, dropped = numbers[0], numbers[1], numbers[2]
     state = np.uint64(key) + np.uint64(start) * _STEP
     for at in range(start, stop):

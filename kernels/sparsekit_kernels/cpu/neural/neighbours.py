@@ -17,7 +17,9 @@ _WORK_PER_SEARCH = 10
 
 
 def neighbours(coords: Array, shifts: Sequence[range]) -> Pairs:
-    """The pairs whose source lies at its target plus a tap, of the product of ``shifts``.
+    """Return the pairs of sites in which the source lies at the target plus a tap's shift.
+
+    The taps are the Cartesian product of ``shifts``.
 
     ``coords`` has a row for each range of ``shifts``, and distinct columns in row-major order.
     """
@@ -36,8 +38,11 @@ def neighbours(coords: Array, shifts: Sequence[range]) -> Pairs:
 
 
 @inline
-def _order(sites: Array, source: int, target: int, shifts: Array, shift: int, axes: int) -> int:
-    """-1, 0 or 1 as a site is before, at or after another one shifted, on the first ``axes``."""
+def _compare(sites: Array, source: int, target: int, shifts: Array, shift: int, axes: int) -> int:
+    """Return -1, 0 or 1 as ``source`` is before, at or after the shifted ``target``.
+
+    Only the first ``axes`` coordinates are compared.
+    """
     for axis in range(axes):
         distance = sites[source + axis] - sites[target + axis]
         if distance != shifts[shift + axis]:
@@ -64,13 +69,14 @@ def _merge_tap_rows(
         first, shift = 0, tap_row * rank
         for target in range(count):
             at = target * rank
-            while first < count and _order(sites, first * rank, at, tap_rows, shift, rank) < 0:
+            while first < count and _compare(sites, first * rank, at, tap_rows, shift, rank) < 0:
                 first += 1
             source = first
             for index in range(taps):
                 tap, wanted = tap_row * taps + index, tap_rows[shift + last] + index * step
                 while (
-                    source < count and _order(sites, source * rank, at, tap_rows, shift, last) == 0
+                    source < count
+                    and _compare(sites, source * rank, at, tap_rows, shift, last) == 0
                 ):
                     distance = sites[source * rank + last] - sites[at + last]
                     if distance > wanted:

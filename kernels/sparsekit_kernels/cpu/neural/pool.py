@@ -1,13 +1,14 @@
-"""Where each channel of each run of rows has its maximum."""
+"""The argmax of each channel over groups of rows, for max pooling."""
 
 from sparsekit_kernels.runtime import Array, kernel, run_rows
 from sparsekit_kernels.runtime.buffers import empty
 
 
 def first_maxima(starts: Array, rows: Array, values: Array) -> Array:
-    """For each run ``rows[starts[i]:starts[i + 1]]``, none empty, the first row that is largest.
+    """Return, for each group and channel, the first row of ``values`` that holds the maximum.
 
-    As in NumPy's ``argmax``, NaN is larger than every number.
+    Group ``i`` is ``rows[starts[i]:starts[i + 1]]``, and is not empty. As in NumPy's ``argmax``,
+    NaN is larger than every number.
     """
     width = values.shape[1]
     out = empty((len(starts) - 1, width), rows.dtype)

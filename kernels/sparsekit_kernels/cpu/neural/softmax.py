@@ -15,14 +15,14 @@ _EXP_LANES = 16
 
 
 def softmax_runs(starts: Array, x: Array) -> Array:
-    """The softmax of each ``x[starts[i]:starts[i + 1]]``; ``x`` is float32 or float64."""
+    """Return the softmax of each ``x[starts[i]:starts[i + 1]]``, in float32 or float64."""
     out = empty(x.shape, x.dtype)
     run_rows(_softmax, starts, 3, x, out)
     return out
 
 
 def softmax_gradient_runs(starts: Array, y: Array, grad: Array) -> Array:
-    """``y * (grad - sum(y * grad))`` in each run, where ``y`` is the softmax."""
+    """Return ``y * (grad - sum(y * grad))`` in each run, where ``y`` is the softmax."""
     out = empty(y.shape, y.dtype)
     run_rows(_softmax_gradient, starts, 2, y, grad, out)
     return out
@@ -30,15 +30,18 @@ def softmax_gradient_runs(starts: Array, y: Array, grad: Array) -> Array:
 
 @inline
 def _subtract_largest(x: Array, out: Array, first: int, end: int) -> None:
-    """A NaN may be passed over here, but it reaches the whole run through the sum."""
+    """Set ``out[first:end]`` to ``x[first:end]`` minus its maximum.
+
+    The maximum may miss a NaN, which still reaches the whole run through the sum.
+    """
     largest = x[first]
     if end - first >= 2 * _LANES:
-        leaders = load(x, end - _LANES, _LANES)
+        maxima = load(x, end - _LANES, _LANES)
         for at in range(first, end - _LANES, _LANES):
             items = load(x, at, _LANES)
-            leaders = select(items > leaders, items, leaders)
+            maxima = select(items > maxima, items, maxima)
             keep_rolled()
-        store(out, first, leaders)
+        store(out, first, maxima)
         for lane in range(_LANES):
             largest = select(out[first + lane] > largest, out[first + lane], largest)
     else:
@@ -56,6 +59,7 @@ def _subtract_largest(x: Array, out: Array, first: int, end: int) -> None:
 
 @inline
 def _normalise(out: Array, first: int, end: int) -> None:
+    """Divide ``out[first:end]`` by its sum, in place."""
     a = b = c = d = 0.0
     at = first
     while at + 4 <= end:
@@ -77,6 +81,7 @@ def _normalise(out: Array, first: int, end: int) -> None:
 
 @kernel
 def _softmax(start: int, stop: int, starts: Array, x: Array, out: Array) -> None:
+    """Compute the softmax of runs ``start:stop``, in blocks that fit the cache."""
     while start < stop:
         row, position = start, widened(starts[start])
         while row < stop and starts[row] - position < _BLOCK_ENTRIES:

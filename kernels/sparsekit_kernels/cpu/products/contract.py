@@ -1,10 +1,14 @@
-"""One pass over a tensor's entries: ``out[slots[p], r] += prod(f[rows_f[p], r] for f in factors)``.
+"""Contract a sparse tensor with dense arrays in one pass over its entries, as in MTTKRP.
 
-``r`` stands for any *free* axes, of which each array has some. Those that it lacks are broadcast
-or, in ``out``, summed. The *inner* ones are read a vector at a time; a table lists the rest.
+For each entry ``p``: ``out[slots[p], r] += prod(f[rows_f[p], r] for f in factors)``.
 
-A slot gets its terms in the order of the entries. Where slots are few, the entries are first cut
-into parts, whose number depends on the data alone.
+``r`` stands for the *free* axes, of which each array has some. Those that it lacks are broadcast
+or, in ``out``, summed. The *inner* ones are read a vector at a time, and a table of offsets lists
+the *outer* ones. The cost is the number of entries times the cells of the free axes.
+
+A *slot* is a row of ``out``, and gets its terms in the order of the entries. Where slots are few,
+the entries are cut into parts with a partial result each. Their number depends on the data alone,
+so the result is bit-identical for any number of threads.
 """
 
 import functools
@@ -74,7 +78,7 @@ class Indexed(NamedTuple):
 
 
 class Target(NamedTuple):
-    """As `Indexed`, for the result. ``is_sorted`` says that ``slots`` never fall."""
+    """The layout of a result, as in `Indexed`. ``is_sorted`` says that ``slots`` never decrease."""
 
     height: int
     slots: Array | None
@@ -83,6 +87,8 @@ class Target(NamedTuple):
 
 
 class _Access(NamedTuple):
+    """How the generated kernel reads one array, and which offsets of a row it prefetches."""
+
     is_indexed: bool
     has_inner: bool
     prefetched: tuple[int, ...]
@@ -91,9 +97,12 @@ class _Access(NamedTuple):
 def contract(
     count: int, factors: Sequence[Indexed], target: Target, lengths: Mapping[Hashable, int]
 ) -> Array:
-    """Sum over ``count`` entries. The factors have one dtype, and one at least has each label."""
+    """Return the sum over ``count`` entries of the product of the factors' rows.
+
+    The factors have one dtype, and every label occurs in at least one of them.
+    """
     dtype, every = factors[0].array.dtype, [*(one.labels for one in factors), target.labels]
-    outer, inner = _outer_and_inner(every, lengths)
+    outer, inner = _split_free_axes(every, lengths)
     orders = [[label for label in outer + inner if label in labels] for labels in every]
     arrays = [
         np.ascontiguousarray(one.array.transpose(0, *(1 + one.labels.index(x) for x in order)))
@@ -102,16 +111,16 @@ def contract(
     width, cells = (math.prod(lengths[label] for label in some) for some in (inner, outer))
     work = count * cells * len(every) * (1 + width * dtype.itemsize // 64) if width else 0
     shape = target.height, *(lengths[label] for label in orders[-1])
-    parts = _parts(count, work, target.height)
+    parts = _count_parts(count, work, target.height)
     arrays.append(np.zeros((parts * target.height, *shape[1:]), dtype))
     if work:
         rows = [*(one.rows for one in factors), target.slots]
         accesses = tuple(map(_access, arrays, rows, (bool({*inner} & {*x}) for x in every)))
         lanes = min(intrinsics.CACHE_LINE // dtype.itemsize, 1 << width.bit_length() - 1)
         strides = tuple(math.prod(one.shape[1:]) for one in arrays)
-        tasks = _tasks(count, work, target, parts, strides[-1])
+        tasks = _plan_tasks(count, work, target, parts, strides[-1])
         indices = tuple(tasks if one is None else one for one in rows)
-        args = tasks, tuple(arrays), indices, strides, _table(outer, orders, lengths), width
+        args = tasks, tuple(arrays), indices, strides, _outer_offsets(outer, orders, lengths), width
         method = _kernel(accesses, lanes, bool(outer))
         run(method, len(tasks), work, *args, scratch=[(_BLOCK, np.int64)])
     with np.errstate(all="ignore"):
@@ -119,10 +128,13 @@ def contract(
     return sums.transpose(0, *(1 + orders[-1].index(label) for label in target.labels))
 
 
-def _outer_and_inner(
+def _split_free_axes(
     every: Sequence[Labels], lengths: Mapping[Hashable, int]
 ) -> tuple[list[Hashable], list[Hashable]]:
-    """Axes that the same arrays have count as one. The longest such is the inner one."""
+    """Return the outer and the inner free axes.
+
+    Axes that occur in the same arrays form a group. The group with the most cells is inner.
+    """
     free = [*dict.fromkeys(label for labels in every[::-1] for label in labels)]
     groups: dict[tuple[bool, ...], list[Hashable]] = {}
     for label in free:
@@ -133,10 +145,10 @@ def _outer_and_inner(
     return [label for label in free if label not in inner], inner
 
 
-def _table(
+def _outer_offsets(
     outer: list[Hashable], orders: list[list[Hashable]], lengths: Mapping[Hashable, int]
 ) -> Array:
-    """For each cell of the outer axes, where it starts in a row of each array."""
+    """Return the offset of each cell of the outer axes within a row of each array."""
     table = np.zeros((1, len(orders)), np.int64)
     for label in outer:
         steps = [
@@ -149,13 +161,17 @@ def _table(
     return table
 
 
-def _parts(count: int, work: int, height: int) -> int:
+def _count_parts(count: int, work: int, height: int) -> int:
+    """Return how many partial results to keep: one, unless each slot gets many terms."""
     worthwhile = min(count // max(MIN_ENTRIES_PER_PARTIAL * height, 1), work // MIN_WORK_PER_PART)
     return _MAX_PARTS if worthwhile >= _MAX_PARTS else 1
 
 
-def _tasks(count: int, work: int, target: Target, parts: int, stride: int) -> Array:
-    """For each: its first and last entry, its first and last slot, and where its result starts."""
+def _plan_tasks(count: int, work: int, target: Target, parts: int, stride: int) -> Array:
+    """Divide the work into tasks.
+
+    Each is a row of: first entry, end entry, first slot, end slot, offset of its partial result.
+    """
     height, slots, _, is_sorted = target
     if parts > 1:
         cuts = [count * part // parts for part in range(parts + 1)]
@@ -178,6 +194,7 @@ def _tasks(count: int, work: int, target: Target, parts: int, stride: int) -> Ar
 
 
 def _access(array: Array, rows: Array | None, has_inner: bool) -> _Access:
+    """Choose how to read an array: rows are prefetched if they are indexed and it is large."""
     if rows is None or fits_near_cache(4 * array.nbytes):
         return _Access(rows is not None, has_inner, ())
     line = intrinsics.CACHE_LINE // array.itemsize
@@ -187,6 +204,7 @@ def _access(array: Array, rows: Array | None, has_inner: bool) -> _Access:
 
 @functools.cache
 def _kernel(accesses: tuple[_Access, ...], lanes: int, has_outer: bool) -> Kernel:
+    """Generate the kernel for these arrays, of which the last is the result."""
     last = len(accesses) - 1
 
     def row(number: int, entry: str) -> str:

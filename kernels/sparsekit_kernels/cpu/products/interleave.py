@@ -1,4 +1,4 @@
-"""A copy of a matrix that is multiplied by many vectors, with its rows interleaved.
+"""Convert CSR to an interleaved format for repeated SpMV, in O(rows + entries).
 
 Within each window of rows, those of similar length are copied into *groups*, entry by entry, so
 that one loop sums a whole group, with a lane for each row. A *step* is an entry of each. The kinds:
@@ -9,7 +9,9 @@ that one loop sums a whole group, with a lane for each row. A *step* is an entry
   column.
 - `ALIKE` plus their number: two to four rows with the same columns, as for the unknowns of one node
   of a mesh. A step has one column, and a value for each row.
-- `ALONE`: one row as it was, which is too long for its neighbours.
+- `ALONE`: one row as it was, which is too long to share a group.
+
+The format is a variant of SELL-C-sigma (Kreutzer, Hager, Wellein, Fehske and Bishop, 2014).
 """
 
 from typing import Any, NamedTuple
@@ -48,7 +50,10 @@ _SLACK = 4 * GROUP  # items that a kernel may read past the last
 
 
 class Interleaved(NamedTuple):
-    """``starts`` has the first row, column and value of each window; then where the last ends."""
+    """A matrix in the interleaved format.
+
+    ``starts`` has the first row, column and value of each window, and then the end of the last.
+    """
 
     starts: Array
     rows: Array  # the members of each group
@@ -59,38 +64,43 @@ class Interleaved(NamedTuple):
 
 
 def interleave(matrix: CsrMatrix, in_order: bool) -> Interleaved | None:
-    """The copy, if it would pay. Sums ``in_order`` wait for each addition, and need full groups."""
+    """Return the matrix in the interleaved format, or None if that would not be faster.
+
+    ``in_order`` says that each row will be summed sequentially. Such sums wait for each addition,
+    so only full groups are formed for them.
+    """
     (indptr, indices, width, values), height, count = matrix, matrix.height, matrix.nnz
     if not 0 < height <= 2 * count or width < GROUP:  # a count of rows may be read as a column
         return None
     if count > _MAX_STEPS and np.diff(indptr).max() > _MAX_STEPS:
         return None
     work = height + count
-    starts = _windows(indptr, work)
+    starts = _cut_windows(indptr, work)
     rows, codes = empty(height, index_dtype(height)), empty(height, np.int32)
     scratch: Any = [(int(np.diff(starts[:, 0]).max()), rows.dtype), (_CLASSES, np.int64)]
     grouping = starts, rows, codes, indptr, indices
     run(_form_groups, len(starts) - 1, 2 * work, *grouping, in_order, scratch=scratch)
     starts[:, 1:] = starts[:, 1:].cumsum(axis=0)
     col_count, value_count = starts[-1, 1:].tolist()
-    is_vast = count > MAX_CACHED_ENTRIES and count > _LONG_ROWS * height
-    if is_vast and 2 * col_count > count:
+    is_memory_bound = count > MAX_CACHED_ENTRIES and count > _LONG_ROWS * height
+    if is_memory_bound and 2 * col_count > count:
         return None
     cols = empty(col_count + _SLACK, np.uint16 if width <= 1 << 16 else indices.dtype)
     stride = int(not _are_equal(values))
     copied = empty(stride * value_count + _SLACK, values.dtype)
     cols[col_count:], copied[-_SLACK:] = 0, values[0]
-    run(_fill, len(starts) - 1, 2 * work, *grouping, as_bits(values), cols, as_bits(copied), stride)
+    args = *grouping, as_bits(values), cols, as_bits(copied), stride
+    run(_copy_groups, len(starts) - 1, 2 * work, *args)
     return Interleaved(starts, rows, codes, cols, copied, stride)
 
 
 def _are_equal(values: Array) -> bool:
-    """Most differences show at once."""
+    """Return whether all values are equal, trying the first few before the rest."""
     return bool((values[:64] == values[0]).all() and (values == values[0]).all())
 
 
-def _windows(indptr: Array, work: int) -> Array:
-    """Of equal work, in a number that the threads can share evenly."""
+def _cut_windows(indptr: Array, work: int) -> Array:
+    """Cut the rows into windows of equal work, in a number that the threads share evenly."""
     height, threads = len(indptr) - 1, threads_for(work)
     count = threads * max(min(work // WINDOW_WORK, height // WINDOW_ROWS) // threads, 2)
     work_before = np.arange(height + 1)
@@ -106,8 +116,8 @@ def _length(indptr: Array, row: int) -> int:
 
 
 @inline
-def _repeats(indptr: Array, indices: Array, row: int, end: int, shift: int) -> int:
-    """How many rows from ``row`` on are each the one before, ``shift`` columns further right."""
+def _count_repeats(indptr: Array, indices: Array, row: int, end: int, shift: int) -> int:
+    """Count the rows from ``row`` on that repeat the one before, ``shift`` columns right."""
     length, count = _length(indptr, row), 1
     while row + count < end and _length(indptr, row + count) == length:
         at, stop = widened(indptr[row + count]), indptr[row + count + 1]
@@ -120,8 +130,8 @@ def _repeats(indptr: Array, indices: Array, row: int, end: int, shift: int) -> i
 
 
 @inline
-def _class_of(length: int) -> int:
-    """The longest come first."""
+def _length_class(length: int) -> int:
+    """Return the bucket of a row length on a logarithmic scale, with the longest first."""
     octaves = 0
     while length >= 2 * _OCTAVE:
         length, octaves = length >> 1, octaves + 1
@@ -130,25 +140,27 @@ def _class_of(length: int) -> int:
 
 @inline
 def _sort_by_class(
-    indptr: Array, loose: Array, count: int, slots: Array, rows: Array, at: int
+    indptr: Array, ungrouped: Array, count: int, slots: Array, rows: Array, at: int
 ) -> None:
+    """Counting-sort ``count`` rows of ``ungrouped`` by length class, into ``rows[at:]``."""
     for one in range(_CLASSES):
         slots[one] = 0
     for one in range(count):
-        slots[_class_of(_length(indptr, loose[one]))] += 1
+        slots[_length_class(_length(indptr, ungrouped[one]))] += 1
         keep_rolled()
     for one in range(_CLASSES):
         at, slots[one] = at + slots[one], at
         keep_rolled()
     for one in range(count):
-        own = _class_of(_length(indptr, loose[one]))
-        rows[slots[own]] = loose[one]
+        own = _length_class(_length(indptr, ungrouped[one]))
+        rows[slots[own]] = ungrouped[one]
         slots[own] += 1
         keep_rolled()
 
 
 @inline
 def _sort_group(indptr: Array, rows: Array, first: int) -> None:
+    """Sort the four rows from ``first`` on by descending length."""
     at = first + 1
     while at < first + GROUP:
         if at > first and _length(indptr, rows[at - 1]) < _length(indptr, rows[at]):
@@ -159,7 +171,8 @@ def _sort_group(indptr: Array, rows: Array, first: int) -> None:
 
 
 @inline
-def members_of(kind: int) -> int:
+def group_size(kind: int) -> int:
+    """Return the number of rows in a group of this kind."""
     return GROUP if kind < ALONE else kind - ALIKE
 
 
@@ -173,30 +186,30 @@ def _form_groups(
     indptr: Array,
     indices: Array,
     in_order: bool,
-    loose: Array,
+    ungrouped: Array,
     slots: Array,
 ) -> None:
-    """Set ``rows`` and ``codes``, and note each window's sizes in the next one's ``starts``."""
+    """Group each window's rows: set ``rows`` and ``codes``, and put its sizes in ``starts``."""
     for window in range(start, stop):
         row = placed = group = starts[3 * window]
         end, count, cols, values = starts[3 * window + 3], 0, 0, 0
         while row < end:
             length, kind = _length(indptr, row), ALONE
-            if length and _repeats(indptr, indices, row, min(row + GROUP, end), 1) == GROUP:
+            if length and _count_repeats(indptr, indices, row, min(row + GROUP, end), 1) == GROUP:
                 kind = BAND
             elif length >= _MIN_ALIKE_LENGTH:
-                alike = _repeats(indptr, indices, row, min(row + 7, end), 0)
+                alike = _count_repeats(indptr, indices, row, min(row + 7, end), 0)
                 alike = 3 if alike == 6 and not in_order else min(alike, GROUP)
                 kind = ALIKE + alike if alike >= (GROUP if in_order else 2) else ALONE
             if kind == ALONE:
-                loose[count], count, row = row, count + 1, row + 1
+                ungrouped[count], count, row = row, count + 1, row + 1
                 continue
             codes[group], group = length << KIND_BITS | kind, group + 1
-            cols, values = cols + length, values + members_of(kind) * length
-            for _ in range(members_of(kind)):
+            cols, values = cols + length, values + group_size(kind) * length
+            for _ in range(group_size(kind)):
                 rows[placed], placed, row = row, placed + 1, row + 1
                 keep_rolled()
-        _sort_by_class(indptr, loose, count, slots, rows, placed)
+        _sort_by_class(indptr, ungrouped, count, slots, rows, placed)
         while placed < end:
             length = shortest = _length(indptr, rows[placed])
             kind, tail = ALONE, 0
@@ -210,13 +223,13 @@ def _form_groups(
                     tail = 0 if kind == EVEN else length - shortest + 1
             steps = length if kind == ALONE else shortest
             codes[group], group = steps << KIND_BITS | kind, group + 1
-            size, placed = members_of(kind) * length, placed + members_of(kind)
+            size, placed = group_size(kind) * length, placed + group_size(kind)
             cols, values = cols + size + tail, values + size
         starts[3 * window + 4], starts[3 * window + 5] = cols, values
 
 
 @kernel
-def _fill(
+def _copy_groups(
     start: int,
     stop: int,
     starts: Array,
@@ -229,13 +242,13 @@ def _fill(
     copied: Array,
     stride: int,
 ) -> None:
-    """A step is padded by repeating the longest row's entry."""
+    """Copy columns and values step by step, padding short rows with the longest row's entry."""
     for window in range(start, stop):
         placed = group = starts[3 * window]
         at, position = starts[3 * window + 1], starts[3 * window + 2]
         while placed < starts[3 * window + 3]:
             kind, whole = codes[group] & (1 << KIND_BITS) - 1, codes[group] >> KIND_BITS
-            members, listed = members_of(kind), GROUP if kind <= RAGGED else 1
+            members, listed = group_size(kind), GROUP if kind <= RAGGED else 1
             reach = members
             for step in range(_length(indptr, rows[placed])):
                 if step >= whole:

@@ -1,10 +1,10 @@
-"""An `Interleaved` copy by a dense vector, with the bits of the kernel that it takes over from.
+"""Sparse matrix by dense vector, for the `Interleaved` format.
 
-That is `spmv`, with four partial sums for a row; or, *in order*, `scatter`, with one.
+The result is bit-identical to that of the kernel that it replaces: `spmv`, which keeps four partial
+sums for a row, or, with ``in_order``, `scatter`, which keeps one.
 """
 
 import functools
-from typing import Any
 
 from sparsekit_kernels.cpu.products.interleave import (
     ALONE,
@@ -12,9 +12,10 @@ from sparsekit_kernels.cpu.products.interleave import (
     GROUP,
     KIND_BITS,
     RAGGED,
-    members_of,
+    group_size,
 )
 from sparsekit_kernels.cpu.products.spmv import scale
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, widened
 from sparsekit_kernels.runtime.simd.gathering import gathered, load_as, repeated, replace_first
 from sparsekit_kernels.runtime.simd.intrinsics import (
@@ -35,9 +36,14 @@ _GATHERS, _LOADS, _REPEATS = range(3)  # how a step reads the vector
 
 
 @functools.cache
-def by_groups(in_order: bool) -> Kernel:
+def interleaved_spmv_kernel(in_order: bool) -> Kernel:
+    """Return the SpMV kernel. With ``in_order`` it adds each row's terms sequentially."""
+
     @inline
-    def add_step(sums: Any, source: tuple[Any, ...], at: int, position: int, reads: int) -> Any:
+    def add_step(
+        sums: Numeric, source: tuple[Array, ...], at: int, position: int, reads: int
+    ) -> Numeric:
+        """Return ``sums`` plus the products of one step, in which each lane has one entry."""
         x, cols, values = source
         if reads == _GATHERS:
             picked = gathered(sums, x, cols, at)
@@ -49,9 +55,13 @@ def by_groups(in_order: bool) -> Kernel:
 
     @inline
     def group_sums(
-        source: tuple[Any, ...], at: int, position: int, stride: int, code: int, reads: int
-    ) -> Any:
-        """The sums, and where the group ends. Turning the partial sums changes no bit of theirs."""
+        source: tuple[Array, ...], at: int, position: int, stride: int, code: int, reads: int
+    ) -> tuple[Numeric, int, int]:
+        """Return the sums of a group's rows, and where its columns and its values end.
+
+        The four partial sums are rotated after a single step, which leaves their total
+        bit-identical.
+        """
         x, cols, values = source
         a = b = c = d = zeros(x, GROUP)
         listed = GROUP if reads == _GATHERS else 1
@@ -87,7 +97,10 @@ def by_groups(in_order: bool) -> Kernel:
         return d if in_order else (a + c) + (b + d), at, position
 
     @inline
-    def row_sum(source: tuple[Any, ...], at: int, position: int, stride: int, length: int) -> Any:
+    def row_sum(
+        source: tuple[Array, ...], at: int, position: int, stride: int, length: int
+    ) -> Numeric:
+        """Return the dot product of one ungrouped row with ``x``."""
         x, cols, values = source
         end = at + length
         if in_order:
@@ -120,7 +133,7 @@ def by_groups(in_order: bool) -> Kernel:
         values: Array,
         stride: int,
     ) -> None:
-        """As `spmv_rows`, for windows ``start:stop``. ``stride`` is 1, or 0 for equal values."""
+        """Multiply windows ``start:stop`` as `spmv_rows` does. Equal values have ``stride`` 0."""
         source = x, cols, values
         for window in range(start, stop):
             placed = group = starts[3 * window]
@@ -144,7 +157,7 @@ def by_groups(in_order: bool) -> Kernel:
                     out[rows[placed]] = row_sum(source, at, position, stride, length)
                     at, position, placed = at + length, position + length * stride, placed + 1
                 else:
-                    count = members_of(kind)
+                    count = group_size(kind)
                     found = group_sums(source, at, position, count * stride, code, _REPEATS)
                     sums, at, position = found
                     for member in range(count):

@@ -9,7 +9,7 @@ from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled
 
 
 def kron_rows(a: CsrMatrix, b: CsrMatrix, products: Array) -> CsrMatrix:
-    """C, in O(its rows + its entries). ``products[p, q]`` is its value for entries ``p`` and ``q``.
+    """Return C in O(rows + entries), given ``products[p, q] = a.values[p] * b.values[q]``.
 
     The caller multiplies, so the kernel only moves bits and serves every dtype of one size.
     """
@@ -18,12 +18,12 @@ def kron_rows(a: CsrMatrix, b: CsrMatrix, products: Array) -> CsrMatrix:
     cols, values = empty(count, index_dtype(width)), empty(count, products.dtype)
     factors = a.indptr, a.indices, b.indptr, b.indices, b.width, as_bits(products)
     work = 2 * count + len(indptr)
-    run(_arrange, a.height, work, *factors, indptr, cols, as_bits(values), offsets=a.indptr)
+    run(_fill_rows, a.height, work, *factors, indptr, cols, as_bits(values), offsets=a.indptr)
     return CsrMatrix(indptr, cols, width, values)
 
 
 @kernel
-def _arrange(
+def _fill_rows(
     start: int,
     stop: int,
     a_indptr: Array,
@@ -36,6 +36,7 @@ def _arrange(
     cols: Array,
     values: Array,
 ) -> None:
+    """Write the rows of C that come from rows ``start:stop`` of A."""
     b_height, b_count = len(b_indptr) - 1, len(b_cols)
     for i in range(start, stop):
         filled = a_indptr[i] * b_count

@@ -1,4 +1,4 @@
-"""Guesses at whether reading a dense factor by index will miss the caches."""
+"""Heuristics for whether indexed reads of a dense factor will miss the caches."""
 
 import numpy as np
 
@@ -9,11 +9,12 @@ SAMPLE = 1024
 
 
 def fits_near_cache(nbytes: int) -> bool:
+    """Return whether this many bytes are likely to fit a core's own cache."""
     return nbytes < NEAR_CACHE_BYTES
 
 
-def jumps(indices: Array) -> bool:
-    """Whether a sample of ``indices`` seldom returns to, or next to, where it has just been."""
+def is_scattered(indices: Array) -> bool:
+    """Return whether ``indices`` have poor locality, judging by the gaps in a sorted sample."""
     middle = len(indices) // 2
     sample = indices[middle : middle + SAMPLE]
     return 4 * int(np.count_nonzero(np.diff(np.sort(sample)) > 1)) > len(sample)

@@ -1,4 +1,4 @@
-"""Rows so long that one thread would hold up the others. Each is summed in pieces."""
+"""Split very long rows into pieces that threads can share, and add up the pieces' products."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from sparsekit_kernels.runtime import Array, run
 
 MIN_SPLIT_ENTRIES = 1 << 18
 
-_PIECES = 32  # of the whole matrix. A row that covers one is cut at their ends
+_PIECES = 32  # equal shares of all entries. A row that spans a share is cut at its ends
 _ENTRIES_PER_ROW = 4  # at least, in the long rows: joining copies every row of the result
 _FRACTIONS = np.arange(_PIECES + 1)
 
@@ -18,7 +18,10 @@ Join = Callable[[Array, Array, tuple[Array, ...]], None]
 
 
 def split(indptr: Array) -> tuple[Array, Join | None]:
-    """Row pointers in which each piece is a row, and a function that joins their products."""
+    """Return row pointers in which each piece is a row, and the function that adds the pieces.
+
+    If splitting would not pay, return ``indptr`` itself and None.
+    """
     ends = (_FRACTIONS * indptr.item(-1) // _PIECES).astype(indptr.dtype)
     rows = indptr.searchsorted(ends, "right")
     is_inside = rows[1:] == rows[:-1]

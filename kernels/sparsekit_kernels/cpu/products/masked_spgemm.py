@@ -1,9 +1,9 @@
-"""A product with a sparse factor at the cells of a mask, which stores no cell outside it.
+"""Masked sparse products: ``a @ b`` at the cells of a mask, without computing the other cells.
 
-Two sparse factors can meet in two ways. `sum_rows` marks a row of the mask, and walks the rows of
-``b`` that a row of ``a`` names. `dot_rows` marks a row of ``a``, and walks the columns of ``b``
-that a row of the mask names. Either searches a hub instead of walking it. Both add a cell's terms
-in the order of the whole product, so all three give the same bits.
+There are two methods for sparse factors. `sum_rows` is Gustavson's: it marks a row of the mask, and
+walks the rows of ``b`` that a row of ``a`` names. `dot_rows` takes inner products: it marks a row
+of ``a``, and walks the columns of ``b`` that a row of the mask names. Both use binary search in a
+very long row instead of walking it. Both are bit-identical to the unmasked product.
 """
 
 import numpy as np
@@ -18,7 +18,11 @@ _STEPS_PER_VISIT = 8  # to reach a row, and to mispredict its end
 
 
 def count_steps(marked: CsrMatrix, naming: CsrMatrix, walked: CsrMatrix) -> Array:
-    """The running sum, by row, of the work to meet ``marked`` with the rows named in ``walked``."""
+    """Estimate the work of a masked product, as a running sum over rows.
+
+    Row ``i`` of ``marked`` is intersected with each row of ``walked`` that row ``i`` of ``naming``
+    lists.
+    """
     steps = np.zeros(marked.height + 1, np.int64)
     args = marked.indptr, naming.indptr, naming.indices, walked.indptr, STEPS_PER_SEARCH, steps
     run(_count_steps, marked.height, marked.height + naming.nnz, *args, offsets=naming.indptr)
@@ -26,17 +30,17 @@ def count_steps(marked: CsrMatrix, naming: CsrMatrix, walked: CsrMatrix) -> Arra
 
 
 def sum_rows(a: CsrMatrix, b: CsrMatrix, mask: CsrMatrix, steps: Array) -> Array:
-    """``a @ b`` for each entry of ``mask``, in ``count_steps(mask, a, b)``."""
+    """Return ``a @ b`` at each entry of ``mask``. ``steps`` is ``count_steps(mask, a, b)``."""
     return _launch(_sum_rows, a, b, mask, steps)
 
 
 def dot_rows(a: CsrMatrix, b: CsrMatrix, mask: CsrMatrix, steps: Array) -> Array:
-    """``a @ b.T`` for each entry of ``mask``, in ``count_steps(a, mask, b)``."""
+    """Return ``a @ b.T`` at each entry of ``mask``. ``steps`` is ``count_steps(a, mask, b)``."""
     return _launch(_dot_rows, a, b, mask, steps)
 
 
 def dot_dense(a: CsrMatrix, rows: Array, dense: Array, firsts: Array, stride: int) -> Array:
-    """``out[p] = dot(a[rows[p]], dense.flat[firsts[p]::stride])``, for values of one dtype."""
+    """Return ``dot(a[rows[p]], dense.flat[firsts[p]::stride])`` for each ``p``, in one dtype."""
     out = np.empty(len(rows), dense.dtype)
     steps = starts_of(np.diff(a.indptr)[rows] + np.int64(_STEPS_PER_VISIT))
     args = *a.arrays, rows, dense, firsts, stride, out
@@ -45,7 +49,7 @@ def dot_dense(a: CsrMatrix, rows: Array, dense: Array, firsts: Array, stride: in
 
 
 def _launch(method: Kernel, a: CsrMatrix, b: CsrMatrix, mask: CsrMatrix, steps: Array) -> Array:
-    """The values are of one dtype."""
+    """Run either kernel, on factors whose values have one dtype."""
     out = np.zeros(mask.nnz, a.values.dtype)
     scratch = [(b.width, index_dtype(max(a.nnz, b.nnz, mask.nnz) + 1))] * 2
     args = a.arrays, b.arrays, mask.indptr, mask.indices, STEPS_PER_SEARCH, out
@@ -76,7 +80,7 @@ def _count_steps(
 
 @inline
 def _mark(indices: Array, first: int, end: int, positions: Array, is_set: bool) -> None:
-    """Make ``positions[column]`` one more than that of the column's entry, or zero again."""
+    """Set ``positions[column]`` to one more than the position of each entry, or clear it."""
     for entry in range(first, end):
         positions[indices[entry]] = entry + 1 if is_set else 0
         keep_rolled()
@@ -94,7 +98,10 @@ def _find_marked(
     per_search: int,
     hits: Array,
 ) -> int:
-    """List in ``hits`` the positions up to ``stop`` whose column is in ``marked[first:end]``."""
+    """List in ``hits`` the positions up to ``stop`` whose column is marked, and count them.
+
+    The marked columns are ``marked[first:end]``.
+    """
     count = 0
     if stop - position <= per_search * (end - first):
         while position < stop:

@@ -1,14 +1,15 @@
-"""A transpose by a dense factor: ``out[indices[p]] += values[p] * dense[i] for p in row i``.
+"""Multiply by a transpose without forming it: ``out[indices[p]] += values[p] * dense[i]``.
 
-The rows are cut into *parts*, each of which adds into a result of its own, row after row.
-`add_parts` then adds those up, also in order. Columns may be in any order, and may repeat.
+``p`` runs over the entries of row ``i``. The rows are cut into *parts*, each of which adds into a
+result of its own, row after row. `add_parts` then adds those up, also in order. Columns may be in
+any order, and may repeat. The cost is O(entries + parts * columns) for each column of ``dense``.
 """
 
 import functools
-from typing import Any
 
 from sparsekit_kernels.cpu.products.spmm import MAX_NARROW_REGISTERS
 from sparsekit_kernels.cpu.products.spmv import scale
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, widened
 from sparsekit_kernels.runtime.simd.gathering import load_as
 from sparsekit_kernels.runtime.simd.intrinsics import (
@@ -36,7 +37,10 @@ def _clear(out: Array, first: int, end: int) -> None:
 
 @functools.cache
 def vector_kernel(has_long_rows: bool) -> Kernel:
-    """Short rows have one loop, since the end of each loop is mispredicted."""
+    """Return the kernel for a dense vector.
+
+    Only long rows get an unrolled loop as well, since the end of each loop is mispredicted.
+    """
 
     @kernel
     def scatter_vector(
@@ -74,7 +78,7 @@ def vector_kernel(has_long_rows: bool) -> Kernel:
 
 
 def matrix_kernel(width: int, itemsize: int) -> tuple[Kernel, int]:
-    """The kernel for dense rows of this width, and into how many tiles it cuts them."""
+    """Return the kernel for dense rows of this width, and the number of tiles in a row."""
     lanes = min(REGISTER_BYTES // itemsize, 1 << width.bit_length() - 1)
     tiles = -(-width // (lanes * _MAX_REGISTERS))
     return _tiled(lanes, -(-width // (tiles * lanes))), tiles
@@ -82,10 +86,12 @@ def matrix_kernel(width: int, itemsize: int) -> tuple[Kernel, int]:
 
 @functools.cache
 def _tiled(lanes: int, registers: int) -> Kernel:
+    """Return the kernel for tiles of ``registers`` vectors of ``lanes`` items."""
     is_narrow = registers <= MAX_NARROW_REGISTERS
 
     @inline
-    def add_to(out: Array, cell: int, length: int, value: Any, factors: Any) -> None:
+    def add_to(out: Array, cell: int, length: int, value: Numeric, factors: Numeric) -> None:
+        """Add ``value * factors`` to the ``length`` items of ``out`` from ``cell`` on."""
         sums = add_scaled(value, factors, load_tile(factors, out, cell, length))
         store_tile(out, cell, length, sums)
 
@@ -110,10 +116,8 @@ def _tiled(lanes: int, registers: int) -> Kernel:
                 length, base = width * (tile + 1) // tiles - column, part * size + column
                 at = widened(indptr[cuts[part]])
                 for row in range(cuts[part], cuts[part + 1]):
-                    end, factors = (
-                        indptr[row + 1],
-                        load_tile(like, dense, row * width + column, length),
-                    )
+                    end = indptr[row + 1]
+                    factors = load_tile(like, dense, row * width + column, length)
                     while is_narrow and at + _LANES <= end:  # the loads first; see `simd.scatter`
                         cells = indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
                         for one in range(_LANES):

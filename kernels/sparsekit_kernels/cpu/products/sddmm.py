@@ -6,7 +6,7 @@ as the entries stay in that row.
 
 import functools
 
-from sparsekit_kernels.cpu.products.locality import fits_near_cache, jumps
+from sparsekit_kernels.cpu.products.locality import fits_near_cache, is_scattered
 from sparsekit_kernels.runtime import Array, Kernel, kernel, run
 from sparsekit_kernels.runtime.simd.intrinsics import (
     CACHE_LINE,
@@ -24,23 +24,25 @@ PREFETCH_DISTANCE = 8
 
 
 def sddmm(rows: Array, cols: Array, x: Array, y: Array, out: Array) -> None:
+    """Set ``out[p] = dot(x[rows[p]], y[cols[p]])``, for matrices of the dtype of ``out``."""
     rank = x.shape[1]
     if rank == 0:
         out[...] = 0
         return
-    scattered = not fits_near_cache(y.nbytes) and jumps(cols)
+    scattered = not fits_near_cache(y.nbytes) and is_scattered(cols)
     work = len(out) * (2 + rank * out.itemsize // 64)
     run(sddmm_kernel(rank, out.itemsize, scattered), len(out), work, rows, cols, x, y, out, rank)
 
 
 def sddmm_kernel(rank: int, itemsize: int, scattered: bool) -> Kernel:
-    """The kernel for rows of ``rank > 0`` items; ``scattered`` makes it prefetch those of ``y``."""
+    """Return the kernel for rows of ``rank > 0`` items. ``scattered`` makes it prefetch ``y``."""
     lanes = min(REGISTER_BYTES // itemsize, 1 << rank.bit_length() - 1)
     return _tiled(lanes, min(rank // lanes, MAX_REGISTERS), CACHE_LINE // itemsize, scattered)
 
 
 @functools.cache
 def _tiled(lanes: int, registers: int, line: int, scattered: bool) -> Kernel:
+    """Return the kernel that holds ``registers`` vectors of ``lanes`` items of a row of ``x``."""
     length = lanes * registers
 
     @kernel

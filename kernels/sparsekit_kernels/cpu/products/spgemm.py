@@ -1,8 +1,8 @@
-"""Sparse by sparse, by Gustavson's method: a row of the result is a sum of rows of ``b``.
+"""Sparse by sparse (Gustavson, 1978): a row of the result is a sum of rows of ``b``.
 
-One pass counts each row's columns, so that the result is allocated exactly. The next adds up the
-row in a dense accumulator, and reads its columns in order from a two-level bitmap, with no sort.
-Short rows, as of road networks and narrow stencils, are quicker without the accumulator.
+The `symbolic` phase counts each row's columns, so that the result is allocated exactly. The numeric
+phase adds up the row in a dense accumulator, and reads its columns in order from a two-level
+bitmap. Short rows are built by insertion instead. The cost is O(rows + flops).
 """
 
 import functools
@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit_kernels.csr import CsrArrays, CsrMatrix
+from sparsekit_kernels.cpu.products.symbolic import SizeCheck, analyse, are_unmarked, four_columns
+from sparsekit_kernels.csr import CsrArrays, CsrMatrix, Numeric
 from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run, widened
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import (
@@ -28,42 +29,27 @@ MAX_INSERTED_TERMS = 32  # a row of so few is built in place
 _SELDOM_NEW = 4
 
 
-def survey(a: CsrMatrix, b: CsrMatrix) -> tuple[Array, Array]:
-    """The running sum of multiplications by row, and a lower bound on each row's entries."""
-    effort, longest = np.zeros(a.height + 1, np.int64), empty(a.height, np.int64)
-    args = a.indptr, a.indices, b.indptr, effort, longest
-    run(_survey_rows, a.height, a.height + a.nnz, *args, offsets=a.indptr)
-    return np.cumsum(effort, out=effort), longest
-
-
-def count_entries(a: CsrMatrix, b: CsrMatrix, effort: Array) -> Array:
-    """The row pointers of the product."""
-    indptr, marks = np.zeros(a.height + 1, np.int64), (b.width, index_dtype(a.height + 1))
-    args = a.indptr, a.indices, b.indptr, b.indices, b.width, indptr
-    run(_count_rows, a.height, a.height + effort.item(-1), *args, offsets=effort, scratch=[marks])
-    return np.cumsum(indptr, out=indptr)
-
-
 def multiply(
-    a: CsrMatrix, b: CsrMatrix, effort: Array, indptr: Array, is_fused: bool = True
+    a: CsrMatrix, b: CsrMatrix, check_size: SizeCheck | None = None, is_fused: bool = True
 ) -> CsrMatrix:
-    """The product, with sorted rows, of matrices whose values have one dtype.
+    """Return ``a @ b`` with sorted rows, for values of one dtype. See `analyse` for the check.
 
     Unless ``is_fused``, each term is rounded before it is added, so opposite terms cancel exactly.
     """
+    flops, indptr = analyse(a, b, check_size)
     count = indptr.item(-1)
     indices, values = empty(count, b.indices.dtype), empty(count, a.values.dtype)
     scratch = accumulator(a.height, b.width, indices.dtype, values.dtype)
-    args = a.arrays, b.arrays, effort, indptr, indices, values, MAX_INSERTED_TERMS
-    work = a.height + effort.item(-1) + 2 * count
-    run(_row_multiplier(is_fused), a.height, work, *args, offsets=effort, scratch=scratch)
+    args = a.arrays, b.arrays, flops, indptr, indices, values, MAX_INSERTED_TERMS
+    work = a.height + flops.item(-1) + 2 * count
+    run(_row_multiplier(is_fused), a.height, work, *args, offsets=flops, scratch=scratch)
     return CsrMatrix(indptr, indices, b.width, values)
 
 
 def accumulator(
     height: int, width: int, index: np.dtype[Any], dtype: np.dtype[Any]
 ) -> list[tuple[int, np.dtype[Any]]]:
-    """A thread's scratch: ``marks``, ``sums``, ``found``, ``bits`` and ``summary``."""
+    """Describe a thread's scratch arrays: ``marks``, ``sums``, ``found``, ``bits``, ``summary``."""
     return [
         (width, index_dtype(height + 1)),
         (width, dtype),
@@ -73,76 +59,9 @@ def accumulator(
     ]
 
 
-@kernel
-def _survey_rows(
-    start: int,
-    stop: int,
-    a_indptr: Array,
-    a_indices: Array,
-    b_indptr: Array,
-    effort: Array,
-    longest: Array,
-) -> None:
-    for row in range(start, stop):
-        total = most = 0
-        for entry in range(a_indptr[row], a_indptr[row + 1]):
-            length = b_indptr[a_indices[entry] + 1] - b_indptr[a_indices[entry]]
-            total += length
-            most = max(most, length)
-            keep_rolled()
-        effort[row + 1], longest[row] = total, most
-
-
 @inline
-def _four(indices: Array, at: int) -> tuple[int, int, int, int]:
-    """Distinct columns, whose loads can all go before any store: see `runtime.scatter`."""
-    return indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
-
-
-@inline
-def _unmarked(columns: tuple[int, ...], marks: Array, mark: int) -> tuple[bool, bool, bool, bool]:
-    a, b, c, d = columns
-    return marks[a] != mark, marks[b] != mark, marks[c] != mark, marks[d] != mark
-
-
-@kernel
-def _count_rows(
-    start: int,
-    stop: int,
-    a_indptr: Array,
-    a_indices: Array,
-    b_indptr: Array,
-    b_indices: Array,
-    width: int,
-    counts: Array,
-    marks: Array,
-) -> None:
-    for row in range(start, stop):
-        count = 0
-        for entry in range(a_indptr[row], a_indptr[row + 1]):
-            middle = a_indices[entry]
-            position, end = widened(b_indptr[middle]), b_indptr[middle + 1]
-            while position + 4 <= end:
-                columns = _four(b_indices, position)
-                are_new = _unmarked(columns, marks, row + 1)
-                for at in range(4):
-                    marks[columns[at]] = row + 1
-                    count += are_new[at]
-                position += 4
-                keep_rolled()
-            while position < end:
-                column = b_indices[position]
-                count += marks[column] != row + 1
-                marks[column] = row + 1
-                position += 1
-                keep_rolled()
-            if count == width:
-                break
-        counts[row + 1] = count
-
-
-@inline
-def _rank(found: Array, count: int, indices: Array, first: int) -> None:
+def _rank_sort(found: Array, count: int, indices: Array, first: int) -> None:
+    """Sort a few distinct columns into ``indices``, by counting the smaller ones."""
     for at in range(count):
         column, rank = found[at], first
         for other in range(MAX_RANKED):  # a fixed length, which unrolls and never mispredicts
@@ -152,10 +71,13 @@ def _rank(found: Array, count: int, indices: Array, first: int) -> None:
 
 
 @inline
-def _order_by_bitmap(
+def _bitmap_sort(
     found: Array, count: int, indices: Array, first: int, bits: Array, summary: Array
 ) -> None:
-    """A bit of ``summary`` says that a word of ``bits`` is in use. Both are left clear."""
+    """Sort distinct columns into ``indices``, by setting their bits and reading them in order.
+
+    A bit of ``summary`` says that a word of ``bits`` is in use. Both are left clear.
+    """
     top = len(summary)
     for at in range(count):
         column = found[at]
@@ -181,7 +103,7 @@ def _order_by_bitmap(
 
 
 @inline
-def put_in_order(
+def sort_columns(
     found: Array, count: int, indices: Array, first: int, bits: Array, summary: Array
 ) -> None:
     """Sort ``count`` distinct columns into ``indices``, from position ``first`` on.
@@ -189,18 +111,20 @@ def put_in_order(
     ``found`` is at least `MAX_RANKED` long.
     """
     if count <= MAX_RANKED:
-        _rank(found, count, indices, first)
+        _rank_sort(found, count, indices, first)
     else:
-        _order_by_bitmap(found, count, indices, first, bits, summary)
+        _bitmap_sort(found, count, indices, first, bits, summary)
 
 
 @inline
 def is_mostly_seen(terms: int, columns: int) -> bool:
+    """Return whether most of a row's terms fall on a column that already has one."""
     return terms > _SELDOM_NEW * columns
 
 
 @inline
-def _add_term(a: Any, b: Any, total: Any, is_fused: bool) -> Any:
+def _add_term(a: Numeric, b: Numeric, total: Numeric, is_fused: bool) -> Numeric:
+    """Return ``a * b + total``, rounded once if ``is_fused`` and otherwise twice."""
     return multiply_add(a, b, total) if is_fused else plus(times(a, b), total)
 
 
@@ -231,8 +155,8 @@ def accumulate(
                 position += 1
                 keep_rolled()
         while position + 4 <= end:
-            columns = _four(b_indices, position)
-            are_new = _unmarked(columns, marks, mark)
+            columns = four_columns(b_indices, position)
+            are_new = are_unmarked(columns, marks, mark)
             for at in range(4):
                 column = columns[at]
                 sums[column] = _add_term(factor, b_values[position + at], sums[column], is_fused)
@@ -276,13 +200,15 @@ def _insert_terms(
 
 @functools.cache
 def _row_multiplier(is_fused: bool) -> Kernel:
+    """Return the kernel of the numeric phase."""
+
     @kernel
     def multiply_rows(
         start: int,
         stop: int,
         a: CsrArrays,
         b: CsrArrays,
-        effort: Array,
+        flops: Array,
         indptr: Array,
         indices: Array,
         values: Array,
@@ -294,13 +220,13 @@ def _row_multiplier(is_fused: bool) -> Kernel:
         summary: Array,
     ) -> None:
         for row in range(start, stop):
-            first, terms = widened(indptr[row]), effort[row + 1] - effort[row]
+            first, terms = widened(indptr[row]), flops[row + 1] - flops[row]
             if terms <= max_inserted:
                 _insert_terms(row, a, b, indices, values, first, is_fused)
                 continue
             mostly_seen = is_mostly_seen(terms, indptr[row + 1] - first)
             count = accumulate(row, a, b, mostly_seen, marks, sums, found, is_fused)
-            put_in_order(found, count, indices, first, bits, summary)
+            sort_columns(found, count, indices, first, bits, summary)
             for at in range(first, first + count):
                 column = indices[at]
                 values[at] = sums[column]

@@ -7,6 +7,7 @@ at the last column; where it overlaps the one before, it computes the same sums 
 import functools
 from typing import Any
 
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, widened
 from sparsekit_kernels.runtime.simd.intrinsics import (
     CACHE_LINE,
@@ -24,7 +25,7 @@ from sparsekit_kernels.runtime.simd.tiles import (
 )
 
 MAX_REGISTERS = 14  # of the sixteen that AVX2 has
-MAX_NARROW_REGISTERS = 3  # so few would wait for each other, and take four entries at once
+MAX_NARROW_REGISTERS = 3  # narrower tiles take four entries at once, to hide the latency of adds
 PREFETCH_BYTES = 2048  # of dense rows in flight
 
 _ROWS_AT_ONCE = 64  # whose entries stay in the cache from one tile to the next
@@ -32,7 +33,7 @@ _ROWS_AT_ONCE = 64  # whose entries stay in the cache from one tile to the next
 
 @functools.lru_cache(maxsize=1024)
 def spmm_kernel(width: int, itemsize: int, scattered: bool, in_order: bool) -> Kernel:
-    """The kernel for dense rows of this width; ``scattered`` makes it prefetch them.
+    """Return the kernel for dense rows of this width. ``scattered`` makes it prefetch them.
 
     ``in_order`` adds a row's terms one after the other, however narrow the tile is.
     """
@@ -46,8 +47,11 @@ def spmm_kernel(width: int, itemsize: int, scattered: bool, in_order: bool) -> K
 
 @functools.cache
 def _tiled(lanes: int, registers: int, line: int, ahead: int, is_narrow: bool) -> Kernel:
+    """Return the kernel for tiles of ``registers`` vectors, which prefetches ``ahead`` entries."""
+
     @inline
-    def add_entry(sums: Any, position: int, source: tuple[Any, ...]) -> Any:
+    def add_entry(sums: Numeric, position: int, source: tuple[Any, ...]) -> Numeric:
+        """Return ``sums`` plus one entry's value times a tile of its dense row."""
         indices, values, dense, width, column, length = source
         if ahead:
             coming = indices[min(position + ahead, len(indices) - 1)] * width + column
@@ -70,7 +74,7 @@ def _tiled(lanes: int, registers: int, line: int, ahead: int, is_narrow: bool) -
         values: Array,
         width: int,
     ) -> None:
-        """As `spmv_rows`, for ``width`` columns."""
+        """Multiply rows ``start:stop`` as `spmv_rows` does, for ``width`` dense columns."""
         length, zeros = min(lanes * registers, width), zero_tile(out, lanes, registers)
         for first in range(start, stop, _ROWS_AT_ONCE):
             for done in range(0, width, length):

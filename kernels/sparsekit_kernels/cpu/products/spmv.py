@@ -4,8 +4,8 @@ Entry ``k`` of a row goes to partial sum ``k % 4``, and the four are added as ``
 """
 
 import functools
-from typing import Any
 
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, widened
 from sparsekit_kernels.runtime.simd.gathering import gathered, load_as, replace_first
 from sparsekit_kernels.runtime.simd.intrinsics import (
@@ -28,8 +28,11 @@ _PREFETCH_DISTANCE = 256
 @inline
 def _row_sum(
     indices: Array, values: Array, x: Array, position: int, end: int, streams: bool
-) -> Any:
-    """The last step reads on into the next rows and drops those lanes: that spares a branch."""
+) -> Numeric:
+    """Return the dot product of the entries ``position:end`` with ``x``.
+
+    To avoid a branch, the last step reads on into the next rows and discards those lanes.
+    """
     sums = zeros(x, _LANES)
     while True:
         if streams:
@@ -56,14 +59,19 @@ def _row_sum(
 
 @inline
 def scale(start: int, stop: int, out: Array, scales: Array, addend: Array) -> None:
+    """Set ``out = scales[0] * out + scales[1] * addend`` on a range, unless ``scales`` is empty."""
     for row in range(start, stop if len(scales) else start):
         out[row] = plus(times(scales[0], out[row]), times(scales[1], addend[row]))
         keep_rolled()
 
 
 @functools.cache
-def by_rows(streams: bool, skips: bool) -> Kernel:
-    """``streams`` pays for a matrix that exceeds the caches, ``skips`` if most rows are empty."""
+def spmv_kernel(streams: bool, skips: bool) -> Kernel:
+    """Return the SpMV kernel.
+
+    ``streams`` adds prefetching, for a matrix that exceeds the caches. ``skips`` passes over
+    several empty rows at once.
+    """
 
     @kernel
     def spmv_rows(

@@ -9,7 +9,7 @@ from sparsekit_kernels.cpu.products.spgemm import (
     accumulate,
     accumulator,
     is_mostly_seen,
-    put_in_order,
+    sort_columns,
 )
 from sparsekit_kernels.cpu.reduce.topk import heap_scratch, offer, sort_key
 from sparsekit_kernels.csr import CsrArrays, CsrMatrix, starts_of
@@ -26,30 +26,29 @@ def largest_of_product(
     a: CsrMatrix,
     b: CsrMatrix,
     excluded: CsrMatrix,
-    effort: Array,
+    flops: Array,
     k: int,
     threshold: Array,
     is_half: bool,
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """The row lengths, sorted indices and values of one block of rows after another.
+    """Yield the row lengths, sorted columns and values of the result, a block of rows at a time.
 
     ``k`` is from 1 to ``b.width``. ``threshold`` is empty, or has a value that entries must exceed.
-    With ``is_half`` they are ranked as they will be once they are rounded to float16. The cells
-    of ``excluded`` do not compete.
+    With ``is_half`` they are ranked as if rounded to float16. The cells of ``excluded`` are left
+    out.
 
-    Each row gets slots for all that it might keep. Blocks stop these from adding up, where ``k`` is
-    large but the threshold is high or the terms fall on few columns.
+    Each row is given room for all that it might keep. Working in blocks bounds that room where
+    ``k`` is large but few entries survive.
     """
-    slots = starts_of(np.minimum(np.diff(effort), k))
+    slots = starts_of(np.minimum(np.diff(flops), k))
     first, room = 0, max(MIN_BLOCK_SLOTS, _ROWS_PER_BLOCK * b.width)
     while first < len(slots) - 1:
         end = int(slots.searchsorted(slots[first] + room, "right"))
-        starts, work = (one[first:end] - one[first] for one in (slots, effort))
+        starts, work = (one[first:end] - one[first] for one in (slots, flops))
         height, lengths = len(starts) - 1, np.empty(len(starts) - 1, np.int64)
         indices, values = (empty(starts.item(-1), one.dtype) for one in (b.indices, b.values))
-        scratch = accumulator(height, b.width, indices.dtype, values.dtype) + heap_scratch(
-            k, MAX_RANKED
-        )
+        scratch = accumulator(height, b.width, indices.dtype, values.dtype)
+        scratch += heap_scratch(k, MAX_RANKED)
         factors = (a.indptr[first:end], a.indices, a.values), b.arrays
         skipped = excluded.indptr[first:end], excluded.indices
         args = *factors, skipped, work, k, threshold, is_half, starts, lengths, indices, values
@@ -64,7 +63,7 @@ def largest_of_product(
 
 
 @inline
-def _drop(
+def _drop_excluded(
     excluded: tuple[Array, Array], row: int, count: int, marks: Array, sums: Array, found: Array
 ) -> int:
     """Take the row's excluded columns out of ``found``, and count those that are left."""
@@ -83,7 +82,7 @@ def _drop(
 
 
 @inline
-def _choose(
+def _select_largest(
     sums: Array,
     found: Array,
     count: int,
@@ -93,18 +92,19 @@ def _choose(
     keys: Array,
     columns: Array,
 ) -> tuple[int, int]:
-    """Put the best of the columns ``found`` in ``columns``, and clear the sums of the hopeless.
+    """Select the ``k`` columns of ``found`` with the largest sums into the heap ``columns``.
 
-    Returns how many were chosen, and how many remain in ``found`` for the caller to clear.
+    Sums below the cutoff are cleared at once. Return how many columns were selected, and how many
+    remain in ``found`` for the caller to clear.
     """
-    has_bar = len(threshold) > 0
-    bar = threshold[0] if has_bar else zero(sums)
-    floor, size, left, at = sort_key(bar, is_half), 0, 0, 0
+    has_cutoff = len(threshold) > 0
+    cutoff = threshold[0] if has_cutoff else zero(sums)
+    floor, size, left, at = sort_key(cutoff, is_half), 0, 0, 0
     while at < count:
         column = found[at]
         value = sums[column]
         at += 1
-        if has_bar and value < bar:
+        if has_cutoff and value < cutoff:
             sums[column] = zero(sums)
             continue
         found[left] = column
@@ -113,7 +113,7 @@ def _choose(
         if not len(threshold) or (key > floor and value == value):
             size = offer(key, column, keys, columns, 0, size, k)
             if size == k and not is_half:  # or a smaller sum might yet tie
-                has_bar, bar = True, sums[columns[0]]
+                has_cutoff, cutoff = True, sums[columns[0]]
     return size, left
 
 
@@ -124,7 +124,7 @@ def _largest_of_product(
     a: CsrArrays,
     b: CsrArrays,
     excluded: tuple[Array, Array],
-    effort: Array,
+    flops: Array,
     k: int,
     threshold: Array,
     is_half: bool,
@@ -140,17 +140,18 @@ def _largest_of_product(
     keys: Array,
     columns: Array,
 ) -> None:
+    """Accumulate each row, and write its ``k`` largest entries from ``starts[row]`` on."""
     mostly_seen = False  # a row's length is not known beforehand, so go by the one before
     for row in range(start, stop):
         count = accumulate(row, a, b, mostly_seen, marks, sums, found, True)
-        mostly_seen = is_mostly_seen(effort[row + 1] - effort[row], count)
-        count = _drop(excluded, row, count, marks, sums, found)
+        mostly_seen = is_mostly_seen(flops[row + 1] - flops[row], count)
+        count = _drop_excluded(excluded, row, count, marks, sums, found)
         if count <= k and not len(threshold):
             size, count = count, 0
-            put_in_order(found, size, indices, starts[row], bits, summary)
+            sort_columns(found, size, indices, starts[row], bits, summary)
         else:
-            size, count = _choose(sums, found, count, k, threshold, is_half, keys, columns)
-            put_in_order(columns, size, indices, starts[row], bits, summary)
+            size, count = _select_largest(sums, found, count, k, threshold, is_half, keys, columns)
+            sort_columns(columns, size, indices, starts[row], bits, summary)
         for slot in range(starts[row], starts[row] + size):
             column = indices[slot]
             values[slot], sums[column] = sums[column], zero(sums)

@@ -1,18 +1,17 @@
-"""The plan of a transpose that has not been carried out.
+"""The product plan of a lazy transpose.
 
-Its first products scatter the rows of the source. A loop earns the transposes of the parts, one
-below the other, whose rows gather the same terms in the same order. The number of parts depends
-only on the sizes, so the bits depend neither on the threads nor on the products before.
+The first products scatter the rows of the source, in parts with a partial result each. After
+repeated products, each part is transposed, and the transposes are stacked into one CSR matrix,
+whose rows gather the same terms in the same order. The number of parts depends only on the sizes,
+so results are bit-identical whatever the threads or the earlier products.
 """
 
 import itertools
 
-import numpy as np
-
 from sparsekit_kernels.cpu.products import locality, plan, scatter
 from sparsekit_kernels.cpu.products.plan import EQUAL_WEIGHTS, UNSCALED, Finish, Launch, Scaling
 from sparsekit_kernels.cpu.structure.transpose import transpose
-from sparsekit_kernels.csr import CsrMatrix
+from sparsekit_kernels.csr import CsrMatrix, balanced_cuts
 from sparsekit_kernels.runtime import Array, index_dtype, run, threads_for
 
 MIN_WORK_PER_PART = 1 << 17
@@ -25,33 +24,34 @@ _BYTES_PER_USE = 32  # a dense row of this size takes as long to scatter as a nu
 
 
 class TransposedPlan(plan.Plan):
-    """For the transpose of ``matrix``."""
+    """The plan for products with the transpose of ``matrix``."""
 
     tuned: Launch | None = None  # for vectors
-    stacked: tuple[CsrMatrix, bool] | None = None  # for matrices, and whether its indices jump
+    stacked: tuple[CsrMatrix, bool] | None = None  # for matrices, and whether it is scattered
     _vector_uses = _matrix_uses = 0
 
     def __init__(self, matrix: CsrMatrix) -> None:
         self.matrix = matrix
 
     def _choose(self, dense: Array, scaling: Scaling) -> tuple[Launch, Finish | None]:
-        parts = self._parts(dense)
-        finish = None
-        if parts > 1 or len(scaling[0]):
-            finish = Finish(parts * self.matrix.width, _add_up)
-        earned = (
-            self._for_vector(parts) if plan.is_vector(dense) else self._for_matrix(parts, dense)
+        parts = self._count_parts(dense)
+        needs_sum = parts > 1 or len(scaling[0])
+        finish = Finish(parts * self.matrix.width, _add_up) if needs_sum else None
+        launch = (
+            self._tuned_for_vector(parts)
+            if plan.is_vector(dense)
+            else self._tuned_for_matrix(parts, dense)
         )
-        if earned is not None:
-            return plan.scaled(earned, UNSCALED[dense.dtype]), finish
+        if launch is not None:
+            return plan.with_scaling(launch, UNSCALED[dense.dtype]), finish
         indptr, indices, width, values = self.matrix
-        args = self._cuts(parts), indptr, indices, plan.values_for(values, dense)
+        args = balanced_cuts(indptr, parts), indptr, indices, plan.values_for(values, dense)
         work = len(indptr) + len(indices) + parts * width
         if plan.is_vector(dense):
             kernel = scatter.vector_kernel(len(indices) >= _LONG_ROWS * len(indptr))
             return (kernel, parts, work, EQUAL_WEIGHTS, args), finish
         kernel, tiles = scatter.matrix_kernel(dense.shape[1], dense.itemsize)
-        work, sizes = work * _cost(dense), (dense.shape[1], tiles)
+        work, sizes = work * _uses_per_product(dense), (dense.shape[1], tiles)
         return (kernel, parts, work, EQUAL_WEIGHTS, args + sizes), finish
 
     def _is_settled(self, dense: Array) -> bool:
@@ -63,8 +63,8 @@ class TransposedPlan(plan.Plan):
     def _is_small(self) -> bool:
         return self.matrix.nnz < plan.MIN_TUNED_ENTRIES
 
-    def _parts(self, dense: Array) -> int:
-        """A power of two, which threads share evenly."""
+    def _count_parts(self, dense: Array) -> int:
+        """Return the number of parts: a power of two, which threads share evenly."""
         entries, width = self.matrix.nnz, self.matrix.width
         affordable = entries // (_ENTRIES_PER_SUM * width or 1)
         if plan.is_vector(dense):  # a second part pays sooner, since its sums stay in the cache
@@ -74,62 +74,58 @@ class TransposedPlan(plan.Plan):
         parts = min(affordable, entries // MIN_WORK_PER_PART, _MAX_PARTS) or 1
         return 1 << parts.bit_length() - 1
 
-    def _cuts(self, parts: int) -> Array:
-        """The first row of each part, and the end of the last."""
-        indptr, count = self.matrix.indptr, self.matrix.nnz
-        if parts == 1:
-            return np.array([0, len(indptr) - 1])
-        shares = [count * part // parts for part in range(parts + 1)]
-        cuts = indptr.searchsorted(np.array(shares, indptr.dtype))
-        cuts[-1] = len(indptr) - 1
-        return cuts
-
-    def _for_vector(self, parts: int) -> Launch | None:
+    def _tuned_for_vector(self, parts: int) -> Launch | None:
+        """Count a product with a vector, and return the interleaved launch once there is one."""
         uses = plan.record_use(self._vector_uses, USES_BEFORE_TRANSPOSING, self.matrix.nnz)
         self._vector_uses = uses
         if uses == USES_BEFORE_TRANSPOSING and self._may_transpose(parts):
-            self.tuned = plan.interleaved_launch(self._transposed(parts), in_order=True)
+            self.tuned = plan.interleaved_launch(self._stack_transposes(parts), in_order=True)
         return self.tuned
 
-    def _for_matrix(self, parts: int, dense: Array) -> Launch | None:
-        """Where parts are too few for the threads, a wide factor earns the transpose at once."""
-        cost, threads = _cost(dense), threads_for(self.matrix.nnz)
+    def _tuned_for_matrix(self, parts: int, dense: Array) -> Launch | None:
+        """Count a product with a matrix, and return the launch on the stack if it is faster.
+
+        A product counts for more if the factor is wide, or the parts are too few for the threads.
+        """
+        cost, threads = _uses_per_product(dense), threads_for(self.matrix.nnz)
         self._matrix_uses += cost * max(threads // parts, 1)
         # Sums that stay in the cache are as quick to scatter into, if each gets many terms.
         width, nbytes = self.matrix.width, self.matrix.width * dense.shape[1] * dense.itemsize
         is_dense = self.matrix.nnz >= 2 * _ENTRIES_PER_SUM * width
         is_quicker = parts < threads or not (is_dense and locality.fits_near_cache(nbytes))
-        stacked = self.stacked
-        if (
-            stacked is None
-            and self._is_settled(dense)
-            and is_quicker
-            and self._may_transpose(parts)
-        ):
-            matrix = self._transposed(parts)
-            self.stacked = stacked = matrix, locality.jumps(matrix.indices)
-        if stacked is None or not is_quicker:
+        if not is_quicker:
             return None
-        jumps = stacked[1] and not locality.fits_near_cache(dense.nbytes)
-        return plan.matrix_launch(stacked[0], dense, jumps, in_order=True)
+        stacked = self.stacked
+        if stacked is None and self._is_settled(dense) and self._may_transpose(parts):
+            matrix = self._stack_transposes(parts)
+            self.stacked = stacked = matrix, locality.is_scattered(matrix.indices)
+        if stacked is None:
+            return None
+        scattered = stacked[1] and not locality.fits_near_cache(dense.nbytes)
+        return plan.spmm_launch(stacked[0], dense, scattered, in_order=True)
 
     def _may_transpose(self, parts: int) -> bool:
+        """Return whether the stacked transposes are worth their time and memory."""
         is_tall = parts * self.matrix.width > 2 * self.matrix.nnz
         return not (self._is_small or is_tall) and plan.may_copy(self.matrix.values)
 
-    def _transposed(self, parts: int) -> CsrMatrix:
-        """Moving each part right of the one before makes their transposes a stack."""
+    def _stack_transposes(self, parts: int) -> CsrMatrix:
+        """Return the transposes of the parts, one below the other, by one shifted transpose."""
         indptr, indices, width, values = self.matrix
         if parts > 1:
             indices = indices.astype(index_dtype(parts * width))
-            for part, (first, end) in enumerate(itertools.pairwise(indptr[self._cuts(parts)])):
+            for part, (first, end) in enumerate(
+                itertools.pairwise(indptr[balanced_cuts(indptr, parts)])
+            ):
                 indices[first:end] += part * width
         return transpose(CsrMatrix(indptr, indices, parts * width, values))
 
 
-def _cost(dense: Array) -> int:
+def _uses_per_product(dense: Array) -> int:
+    """Return how many products with a vector cost as much as one with this matrix."""
     return -(-int(dense.shape[1]) * dense.itemsize // _BYTES_PER_USE)
 
 
 def _add_up(sums: Array, out: Array, scaling: Scaling) -> None:
+    """Set ``out`` to the scaled sum of the parts' results."""
     run(scatter.add_parts, out.size, sums.size // 4, sums, out, *scaling)

@@ -1,4 +1,4 @@
-"""A sparse matrix by a dense one. A cell without terms has the identity."""
+"""Sparse by dense over a semiring, in O(entries * columns). Empty rows give the identity."""
 
 import functools
 from typing import Any
@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 
 from sparsekit_kernels.cpu.semirings.operations import Function, Semiring, State
-from sparsekit_kernels.csr import CsrArrays, CsrMatrix
+from sparsekit_kernels.csr import CsrArrays, CsrMatrix, Numeric
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, run, widened
 from sparsekit_kernels.runtime.buffers import empty
-from sparsekit_kernels.runtime.simd.intrinsics import (
-    CACHE_LINE,
-    keep_rolled,
-    prefetch,
-)
+from sparsekit_kernels.runtime.simd.intrinsics import CACHE_LINE, keep_rolled, prefetch
 
 MIN_VECTORISED_WIDTH = 8
 
@@ -24,13 +20,13 @@ _EVERY_CELL = np.empty(0, bool)
 
 
 def multiply(ring: Semiring, a: CsrMatrix, dense: Array, allowed: Array | None = None) -> Array:
-    """``allowed`` has a flag for each cell of the result."""
+    """Return the product. ``allowed`` flags the cells of the result to compute."""
     width = dense.shape[1]
     out = empty((a.height, width), ring.dtype)
     args = a.arrays, dense, width, ring.state, out
     if allowed is None and width >= MIN_VECTORISED_WIDTH:
         method = _row_kernel(ring.term, ring.fold, CACHE_LINE // dense.itemsize)
-        run(method, a.height, (a.height + a.nnz) * (2 + width // 8), *args, offsets=a.indptr)
+        run(method, a.height, estimate_work(a, width), *args, offsets=a.indptr)
     else:
         method = _cell_kernel(ring.term, ring.fold, ring.dtype == bool, width == 1)
         flags = _EVERY_CELL if allowed is None else allowed
@@ -38,14 +34,20 @@ def multiply(ring: Semiring, a: CsrMatrix, dense: Array, allowed: Array | None =
     return out
 
 
+def estimate_work(a: CsrMatrix, width: int) -> int:
+    """Return the work of a vectorised pass over ``a`` and dense rows of ``width`` items."""
+    return (a.height + a.nnz) * (2 + width // 8)
+
+
 @inline
 def coming_row(indices: Array, entry: int) -> int:
-    """The row of the dense factor that is worth prefetching at this entry."""
+    """Return the row of the dense factor to prefetch at this entry."""
     return widened(indices[min(entry + _AHEAD, len(indices) - 1)])
 
 
 @inline
 def prefetch_row(array: Array, row: int, width: int, line: int) -> None:
+    """Prefetch the first cache lines of a row. A line holds ``line`` items."""
     for at in range(row * width, row * width + min(width, _MAX_PREFETCHED_LINES * line), line):
         prefetch(array, at)
         keep_rolled()
@@ -53,11 +55,13 @@ def prefetch_row(array: Array, row: int, width: int, line: int) -> None:
 
 @functools.cache
 def _row_kernel(term: Function, fold: Function, line: int) -> Kernel:
+    """Return the kernel that folds whole dense rows with SIMD, for wide factors."""
+
     @kernel
     def fold_rows(
         start: int, stop: int, a: CsrArrays, dense: Array, width: int, state: State, out: Array
     ) -> None:
-        """An odd entry starts the row. The rest go in pairs, since one would be a masked store."""
+        """Fold entries two at a time, since one would compile to a slow masked store."""
         (indptr, indices, values), initial = a, state[0][0]
         for row in range(start, stop):
             base, first, end = row * width, widened(indptr[row]), widened(indptr[row + 1])
@@ -84,8 +88,11 @@ def _row_kernel(term: Function, fold: Function, line: int) -> Kernel:
 
 @functools.cache
 def _cell_kernel(term: Function, fold: Function, is_logical: bool, is_vector: bool) -> Kernel:
+    """Return the kernel that folds one cell at a time, for narrow factors and masks."""
+
     @inline
-    def with_entry(total: Any, at: int, source: tuple[Any, ...]) -> Any:
+    def with_entry(total: Numeric, at: int, source: tuple[Any, ...]) -> Numeric:
+        """Return ``total`` with the term of entry ``at`` folded in."""
         indices, values, dense, width, column, state = source
         return fold(term(values[at], dense[indices[at] * width + column], state), total)
 

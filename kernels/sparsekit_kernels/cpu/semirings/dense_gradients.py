@@ -1,17 +1,16 @@
-"""The gradients of a sparse matrix by a dense one. All arrays have the ring's dtype.
+"""The gradients of a sparse by dense product over a semiring. All arrays have its dtype.
 
-If the product has extremes, the first term that equals one wins its cell's gradient. Otherwise
-every term gets it.
+For "min" and "max", a cell's gradient goes to its *winner*: the first term that equals the result,
+which is passed as ``extremes``. For other reductions every term gets it.
 """
 
 import functools
-from typing import Any
 
 import numpy as np
 
-from sparsekit_kernels.cpu.semirings.by_dense import coming_row, prefetch_row
+from sparsekit_kernels.cpu.semirings.by_dense import coming_row, estimate_work, prefetch_row
 from sparsekit_kernels.cpu.semirings.operations import Function, Semiring, State, is_winner
-from sparsekit_kernels.csr import CsrArrays, CsrMatrix
+from sparsekit_kernels.csr import CsrArrays, CsrMatrix, Numeric
 from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run, threads_for
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import CACHE_LINE, as_item, plus, select, zero
@@ -28,9 +27,9 @@ def pull_back(
     grad: Array,
     of_dense: bool,
 ) -> Array:
-    """The gradient of the values of ``a``, or of ``dense``."""
+    """Return the gradient of ``dense`` if ``of_dense``, or else of the values of ``a``."""
     width, line = dense.shape[1], CACHE_LINE // dense.itemsize
-    work, has_winners = (a.height + a.nnz) * (2 + width // 8), extremes is not None
+    work, has_winners = estimate_work(a, width), extremes is not None
     winners = empty(grad.size if has_winners else 0, index_dtype(a.nnz))
     args = a.arrays, dense, width, winners
     if has_winners:
@@ -47,7 +46,7 @@ def pull_back(
 
 
 def _column_cuts(a: CsrMatrix, parts: int) -> Array:
-    """The bounds of ranges of columns that have about as many entries each."""
+    """Return the bounds of ranges of columns that have about equally many entries."""
     sample = np.sort(a.indices[:: a.nnz // _SAMPLED_ENTRIES + 1])
     inner = sample[np.arange(1, min(parts, len(sample))) * len(sample) // parts]
     return np.array([0, *inner, a.width], np.int64)
@@ -55,6 +54,8 @@ def _column_cuts(a: CsrMatrix, parts: int) -> Array:
 
 @functools.cache
 def _winner_kernel(term: Function, line: int) -> Kernel:
+    """Return the kernel that finds the winning entry of each cell."""
+
     @kernel
     def find_winners(
         start: int,
@@ -67,26 +68,30 @@ def _winner_kernel(term: Function, line: int) -> Kernel:
         state: State,
     ) -> None:
         indptr, indices, values = a
-        nobody = as_item(winners, len(indices))
+        no_winner = as_item(winners, len(indices))
         for row in range(start, stop):
             base = row * width
             for at in range(base, base + width):
-                winners[at] = nobody
+                winners[at] = no_winner
             for entry in range(indptr[row], indptr[row + 1]):
                 prefetch_row(dense, coming_row(indices, entry), width, line)
                 value, shift = values[entry], indices[entry] * width - base
                 for at in range(base, base + width):
                     wins = is_winner(term(value, dense[at + shift], state), extremes[at])
-                    winners[at] = min(select(wins, as_item(winners, entry), nobody), winners[at])
+                    winners[at] = min(select(wins, as_item(winners, entry), no_winner), winners[at])
 
     return find_winners
 
 
 @functools.cache
-def _part_of(slope: Function, has_winners: bool) -> Function:
+def _term_gradient(slope: Function, has_winners: bool) -> Function:
+    """Return an inlined function for the gradient of one factor of one term."""
+
     @inline
-    def part(entry: int, cell: int, own: Any, other: Any, winners: Array, grad: Array) -> Any:
-        """What the factor ``own`` of an entry's term gets of a cell's gradient."""
+    def part(
+        entry: int, cell: int, own: Numeric, other: Numeric, winners: Array, grad: Array
+    ) -> Numeric:
+        """Return the share of a cell's gradient that goes to the factor ``own`` of an entry."""
         share, nothing = grad[cell], zero(grad)
         if has_winners:
             share = select(winners[cell] == as_item(winners, entry), share, nothing)
@@ -97,10 +102,11 @@ def _part_of(slope: Function, has_winners: bool) -> Function:
 
 @functools.cache
 def _dense_kernel(slope: Function, has_winners: bool, line: int) -> Kernel:
-    part = _part_of(slope, has_winners)
+    """Return the kernel for the gradient of the dense factor."""
+    part = _term_gradient(slope, has_winners)
 
     @kernel
-    def share_among_rows(
+    def dense_gradient(
         start: int,
         stop: int,
         a: CsrArrays,
@@ -111,7 +117,7 @@ def _dense_kernel(slope: Function, has_winners: bool, line: int) -> Kernel:
         cuts: Array,
         out: Array,
     ) -> None:
-        """A thread passes over all entries, and takes those that name its own rows of ``out``."""
+        """Set rows ``cuts[start]:cuts[stop]`` of ``out``, scanning all entries for theirs."""
         (indptr, indices, values), first, end = a, cuts[start], cuts[stop]
         for at in range(first * width, end * width):
             out[at] = zero(out)
@@ -127,15 +133,16 @@ def _dense_kernel(slope: Function, has_winners: bool, line: int) -> Kernel:
                         share = part(entry, at + shift, dense[at], value, winners, grad)
                         out[at] = plus(share, out[at])
 
-    return share_among_rows
+    return dense_gradient
 
 
 @functools.cache
 def _values_kernel(slope: Function, has_winners: bool, line: int) -> Kernel:
-    part = _part_of(slope, has_winners)
+    """Return the kernel for the gradient of the sparse factor's values."""
+    part = _term_gradient(slope, has_winners)
 
     @kernel
-    def share_among_entries(
+    def values_gradient(
         start: int,
         stop: int,
         a: CsrArrays,
@@ -158,4 +165,4 @@ def _values_kernel(slope: Function, has_winners: bool, line: int) -> Kernel:
                     total = plus(shares[at], total)
                 out[entry] = total
 
-    return share_among_entries
+    return values_gradient

@@ -1,14 +1,15 @@
-"""A sparse vector by a matrix, in time that follows the rows it touches and not the matrix's size.
+"""Sparse vector by sparse matrix (SpMSpV), in time proportional to the entries that it meets.
 
 Its terms are listed, leaving out those that a mask forbids, and then folded by column.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsekit_kernels.cpu.semirings.operations import Function, Semiring, State
+from sparsekit_kernels.cpu.structure.locate import first_at_least
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, run, threads_for
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, prefetch
@@ -18,7 +19,10 @@ _AHEAD = 4  # rows
 
 
 class VectorMask(NamedTuple):
-    """It allows a column where it is nonzero, or zero. A dense one has a value for each."""
+    """A mask that allows its nonzero columns, or its zero ones if ``is_complement``.
+
+    A dense mask has a value for every column, and no ``columns``.
+    """
 
     is_dense: bool
     columns: Array
@@ -35,7 +39,10 @@ def list_terms(
     values: Array,
     mask: VectorMask,
 ) -> tuple[Array, Array]:
-    """Columns and terms. ``factors[i]`` meets the entries from ``bounds[0][i]`` to ``[1][i]``."""
+    """Return the column and the value of every term that the mask allows.
+
+    ``factors[i]`` is combined with the entries ``bounds[0][i]:bounds[1][i]``.
+    """
     places = np.zeros(len(factors) + 1, np.int64)
     np.add.accumulate(bounds[1] - bounds[0], out=places[1:])
     count = places.item(-1)
@@ -54,7 +61,7 @@ def list_terms(
 
 
 def fold_by_sorting(ring: Semiring, columns: Array, terms: Array) -> tuple[Array, Array, Array]:
-    """The distinct columns, the fold of each one's terms, and their number."""
+    """Return the distinct columns, the fold of each one's terms, and the number of those terms."""
     found = np.empty_like(columns), np.empty_like(terms), np.empty(len(terms), np.int64)
     count = _sorted_kernel(ring.fold)(columns.argsort(kind="stable"), columns, terms, *found)
     return found[0][:count].copy(), found[1][:count].copy(), found[2][:count]
@@ -62,6 +69,8 @@ def fold_by_sorting(ring: Semiring, columns: Array, terms: Array) -> tuple[Array
 
 @functools.cache
 def _sorted_kernel(fold: Function) -> Kernel:
+    """Return the kernel that folds the terms of equal columns, visiting them in ``order``."""
+
     @kernel
     def fold_runs(
         order: Array, columns: Array, terms: Array, cells: Array, totals: Array, counts: Array
@@ -80,16 +89,16 @@ def _sorted_kernel(fold: Function) -> Kernel:
 
 
 @inline
-def _is_nonzero_at(column: int, columns: Array, values: Array, is_fill_nonzero: bool) -> Any:
-    low, high = 0, len(columns)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if columns[middle] < column else (low, middle)
-    return values[low] != 0 if low < len(columns) and columns[low] == column else is_fill_nonzero
+def _is_nonzero_at(column: int, columns: Array, values: Array, is_fill_nonzero: bool) -> bool:
+    """Return whether a sparse vector is nonzero at ``column``."""
+    at = first_at_least(columns, 0, len(columns), column)
+    return bool(values[at] != 0) if at < len(columns) and columns[at] == column else is_fill_nonzero
 
 
 @functools.cache
 def _kernel(term: Function, is_foreign: bool, is_dense: bool) -> Kernel:
+    """Return the kernel of `list_terms`. A user's function is called on allowed terms only."""
+
     @kernel
     def list_rows(
         start: int,

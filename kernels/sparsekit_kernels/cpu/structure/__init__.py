@@ -1,1 +1,1 @@
-"""Kernels that sort, merge, select and move entries, without arithmetic on their own account."""
+"""Kernels that sort, merge, select and move entries."""

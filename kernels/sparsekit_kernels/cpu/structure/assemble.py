@@ -1,8 +1,8 @@
-"""The plan for entries that are summed into their cells again and again: ``out[cell[e]] += v[e]``.
+"""Repeated assembly on one pattern, as for finite elements: ``out[cell[e]] += values[e]``.
 
-The cells are cut into windows whose sums fit the cache, and each window's entries are added in
-their given order, so the bits are those of `sum_runs` and no branch depends on a run's length.
-Shuffled values would each miss the cache, so one streaming pass first deals them out to windows.
+The cells are cut into windows whose sums fit the cache. Each window's entries are added in their
+given order, so the result is bit-identical to `sum_runs`, and no branch depends on a run's length.
+Shuffled values would each miss the cache, so one streaming pass first distributes them to windows.
 """
 
 from typing import NamedTuple
@@ -27,13 +27,14 @@ _LINE = 8  # values in a cache line
 
 
 class SumPlan:
-    """Sums runs of values again and again. From the second time, an `Assembly` may do it."""
+    """A plan to sum duplicates, which builds an `Assembly` when it is used a second time."""
 
     def __init__(self, runs: CsrMatrix) -> None:
         self._runs, self._is_reused = runs, False
         self.assembly: Assembly | None = None
 
     def sum(self, values: Array) -> Array:
+        """Return the sum of the values in each run."""
         runs, is_reused, self._is_reused = self._runs, self._is_reused, True
         is_plain = values.ndim == 1 and values.dtype != np.float16
         if not (is_reused and is_plain and MIN_PLANNED_ENTRIES <= runs.nnz == runs.width):
@@ -44,51 +45,54 @@ class SumPlan:
 
 
 class Assembly(NamedTuple):
-    """Window ``w`` has the slots ``bounds[w]:bounds[w + 1]``, one for each of its entries."""
+    """Entries grouped by window: window ``w`` has the slots ``bounds[w]:bounds[w + 1]``."""
 
     cells: int
     window: int  # cells in each
     bounds: Array
     targets: Array  # each slot's cell, within its window
-    is_dealt: bool
-    order: Array  # the slot of each entry if `is_dealt`, else the entry of each slot
+    is_distributed: bool
+    order: Array  # the slot of each entry if `is_distributed`, else the entry of each slot
 
 
 def plan_assembly(cells: Array, count: int) -> Assembly:
-    """For entries of which ``cells`` says to which of ``count`` cells each belongs."""
+    """Group entries by window, given the number of each one's cell among ``count`` cells."""
     bits = min(max(count.bit_length() - _WINDOW_COUNT_BITS, MIN_WINDOW_BITS), _MAX_WINDOW_BITS)
     rows = np.arange(len(cells) + 1, dtype=cells.dtype)  # an entry in each, at its window
     targets = (cells & (1 << bits) - 1).astype(np.uint16)
     by_entry = CsrMatrix(rows, cells >> bits, -(-count >> bits), targets)
     bounds, order, targets = transpose(by_entry).arrays
     jumps = int(np.count_nonzero(np.diff(order) >= _LINE))
-    is_dealt = len(cells) >= MIN_DEALT_ENTRIES and 2 * jumps > len(cells)
-    if is_dealt:
+    is_distributed = len(cells) >= MIN_DEALT_ENTRIES and 2 * jumps > len(cells)
+    if is_distributed:
         entries, order = order, np.empty_like(order)
         order[entries] = rows[:-1]
-    return Assembly(count, 1 << bits, bounds, targets, is_dealt, order)
+    return Assembly(count, 1 << bits, bounds, targets, is_distributed, order)
 
 
 def assemble(plan: Assembly, values: Array) -> Array:
-    """Each cell's sum of a vector of values, which are not float16. Floats add up as doubles."""
+    """Return each cell's sum of a vector that is not float16. Floats are added as doubles."""
     order, out = plan.order, empty(plan.cells, values.dtype)
-    if plan.is_dealt:
-        dealt = empty(len(values), values.dtype)
-        run(_deal, len(values), 2 * len(values), as_bits(values), order, as_bits(dealt))
-        values, order = dealt, order[:0]
+    if plan.is_distributed:
+        distributed = empty(len(values), values.dtype)
+        run(_distribute, len(values), 2 * len(values), as_bits(values), order, as_bits(distributed))
+        values, order = distributed, order[:0]
     wide = np.promote_types(values.dtype, float) if values.dtype.kind in "fc" else values.dtype
-    nothing = np.array([-0j if wide.kind == "c" else -0.0]).astype(wide)  # 0.0 would lose a -0.0
-    args = plan.bounds, plan.targets, order, values, nothing, out
+    negative_zero = np.array([-0j if wide.kind == "c" else -0.0]).astype(
+        wide
+    )  # 0.0 would lose a -0.0
+    args = plan.bounds, plan.targets, order, values, negative_zero, out
     windows, scratch = len(plan.bounds) - 1, [(plan.window, wide)]
     run(_sum_windows, windows, len(values), *args, offsets=plan.bounds, scratch=scratch)
     return out
 
 
 @kernel
-def _deal(start: int, stop: int, values: Array, slots: Array, dealt: Array) -> None:
+def _distribute(start: int, stop: int, values: Array, slots: Array, distributed: Array) -> None:
+    """Copy each value to its slot."""
     for entry in range(start, stop):
-        prefetch(dealt, slots[entry] + 2 * _LINE)
-        dealt[slots[entry]] = values[entry]
+        prefetch(distributed, slots[entry] + 2 * _LINE)
+        distributed[slots[entry]] = values[entry]
 
 
 @kernel
@@ -99,12 +103,12 @@ def _sum_windows(
     targets: Array,
     entries: Array,
     values: Array,
-    nothing: Array,
+    negative_zero: Array,
     out: Array,
     sums: Array,
 ) -> None:
-    """Without ``entries``, the values are in their slots."""
-    initial = nothing[0]
+    """Sum the cells of windows ``start:stop``. Without ``entries``, values are in slot order."""
+    initial = negative_zero[0]
     for window in range(start, stop):
         first = window * len(sums)
         size = min(len(sums), len(out) - first)

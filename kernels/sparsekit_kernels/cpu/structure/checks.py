@@ -1,4 +1,4 @@
-"""Whether the arrays of a CSR matrix from elsewhere are what kernels take for granted."""
+"""Validate the index arrays of a CSR matrix from another library, in O(rows + entries)."""
 
 import enum
 
@@ -9,15 +9,18 @@ from sparsekit_kernels.runtime import Array, kernel, run
 
 
 class Check(enum.IntEnum):
-    """Each includes those before it."""
+    """A level of validation, which includes the levels before it."""
 
-    POINTERS = 0  # never fall
-    RANGE = 1  # of the columns
-    ORDER = 2  # the columns of each row rise
+    POINTERS = 0  # the row pointers never decrease
+    RANGE = 1  # every column is in range
+    ORDER = 2  # the columns of each row are strictly ascending
 
 
 def first_failure(matrix: CsrMatrix, check: Check) -> Check | None:
-    """For a matrix whose first pointer is 0, and whose last is its number of entries."""
+    """Return the first level up to ``check`` that the matrix fails, or None.
+
+    Its first pointer must be 0, and its last must be its number of entries.
+    """
     failures = np.zeros(len(Check), bool)
     work = (matrix.height + matrix.nnz * check) // 4
     largest = min(matrix.width - 1, np.iinfo(matrix.indices.dtype).max)
@@ -29,13 +32,14 @@ def first_failure(matrix: CsrMatrix, check: Check) -> Check | None:
 def _check(
     start: int, stop: int, indptr: Array, indices: Array, largest: int, check: int, failures: Array
 ) -> None:
+    """Set ``failures[level]`` for each level up to ``check`` that rows ``start:stop`` fail."""
     first, end = indptr[start], indptr[stop]
-    falls = (first < 0) | (end > len(indices))
+    is_malformed = (first < 0) | (end > len(indices))
     for row in range(start, stop):
-        falls |= indptr[row] > indptr[row + 1]
-    if falls:
+        is_malformed |= indptr[row] > indptr[row + 1]
+    if is_malformed:
         failures[0] = True
-    if falls or first == end or check == 0:
+    if is_malformed or first == end or check == 0:
         return
     lowest = highest = indices[first]
     for at in range(first, end):
@@ -44,11 +48,11 @@ def _check(
         failures[1] = True
     if check == 1:
         return
-    drops = 0  # anywhere, and then less those at the starts of rows
+    descents = 0  # count all, then subtract those at the starts of rows
     for at in range(first + 1, end):
-        drops += indices[at] <= indices[at - 1]
+        descents += indices[at] <= indices[at - 1]
     for row in range(start + 1, stop):
         if first < indptr[row] < indptr[row + 1]:
-            drops -= indices[indptr[row]] <= indices[indptr[row] - 1]
-    if drops:
+            descents -= indices[indptr[row]] <= indices[indptr[row] - 1]
+    if descents:
         failures[2] = True

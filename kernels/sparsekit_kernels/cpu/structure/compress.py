@@ -1,4 +1,4 @@
-"""Between a sorted row number for each entry and CSR's row pointers."""
+"""Convert between the sorted row numbers of COO and the row pointers of CSR."""
 
 import numpy as np
 
@@ -8,14 +8,14 @@ from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled
 
 
 def compress_rows(rows: Array, indptr: Array) -> None:
-    """Turn the zeros of ``indptr`` into row pointers, in O(rows + entries)."""
+    """Fill the zeroed ``indptr`` with the pointers of sorted ``rows``, in O(rows + entries)."""
     run(_mark_row_ends, len(rows), len(rows), rows, indptr)
     np.maximum.accumulate(indptr, out=indptr)
 
 
 @kernel
 def _mark_row_ends(start: int, stop: int, rows: Array, indptr: Array) -> None:
-    """The last write to a row's pointer stands, so a row belongs to the range that it ends in."""
+    """Set the end pointer of each row whose last entry is in ``start:stop``."""
     next_row = rows[stop] if stop < len(rows) else -1
     while start < stop and rows[stop - 1] == next_row:
         stop -= 1
@@ -30,7 +30,7 @@ def expand_rows(indptr: Array, out: Array) -> None:
 
 
 def runs_of_members(runs: CsrMatrix) -> Array:
-    """The row that has each column, where every column is in exactly one."""
+    """Return the row of each column, for a pattern with exactly one entry in every column."""
     in_order, rows = np.empty_like(runs.indices), np.empty_like(runs.indices)
     expand_rows(runs.indptr, in_order)
     rows[runs.indices] = in_order

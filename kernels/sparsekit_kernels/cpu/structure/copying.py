@@ -15,7 +15,7 @@ _COLUMNS = 8
 
 
 def copy(array: Array, dtype: np.dtype[Any]) -> Array:
-    """A new C-contiguous array with the items of ``array``, as ``dtype``."""
+    """Return a C-contiguous copy of ``array`` in ``dtype``."""
     if array.nbytes < MIN_THREADED_BYTES or array.dtype != dtype:
         return array.astype(dtype, order="C", subok=False)
     if array.flags.c_contiguous:
@@ -34,7 +34,10 @@ def copy(array: Array, dtype: np.dtype[Any]) -> Array:
 def _copy_columns(
     start: int, stop: int, columns: Array, out: Array, height: int, width: int
 ) -> None:
-    """A few columns at a time, since lengths that are powers of two make them share cache sets."""
+    """Copy tiles of a column-major matrix to a row-major one.
+
+    It takes a few columns at a time, since they share cache sets if the height is a power of two.
+    """
     across = (width + _TILE - 1) // _TILE
     for tile in range(start, stop):
         top, left = tile // across * _TILE, tile % across * _TILE

@@ -1,4 +1,4 @@
-"""Reading values in another order: ``out[i] = values[order[i]]``, and sums of runs of that."""
+"""Indexed reads, ``out[i] = values[order[i]]``, and their sums over groups."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _PREFETCH_DISTANCE = 32
 
 
 def gather(values: Array, order: Array) -> Array:
-    """``values[order]`` along the first axis, for indices that are in range and not negative."""
+    """Return ``values[order]`` along the first axis. Indices are in range and not negative."""
     if values.ndim > 1 or not values.flags.c_contiguous:
         return values.take(order, axis=0)  # NumPy moves whole blocks well
     out = empty(len(order), values.dtype)
@@ -28,7 +28,7 @@ def _gather(start: int, stop: int, values: Array, order: Array, out: Array) -> N
 
 
 def sum_runs(runs: CsrMatrix, values: Array) -> Array:
-    """For each row of ``runs``, the sum of the values that its indices name.
+    """Return, for each row of ``runs``, the sum of the values at its indices.
 
     The result has the dtype of ``values``; floats are added in double precision.
     """
@@ -45,6 +45,7 @@ def sum_runs(runs: CsrMatrix, values: Array) -> Array:
 
 @by_type
 def _widened(value: Any) -> Any:
+    """Convert a float or complex number to double precision, inside a kernel."""
     wide = {"f": np.float64, "c": np.complex128}.get(value.kind, value.type)
     return lambda value: wide(value)
 

@@ -14,8 +14,8 @@ from sparsekit_kernels.runtime.buffers import empty
 
 
 def join_below(parts: Sequence[CsrMatrix]) -> CsrMatrix:
-    """The parts, which are equally wide, one below the other."""
-    whole = _room_for(parts, sum(part.height for part in parts), parts[0].width)
+    """Stack matrices of equal width vertically."""
+    whole = _allocate_joined(parts, sum(part.height for part in parts), parts[0].width)
     row = entry = 0
     for indptr, indices, _, values in parts:
         count, pointers = len(indices), whole.indptr[row : row + len(indptr)]
@@ -27,8 +27,8 @@ def join_below(parts: Sequence[CsrMatrix]) -> CsrMatrix:
 
 
 def join_beside(parts: Sequence[CsrMatrix]) -> CsrMatrix:
-    """The parts, which are equally high, one beside the other."""
-    whole = _room_for(parts, parts[0].height, sum(part.width for part in parts))
+    """Stack matrices of equal height horizontally."""
+    whole = _allocate_joined(parts, parts[0].height, sum(part.width for part in parts))
     whole.indptr[:] = parts[0].indptr
     for part in parts[1:]:
         np.add(whole.indptr, part.indptr, out=whole.indptr)
@@ -40,7 +40,8 @@ def join_beside(parts: Sequence[CsrMatrix]) -> CsrMatrix:
     return whole
 
 
-def _room_for(parts: Sequence[CsrMatrix], height: int, width: int) -> CsrMatrix:
+def _allocate_joined(parts: Sequence[CsrMatrix], height: int, width: int) -> CsrMatrix:
+    """Allocate an uninitialised matrix with room for the entries of all parts."""
     count = sum(part.nnz for part in parts)
     indptr, indices = empty(height + 1, index_dtype(count)), empty(count, index_dtype(width))
     return CsrMatrix(indptr, indices, width, empty(count, parts[0].values.dtype))
@@ -71,6 +72,7 @@ def _append_to_rows(
     new_indices: Array,
     new_values: Array,
 ) -> None:
+    """Append each row at ``slots[row]``, ``shift`` columns right, and advance the slot."""
     for row in range(start, stop):
         length, slot = indptr[row + 1] - indptr[row], slots[row]
         copy_run(indices, values, indptr[row], length, shift, new_indices, new_values, slot)

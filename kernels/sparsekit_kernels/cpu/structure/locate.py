@@ -10,14 +10,14 @@ _WORK_PER_SEARCH = 20
 
 
 def locate_in_rows(indptr: Array, cols: Array, rows: Array, wanted: Array) -> Array:
-    """For each ``i``, the entry of row ``rows[i]`` in column ``wanted[i]``, or -1."""
+    """Return the position of the entry at each ``(rows[i], wanted[i])`` of a CSR pattern, or -1."""
     found = np.empty(len(rows), index_dtype(len(cols)))
     run(_search_rows, len(rows), _WORK_PER_SEARCH * len(rows), indptr, cols, rows, wanted, found)
     return found
 
 
 def locate_in_coords(coords: Array, cells: Array) -> Array:
-    """For each column of ``cells``, the column of ``coords`` that equals it, or -1."""
+    """Return the position in the sorted ``coords`` of each column of ``cells``, or -1."""
     found = np.empty(cells.shape[1], index_dtype(coords.shape[1]))
     run(
         _search_coords, len(found), _WORK_PER_SEARCH * cells.size, coords, len(coords), cells, found
@@ -27,7 +27,7 @@ def locate_in_coords(coords: Array, cells: Array) -> Array:
 
 @inline
 def first_at_least(items: Array, low: int, high: int, bound: int) -> int:
-    """The first position in the rising ``items[low:high]`` that reaches ``bound``, or ``high``."""
+    """Return where ``bound`` would go in the sorted ``items[low:high]``, as ``bisect_left``."""
     while low < high:
         middle = (low + high) >> 1
         if items[middle] < bound:
@@ -76,6 +76,7 @@ def _search_coords(
 def _first_difference(
     coords: Array, count: int, entry: int, cells: Array, searches: int, at: int, rank: int
 ) -> int:
+    """Return an entry's coordinate minus a cell's, on the first axis where they differ, or 0."""
     for axis in range(rank):
         excess: int = coords[axis * count + entry] - cells[axis * searches + at]
         if excess:

@@ -16,16 +16,18 @@ from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import item_or, keep_rolled, select
 
+_Arrays = tuple[Array, ...]
+
 
 def merge_values(
     a: CsrMatrix,
     b: CsrMatrix,
     is_union: bool,
     combine: Callable[..., Any],
-    operands: tuple[Array, ...],
+    operands: _Arrays,
     dtype: np.dtype[Any],
 ) -> CsrMatrix:
-    """The merged pattern, with ``combine`` of its two values in each cell, as ``dtype``.
+    """Return the union or intersection, with ``combine`` of the two values in each cell.
 
     ``operands`` are a's values, a's fill, b's values and b's fill: arrays of one dtype.
     """
@@ -36,7 +38,7 @@ def merge_values(
 def merge_nonzero(
     a: CsrMatrix, b: CsrMatrix, combine: Callable[..., Any], dtype: np.dtype[Any]
 ) -> CsrMatrix:
-    """`merge_values` of the union, for fills of zero, without the results that are zero."""
+    """Return `merge_values` of the union for fills of zero, without the results that are zero."""
     fill = np.zeros(1, a.values.dtype)
     operands = a.values, fill, b.values, fill
     rows, (values,) = _merge(a, b, True, _combiner(combine, True), operands, [dtype])
@@ -44,7 +46,7 @@ def merge_nonzero(
 
 
 def merge_positions(a: CsrMatrix, b: CsrMatrix, is_union: bool) -> tuple[CsrMatrix, Array, Array]:
-    """The merged pattern, and for each cell its position in ``a`` and in ``b``, or -1."""
+    """Return the merged pattern, and each cell's position in ``a`` and in ``b``, or -1."""
     dtype = index_dtype(max(a.nnz, b.nnz))
     rows, (in_a, in_b) = _merge(a, b, is_union, _note_positions, (), [dtype, dtype])
     return rows, in_a, in_b
@@ -52,8 +54,9 @@ def merge_positions(a: CsrMatrix, b: CsrMatrix, is_union: bool) -> tuple[CsrMatr
 
 @inline
 def _note_positions(
-    operands: Any, results: Any, at: int, in_a: bool, i: int, in_b: bool, j: int
+    operands: _Arrays, results: _Arrays, at: int, in_a: bool, i: int, in_b: bool, j: int
 ) -> bool:
+    """Record a merged cell's position in each operand: the ``emit`` of `merge_positions`."""
     results[0][at] = select(in_a, i, -1)
     results[1][at] = select(in_b, j, -1)
     return True
@@ -61,12 +64,16 @@ def _note_positions(
 
 @functools.cache
 def _combiner(combine: Callable[..., Any], drops_zeros: bool) -> Callable[..., bool]:
+    """Return the ``emit`` function that stores ``combine`` of a merged cell's two values."""
+
     @inline
-    def emit(operands: Any, results: Any, at: int, in_a: bool, i: int, in_b: bool, j: int) -> bool:
-        """Whether the result is to be kept."""
+    def emit(
+        operands: _Arrays, results: _Arrays, at: int, in_a: bool, i: int, in_b: bool, j: int
+    ) -> bool:
+        """Store the cell's value at ``at``, and return whether to keep it."""
         a, a_fill, b, b_fill = operands
         results[0][at] = combine(item_or(in_a, a, i, a_fill), item_or(in_b, b, j, b_fill))
-        return results[0][at] != 0 if drops_zeros else True
+        return bool(results[0][at] != 0) if drops_zeros else True
 
     return emit
 
@@ -76,9 +83,10 @@ def _merge(
     b: CsrMatrix,
     is_union: bool,
     emit: Callable[..., bool],
-    operands: tuple[Array, ...],
+    operands: _Arrays,
     dtypes: list[np.dtype[Any]],
 ) -> tuple[CsrMatrix, list[Array]]:
+    """Return the merged pattern, and an array of each of ``dtypes`` that ``emit`` has filled."""
     height, entries = a.height, a.nnz + b.nnz
     work = 2 * (entries + height)
     dtype = index_dtype(entries)
@@ -95,6 +103,8 @@ def _merge(
 
 @functools.cache
 def _merger(is_union: bool, emit: Callable[..., bool]) -> Kernel:
+    """Return the kernel that merges parts of rows, and calls ``emit`` for each cell."""
+
     @kernel
     def merge_parts(
         start: int,
@@ -105,10 +115,10 @@ def _merger(is_union: bool, emit: Callable[..., bool]) -> Kernel:
         a_indices: Array,
         b_indptr: Array,
         b_indices: Array,
-        operands: tuple[Array, ...],
+        operands: _Arrays,
         indptr: Array,
         indices: Array,
-        results: tuple[Array, ...],
+        results: _Arrays,
         ends: Array,
     ) -> None:
         for part in range(start, stop):

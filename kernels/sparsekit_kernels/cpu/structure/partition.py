@@ -1,4 +1,4 @@
-"""Sharing a merge among threads, before any knows the size of its result.
+"""Divide a merge among threads before the size of its result is known.
 
 The rows are cut into parts, and each gets room for its largest possible result in one set of
 buffers. Afterwards the parts are pushed together.
@@ -14,7 +14,7 @@ from sparsekit_kernels.runtime.threads.cuts import cut
 
 
 def cut_parts(indptrs: tuple[Array, ...], is_union: bool, work: int) -> tuple[Array, Array]:
-    """The row at which each part starts, and its offset in the buffers; then the last one's end.
+    """Return each part's first row and its offset in the buffers, followed by the last one's end.
 
     The patterns' row pointers have one dtype. A part has room for their union or intersection.
     """
@@ -45,6 +45,7 @@ def push_together(
 
 @inline
 def _work_before(indptrs: tuple[Array, ...], row: int) -> int:
+    """Return the number of rows and entries before ``row``, in all patterns together."""
     work = row
     for indptr in indptrs:
         work += indptr[row]

@@ -15,14 +15,14 @@ _NO_TABLE, _NO_FLAGS = np.empty(0, np.int32), np.empty(0, bool)
 
 
 def pointers_of_rows(indptr: Array, rows: Array) -> Array:
-    """The row pointers of the matrix whose rows are ``rows``, which lie in range."""
+    """Return the row pointers of ``matrix[rows]``, for rows that are in range."""
     pointers = empty(len(rows) + 1, np.int64)
     _sum_lengths(indptr, rows, pointers)
     return pointers.astype(index_dtype(pointers.item(-1)), copy=False)
 
 
 def take_rows(matrix: CsrMatrix, rows: Array, pointers: Array) -> CsrMatrix:
-    """Copy ``rows`` to where `pointers_of_rows` puts them, in O(their number + their entries)."""
+    """Return ``matrix[rows]``, given its `pointers_of_rows`, in O(those rows + their entries)."""
     (indptr, indices, width, values), count = matrix, pointers.item(-1)
     new_indices, new_values = empty(count, indices.dtype), empty(count, values.dtype)
     args = indptr, indices, as_bits(values), rows, pointers, new_indices, as_bits(new_values)
@@ -32,27 +32,33 @@ def take_rows(matrix: CsrMatrix, rows: Array, pointers: Array) -> CsrMatrix:
 
 def slice_columns(matrix: CsrMatrix, first: int, width: int) -> CsrMatrix:
     """Keep ``width`` columns from ``first`` on, in O(rows + entries)."""
-    return _filtered(matrix, _NO_FLAGS, _NO_TABLE, first, width)
+    return _filter_entries(matrix, _NO_FLAGS, _NO_TABLE, first, width)
 
 
 def number_columns(columns: Array, width: int) -> tuple[Array, bool]:
-    """Where each of ``width`` columns last occurs in ``columns``, or -1; and whether they rise."""
+    """Return each column's last position in ``columns``, or -1, and whether they are ascending."""
     table = np.full(width, -1, index_dtype(len(columns)))
     return table, _number_columns(columns, table)
 
 
 def keep_columns(matrix: CsrMatrix, table: Array, width: int) -> CsrMatrix:
     """Give each column its number in ``table``, or drop it for -1. Entries keep their order."""
-    return _filtered(matrix, _NO_FLAGS, table, 0, width)
+    return _filter_entries(matrix, _NO_FLAGS, table, 0, width)
 
 
 def keep_entries(matrix: CsrMatrix, flags: Array) -> CsrMatrix:
     """Keep the entries whose flag is True, in O(rows + entries)."""
-    return _filtered(matrix, flags, _NO_TABLE, 0, matrix.width)
+    return _filter_entries(matrix, flags, _NO_TABLE, 0, matrix.width)
 
 
-def _filtered(matrix: CsrMatrix, flags: Array, table: Array, first: int, width: int) -> CsrMatrix:
-    """Filter blocks of entries regardless of rows, whose uneven ends would be mispredicted."""
+def _filter_entries(
+    matrix: CsrMatrix, flags: Array, table: Array, first: int, width: int
+) -> CsrMatrix:
+    """Keep the flagged entries or, without flags, those whose new column is below ``width``.
+
+    The new column is ``table[column]`` or, without a table, ``column - first``. The kernels take
+    blocks of entries regardless of rows, whose uneven ends would be mispredicted.
+    """
     indptr, indices, _, values = matrix
     blocks, work = len(indices) // BLOCK_ENTRIES + 1, len(indices)
     firsts = np.zeros(blocks + 1, np.int64)
@@ -122,16 +128,17 @@ def copy_run(
 
 @kernel
 def _number_columns(columns: Array, table: Array) -> bool:
-    rises, previous = True, -1
+    is_ascending, previous = True, -1
     for at in range(len(columns)):
-        rises &= columns[at] > previous
+        is_ascending &= columns[at] > previous
         previous = columns[at]
         table[previous] = at
-    return rises
+    return is_ascending
 
 
 @inline
 def _new_column(column: int, table: Array, first: int) -> int:
+    """Return a column's number in ``table`` or, without a table, its offset from ``first``."""
     return table[column] if len(table) else column - first
 
 
@@ -155,6 +162,7 @@ def _count_kept(
     size: int,
     counts: Array,
 ) -> None:
+    """Set ``counts[block + 1]`` to the number of entries that each block keeps."""
     for block in range(start, stop):
         count = 0
         for entry in range(block * size, min((block + 1) * size, len(indices))):
@@ -180,7 +188,10 @@ def _copy_kept(
     new_values: Array,
     ranks: Array,
 ) -> None:
-    """Write every entry, but move on only past those kept; ``ranks`` counts them in a block."""
+    """Copy the kept entries of blocks ``start:stop``, and set the pointers of their rows.
+
+    To avoid a branch, every entry is written, but the position advances only past those kept.
+    """
     row = first_at_least(indptr, 0, len(indptr), start * size)
     for block in range(start, stop):
         base, filled, end = block * size, firsts[block], firsts[block + 1]

@@ -29,7 +29,7 @@ _MAX_DIGIT_BITS = 12
 
 
 class Groups(NamedTuple):
-    """Entries ``order[starts[i]:starts[i + 1]]`` are those at ``coords[:, i]``."""
+    """Entries grouped by cell: ``order[starts[i]:starts[i + 1]]`` are at ``coords[:, i]``."""
 
     coords: Array
     order: Array
@@ -37,19 +37,19 @@ class Groups(NamedTuple):
 
 
 def is_sorted(coords: Array, strictly: bool = True) -> bool:
-    """Whether the columns of ``coords`` rise in row-major order, in constant memory."""
-    start = coords[0, :16].tolist()  # which gives most disorder away
+    """Return whether the columns of ``coords`` ascend in row-major order, in constant memory."""
+    start = coords[0, :16].tolist()  # most unsorted input shows in the first few
     cuts = [0, *range(1024, coords.shape[1], ENTRIES_PER_CHECK), coords.shape[1]]
     blocks = (coords[:, first : last + 1] for first, last in itertools.pairwise(cuts))
-    return start == sorted(start) and all(_rises(block, strictly) for block in blocks)
+    return start == sorted(start) and all(_is_ascending(block, strictly) for block in blocks)
 
 
-def _rises(coords: Array, strictly: bool) -> bool:
-    rises = (np.greater if strictly else np.greater_equal)(coords[-1, 1:], coords[-1, :-1])
+def _is_ascending(coords: Array, strictly: bool) -> bool:
+    ascends = (np.greater if strictly else np.greater_equal)(coords[-1, 1:], coords[-1, :-1])
     for axis in coords[-2::-1]:
-        rises &= axis[1:] == axis[:-1]
-        rises |= axis[1:] > axis[:-1]
-    return bool(rises.all())
+        ascends &= axis[1:] == axis[:-1]
+        ascends |= axis[1:] > axis[:-1]
+    return bool(ascends.all())
 
 
 def group(coords: Array, shape: Sequence[int]) -> Groups:
@@ -58,7 +58,7 @@ def group(coords: Array, shape: Sequence[int]) -> Groups:
     bits = tuple((length - 1).bit_length() for length in shape)
     if count < MIN_RADIX_ENTRIES:
         order = np.lexsort(coords[::-1])
-    elif sum(bits) <= _key_room(count):
+    elif sum(bits) <= _max_key_bits(count):
         return _group_by_key(coords, bits)
     else:
         order = _order_in_rounds(coords, bits)
@@ -70,16 +70,18 @@ def group(coords: Array, shape: Sequence[int]) -> Groups:
 
 
 def _bucket_bits(count: int) -> int:
+    """Return how many top bits of a key choose its bucket, for ``count`` entries."""
     return min(max(count.bit_length() - _BUCKET_SIZE_BITS, 3), _MAX_BUCKET_BITS)
 
 
-def _key_room(count: int) -> int:
+def _max_key_bits(count: int) -> int:
+    """Return the length of the longest key that one round can sort, for ``count`` entries."""
     return min(_WORD_BITS - count.bit_length() + _bucket_bits(count) + _SPARE_BITS, _WORD_BITS)
 
 
 def _order_in_rounds(coords: Array, bits: tuple[int, ...]) -> Array:
-    """Sort by as much of an axis at a time as a key holds, least significant first."""
-    room = _key_room(coords.shape[1])
+    """Return the sorting permutation for keys too long for one round, lowest bits first."""
+    room = _max_key_bits(coords.shape[1])
     order = np.arange(coords.shape[1])
     for axis, axis_bits in zip(coords[::-1], bits[::-1], strict=True):
         for shift in range(0, axis_bits, room):
@@ -90,6 +92,7 @@ def _order_in_rounds(coords: Array, bits: tuple[int, ...]) -> Array:
 
 
 def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
+    """Group entries by one packed key, in which each axis takes its number of ``bits``."""
     count, axes = coords.shape[1], tuple(np.ascontiguousarray(coords))
     position_bits = count.bit_length()
     low_bits = min(max(sum(bits) - _bucket_bits(count), 0), _WORD_BITS - position_bits)
@@ -98,10 +101,10 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
     layout = bits, low_bits, position_bits
     slots, words = new_counts(parts, buckets, index_dtype(count)), empty(count, np.int64)
     args: tuple[Any, ...] = axes, *layout, slots.shape[1], slots, words
-    run(_split, parts, 2 * count, *args, False, scratch=[(_BLOCK, words.dtype)])
+    run(_split_into_buckets, parts, 2 * count, *args, False, scratch=[(_BLOCK, words.dtype)])
     bounds = np.empty(buckets + 1, slots.dtype)
     assign_slots(slots, parts, bounds)
-    run(_split, parts, 3 * count, *args, True, scratch=[(_BLOCK, words.dtype)])
+    run(_split_into_buckets, parts, 3 * count, *args, True, scratch=[(_BLOCK, words.dtype)])
 
     firsts = np.zeros(buckets + 1, np.int64)
     scratch = [
@@ -125,6 +128,7 @@ def _group_by_key(coords: Array, bits: tuple[int, ...]) -> Groups:
 
 @inline
 def _key(axes: tuple[Array, ...], bits: tuple[int, ...], entry: int) -> int:
+    """Pack an entry's coordinates into one integer."""
     key = 0
     for axis in range(len(axes)):
         key = key << bits[axis] | axes[axis][entry]
@@ -132,7 +136,7 @@ def _key(axes: tuple[Array, ...], bits: tuple[int, ...], entry: int) -> int:
 
 
 @kernel
-def _split(
+def _split_into_buckets(
     start: int,
     stop: int,
     axes: tuple[Array, ...],
@@ -180,7 +184,7 @@ def _sort_buckets(
     spare: Array,
     slots: Array,
 ) -> None:
-    """Sort each bucket in place, and set ``distinct[bucket + 1]`` to its number of keys."""
+    """Radix-sort each bucket in place, and count its distinct keys in ``distinct[bucket + 1]``."""
     for bucket in range(start, stop):
         first, size = bounds[bucket], bounds[bucket + 1] - bounds[bucket]
         widest = 4
@@ -234,7 +238,10 @@ def _unpack(
     order: Array,
     starts: Array,
 ) -> None:
-    """Go backwards, so that without a branch each group's first entry writes its start last."""
+    """Unpack the sorted words into the arrays of `Groups`.
+
+    It goes backwards, so that each group's first entry writes its start last, without a branch.
+    """
     for bucket in range(start, stop):
         cell, previous = firsts[bucket + 1], -1
         last = bounds[bucket + 1] - 1

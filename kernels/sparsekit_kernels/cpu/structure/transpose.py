@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit_kernels.csr import CsrMatrix
+from sparsekit_kernels.csr import CsrMatrix, balanced_cuts
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run, threads_for
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import (
@@ -28,12 +28,11 @@ _PREFETCH_DISTANCE = 32
 
 
 def transpose(matrix: CsrMatrix) -> CsrMatrix:
-    """The transpose, whose rows are sorted."""
+    """Return the transpose, with sorted rows."""
     (indptr, indices, width, values), count, height = matrix, matrix.nnz, matrix.height
     affordable = 1 + count // max(width, 1)  # parts, for the counters to stay O(entries)
     parts = min(threads_for(count // ENTRIES_PER_WORK), affordable)
-    shares = [count * part // parts for part in range(parts + 1)]
-    cuts = indptr.searchsorted(np.array(shares, indptr.dtype))
+    cuts = balanced_cuts(indptr, parts)
     slots = new_counts(parts, width, indptr.dtype)
     stride = slots.shape[1]
     run(_count_columns, parts, 2 * count, cuts, indptr, indices, stride, slots)
@@ -51,6 +50,7 @@ def transpose(matrix: CsrMatrix) -> CsrMatrix:
 def _count_columns(
     start: int, stop: int, cuts: Array, indptr: Array, indices: Array, stride: int, counts: Array
 ) -> None:
+    """Count each part's entries in each column."""
     for part in range(start, stop):
         first, end = indptr[cuts[part]], indptr[cuts[part + 1]]
         for entry in range(first, end - BATCH + 1, BATCH):
@@ -61,13 +61,13 @@ def _count_columns(
 
 
 def new_counts(parts: int, keys: int, dtype: np.dtype[Any]) -> Array:
-    """A row of zeros for each part, padded to keep threads off each other's cache lines."""
+    """Allocate zeroed counters for each part, padded to avoid false sharing between threads."""
     return np.zeros((parts, keys + 32), dtype)
 
 
 @kernel
 def assign_slots(counts: Array, parts: int, bounds: Array) -> None:
-    """Replace each part's count of each key by its first slot, and set where each key's start."""
+    """Turn each part's count of each key into its first slot, and set the keys' ``bounds``."""
     keys, stride, filled = len(bounds) - 1, len(counts) // parts, 0
     for key in range(keys):
         bounds[key] = filled
@@ -80,7 +80,7 @@ def assign_slots(counts: Array, parts: int, bounds: Array) -> None:
 
 @inline
 def _list_rows(indptr: Array, row: int, first: int, size: int, rows: Array) -> int:
-    """Set ``rows`` to those of ``size`` entries from ``first`` on, and return the last of them.
+    """Set ``rows`` to the row of each of ``size`` entries from ``first`` on. Return the last row.
 
     None is before ``row``. A row overshoots by up to a vector, which the next one overwrites.
     """
@@ -111,7 +111,10 @@ def _move_entries(
     prefetches: bool,
     rows: Array,
 ) -> None:
-    """Go by blocks of entries regardless of rows, whose uneven ends would be mispredicted."""
+    """Scatter the entries of parts ``start:stop`` to their slots in the transpose.
+
+    It takes blocks of entries regardless of rows, whose uneven ends would be mispredicted.
+    """
     for part in range(start, stop):
         row, end, base = cuts[part], indptr[cuts[part + 1]], part * stride
         for first in range(indptr[row], end, _BLOCK):

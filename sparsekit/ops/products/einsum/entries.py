@@ -1,4 +1,4 @@
-"""A sparse operand contracted with any dense ones, in one pass over its entries."""
+"""Contract a sparse operand with any dense ones, in one pass over its entries."""
 
 import math
 from collections.abc import Hashable
@@ -23,7 +23,11 @@ from sparsekit_kernels.cpu.products.contract import Indexed, Target, contract
 
 @dataclass(frozen=True)
 class Pass:
-    """Labels. Those of the pattern come first in each other list, in its own order."""
+    """The labels of the operands and of the result of one pass over a sparse operand's entries.
+
+    ``sparse`` labels the axes of the pattern. In ``factors`` and ``output``, those labels come
+    first, in the same order.
+    """
 
     sparse: Labels
     blocks: Labels  # of the dense axes of a hybrid operand
@@ -34,7 +38,7 @@ class Pass:
 
 @op(export=None)
 def contract_entries(x: SparseOperand, factors: Operands, labels: Pass) -> Joined:
-    """All operands have one dtype."""
+    """Contract ``x`` with dense factors of the same dtype, in one pass over its entries."""
     layout = Layout(x, factors, labels)
     shape = tuple(layout.lengths[label] for label in labels.output)
     if not labels.stays_sparse:
@@ -54,11 +58,12 @@ def contract_entries(x: SparseOperand, factors: Operands, labels: Pass) -> Joine
 
 @op(export=None, gpu=True)
 def without_blocks(x: SparseOperand) -> Same:
+    """Return ``x`` with every axis sparse, so that each cell of a dense block is an entry."""
     return x.flat
 
 
 class Layout:
-    """The operands and the result of a pass as the kernel sees them: as rows that entries name."""
+    """Arranges the operands and the result of a pass as the kernel's rows, indexed by entry."""
 
     def __init__(self, x: Sparse, factors: list[Data], labels: Pass) -> None:
         self._x = x.with_sparse_dim(len(labels.sparse))
@@ -73,7 +78,7 @@ class Layout:
         }
 
     def target(self, labels: Labels) -> Target:
-        """For a dense array with these labels."""
+        """Return the row layout of a dense array with these labels."""
         x, own = self._x, self._labels.sparse
         shape = tuple(n if label in labels else 1 for label, n in zip(own, x.shape, strict=False))
         shared = [label for label in labels if label in own]
@@ -81,7 +86,7 @@ class Layout:
         return Target(math.prod(shape), x.pattern.offsets(shape), labels[len(shared) :], is_sorted)
 
     def output(self) -> tuple[Pattern | None, Target]:
-        """The pattern of the leading axes of a sparse result, and the target."""
+        """Return the result's pattern, or None if it is dense, and its row layout."""
         own, labels = self._labels.sparse, self._labels.output
         if not self._labels.stays_sparse:
             return None, self.target(labels)
@@ -89,31 +94,35 @@ class Layout:
         slots = None
         if len(axes) < len(own):
             pattern, slots = pattern.derive(
-                PROJECTION, lambda: _projected(self._x.pattern, axes), axes
+                PROJECTION, lambda: _project(self._x.pattern, axes), axes
             )
         return pattern, Target(pattern.nnz, slots, labels[len(axes) :], axes[-1] == len(axes) - 1)
 
     def indexed(self, array: Array, target: Target) -> Indexed:
+        """Return ``array`` in the working dtype, reshaped to the rows of ``target``."""
         shape = target.height, *(self.lengths[label] for label in target.labels)
         return Indexed(
             array.astype(self._dtype, copy=False).reshape(shape), target.slots, target.labels
         )
 
     def targets(self) -> list[Target]:
-        """That of the sparse operand's values, and then that of each dense one."""
+        """Return the row layouts of the sparse operand's values and of each dense factor."""
         return [
             Target(self._x.pattern.nnz, None, self._labels.blocks, True),
             *map(self.target, self._labels.factors),
         ]
 
     def inputs(self) -> list[Indexed]:
+        """Return the sparse operand's values and the dense factors, as the kernel takes them."""
         return [*map(self.indexed, [self._x.values, *self._factors], self.targets())]
 
     def summed(self, inputs: list[Indexed], target: Target) -> Array:
+        """Run the kernel, which sums the products of ``inputs`` into the rows of ``target``."""
         return contract(self._x.pattern.nnz, inputs, target, self.lengths)
 
 
-def _projected(pattern: Pattern, axes: tuple[int, ...]) -> tuple[Pattern, Array]:
+def _project(pattern: Pattern, axes: tuple[int, ...]) -> tuple[Pattern, Array]:
+    """Return the pattern on ``axes`` alone, and the position in it of each original entry."""
     shape = tuple(pattern.shape[axis] for axis in axes)
     cells, (slots,) = unique_cells(shape, np.take(pattern.coords, axes, 0))
     return Pattern.from_coords(shape, cells), slots

@@ -1,4 +1,4 @@
-"""The labels in a formula, and their lengths."""
+"""Parse an einsum formula into labels, and find the length of each."""
 
 import string
 from collections import Counter
@@ -14,12 +14,12 @@ def from_sublists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
     """Return the formula and the operands of a call such as ``einsum(a, [0, 1], v, [1], [0])``."""
     letters = string.ascii_uppercase + string.ascii_lowercase  # in the order in which they sort
 
-    def letter(label: Any) -> str:
+    def letter(label: object) -> str:
         if label is Ellipsis:
             return "..."
-        if not 0 <= as_integer(label) < len(letters):
+        if not 0 <= (number := as_integer(label)) < len(letters):
             raise ValueError(f"einsum: a subscript must be from 0 to 51, not {label}")
-        return letters[label]
+        return letters[number]
 
     count = len(arguments) // 2
     formula = ",".join("".join(map(letter, labels)) for labels in arguments[1::2])
@@ -28,8 +28,8 @@ def from_sublists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
     return formula, arguments[: 2 * count : 2]
 
 
-def parsed(subscripts: str, ranks: list[int]) -> tuple[list[list[Label]], list[Label]]:
-    """The labels of each operand, and those of the result."""
+def parse_formula(subscripts: str, ranks: list[int]) -> tuple[list[list[Label]], list[Label]]:
+    """Return the labels of each operand, and those of the result."""
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     texts = left.split(",")
     if len(texts) != len(ranks):
@@ -46,6 +46,7 @@ def parsed(subscripts: str, ranks: list[int]) -> tuple[list[list[Label]], list[L
 
 
 def _labels(text: str, rank: int) -> list[Label]:
+    """Return the labels of one operand of ``rank`` axes, with its ellipsis expanded."""
     before, ellipsis, after = text.partition("...")
     if not set(before + after) <= set(string.ascii_letters):
         raise ValueError(f"subscripts are letters and at most one '...', not {text!r}")
@@ -56,7 +57,7 @@ def _labels(text: str, rank: int) -> list[Label]:
 
 
 def lengths_of(inputs: list[list[Label]], given: list[tuple[int, ...]]) -> dict[Label, int]:
-    """The length of each label. Between operands, a length of 1 broadcasts."""
+    """Return the length of each label. Between operands, a length of 1 broadcasts."""
     lengths: dict[Label, int] = {}
     for labels, shape in zip(inputs, given, strict=True):
         own: dict[Label, int] = {}

@@ -1,4 +1,4 @@
-"""The public function, and the rule for the type of its result."""
+"""The public `einsum`, and the rules that decide whether its result is sparse."""
 
 import math
 from collections.abc import Collection
@@ -12,17 +12,21 @@ from sparsekit.dispatch.results import Mixed
 from sparsekit.dispatch.tape import Variable, wrap
 from sparsekit.ops.create import conversion
 from sparsekit.ops.products.einsum.entries import without_blocks
-from sparsekit.ops.products.einsum.formula import Label, lengths_of, parsed
+from sparsekit.ops.products.einsum.formula import Label, lengths_of, parse_formula
 from sparsekit.ops.products.einsum.order import Axis, Estimate, cheapest_steps
-from sparsekit.ops.products.einsum.steps import Term, contracted
+from sparsekit.ops.products.einsum.steps import Term, contract_step
+from sparsekit.storage.annotations import DTypeLike
+from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import SparseBase
 
 _SAMPLE = 4096  # entries
 
 
 @op(composite=True)
-def einsum(formula: str, *operands: Passed, dtype: Any = None) -> Annotated[Any, Mixed]:
-    """Sums of products over labelled axes, as NumPy's ``einsum``, which calls this.
+def einsum(
+    formula: str, *operands: Passed, dtype: DTypeLike | None = None
+) -> Annotated[Any, Mixed]:
+    """Sum products over labelled axes, as NumPy's ``einsum``, which calls this.
 
     The cost follows the stored entries and the result, in whatever order the operands come.
 
@@ -50,7 +54,7 @@ def einsum(formula: str, *operands: Passed, dtype: Any = None) -> Annotated[Any,
     array([8., 8.])
     """
     sources = [data_of(x) for x in operands]
-    inputs, output = parsed(formula, [data.ndim for data in sources])
+    inputs, output = parse_formula(formula, [data.ndim for data in sources])
     lengths = lengths_of(inputs, [data.shape for data in sources])
     common = np.result_type(*(data.dtype for data in sources))
     if dtype is not None and not np.can_cast(common, dtype):
@@ -60,13 +64,14 @@ def einsum(formula: str, *operands: Passed, dtype: Any = None) -> Annotated[Any,
         Term(_as_operand(x, data, dtype, len(operands) == 1), labels).distinct(lengths)
         for x, data, labels in zip(operands, sources, inputs, strict=True)
     ]
-    terms, anchors, keeps_arrays = _prepared(given, output)
+    terms, anchors, keeps_arrays = _sum_private_labels(given, output)
     estimates = tuple(_estimate(at, term, at in anchors) for at, term in enumerate(terms))
     known = {estimate.operands: term for estimate, term in zip(estimates, terms, strict=True)}
-    for parts, result, _ in cheapest_steps(estimates, frozenset(output), _axes(terms, lengths)):
+    axes = _axis_statistics(terms, lengths)
+    for parts, result, _ in cheapest_steps(estimates, frozenset(output), axes):
         stays_sparse = result.is_sparse and (result.is_anchor or len(known) > len(parts))
         factors = [known.pop(one.operands) for one in parts]
-        known[result.operands] = contracted(factors, result.labels, stays_sparse)
+        known[result.operands] = contract_step(factors, result.labels, stays_sparse)
     (last,) = known.values()
     if not anchors:
         dense = Term(conversion.to_dense(last.x) if last.is_sparse else last.x, last.labels)
@@ -76,7 +81,8 @@ def einsum(formula: str, *operands: Passed, dtype: Any = None) -> Annotated[Any,
     return _as_sparse_result(last, terms, output, sources)
 
 
-def _as_operand(x: Any, data: Any, dtype: Any, is_copied: bool) -> Any:
+def _as_operand(x: object, data: Array | SparseBase, dtype: DTypeLike, is_copied: bool) -> object:
+    """Return ``x`` as a coalesced tensor or an ndarray of ``dtype``, copying only if needed."""
     is_ready = isinstance(x, Variable) or type(x) is np.ndarray
     is_coalesced = not isinstance(data, SparseBase) or data.coalesced is data
     if is_ready and is_coalesced and data.dtype == dtype and not is_copied:
@@ -84,9 +90,13 @@ def _as_operand(x: Any, data: Any, dtype: Any, is_copied: bool) -> Any:
     return conversion.cast(x, value_dtype=dtype)
 
 
-def _prepared(given: list[Term], output: list[Label]) -> tuple[list[Term], list[int], bool]:
-    """Each term summed over the labels that it alone has; those that make the result sparse; and
-    whether a dense result is a plain array."""
+def _sum_private_labels(
+    given: list[Term], output: list[Label]
+) -> tuple[list[Term], list[int], bool]:
+    """Sum each term over the labels that occur nowhere else.
+
+    Return the new terms, the positions of the anchors, and whether a dense result is an ndarray.
+    """
     terms, sparse = [], []
     for at, term in enumerate(given):
         needed = set(output).union(*(one.labels for one in given if one is not term))
@@ -95,10 +105,11 @@ def _prepared(given: list[Term], output: list[Label]) -> tuple[list[Term], list[
             sparse.append(at)
     dense = [one.x for at, one in enumerate(terms) if at not in sparse and one.labels]
     keeps_arrays = bool(dense) and all(type(x) is np.ndarray for x in dense)
-    return terms, _anchors(terms, sparse, output), keeps_arrays
+    return terms, _find_anchors(terms, sparse, output), keeps_arrays
 
 
-def _anchors(terms: list[Term], sparse: list[int], output: Collection[Label]) -> list[int]:
+def _find_anchors(terms: list[Term], sparse: list[int], output: Collection[Label]) -> list[int]:
+    """Return the positions of the *anchors*: the sparse terms that make the result sparse."""
     whole = [at for at in sparse if {*terms[at].labels} <= {*output}]
     if whole or not output:
         return whole
@@ -108,14 +119,22 @@ def _anchors(terms: list[Term], sparse: list[int], output: Collection[Label]) ->
 
 
 def _estimate(at: int, term: Term, is_anchor: bool) -> Estimate:
+    """Return the size and kind of the term at position ``at``, for the search for an order."""
     data = data_of(term.x)
     entries = data.unordered_values.size if isinstance(data, SparseBase) else math.prod(data.shape)
     labels = frozenset(term.labels)
-    return Estimate(frozenset([at]), labels, entries, term.is_sparse, term.can_pass, is_anchor)
+    return Estimate(
+        frozenset([at]), labels, entries, term.is_sparse, term.allows_one_pass, is_anchor
+    )
 
 
-def _axes(terms: list[Term], lengths: dict[Label, int]) -> tuple[tuple[Label, Axis], ...]:
-    """Hubs matter only where two sparse operands could meet, and there is a choice."""
+def _axis_statistics(
+    terms: list[Term], lengths: dict[Label, int]
+) -> tuple[tuple[Label, Axis], ...]:
+    """Return the length of each axis, and how evenly the entries spread over its indices.
+
+    The spread is sampled only if it can affect the order: with three terms, two of them sparse.
+    """
     spreads = {label: float(length) for label, length in lengths.items()}
     sparse = [(data, x.labels) for x in terms if isinstance(data := data_of(x.x), SparseBase)]
     for data, labels in sparse if len(terms) > 2 and len(sparse) > 1 else ():
@@ -128,9 +147,12 @@ def _axes(terms: list[Term], lengths: dict[Label, int]) -> tuple[tuple[Label, Ax
 
 
 def _as_sparse_result(
-    last: Term, terms: list[Term], output: list[Label], sources: list[Any]
-) -> Any:
-    """Axes that only the dense operands of a sum bring in stay dense blocks."""
+    last: Term, terms: list[Term], output: list[Label], sources: list[Array | SparseBase]
+) -> object:
+    """Return the last term with the axes of ``output``, in the result's layout.
+
+    If there is a sum, axes that come from dense operands alone remain dense blocks.
+    """
     sparse = [one for one in sources if isinstance(one, SparseBase)]
     is_summed = not all({*one.labels} <= {*output} for one in terms)
     is_new = not {label for one in terms if one.is_sparse for label in one.labels} >= {*output}
@@ -141,7 +163,8 @@ def _as_sparse_result(
     return x if x.layout == layout else conversion.relayout(x, layout)
 
 
-def _as_dense_result(x: Any, keeps_arrays: bool) -> Any:
+def _as_dense_result(x: Variable | Array, keeps_arrays: bool) -> object:
+    """Return ``x`` as an ndarray if ``keeps_arrays`` and it is untracked, or else as a tensor."""
     if isinstance(x, Variable):
         return x.numpy() if keeps_arrays and is_plain(x) else x  # type: ignore[attr-defined]
     return x if keeps_arrays else wrap(x)

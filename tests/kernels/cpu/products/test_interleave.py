@@ -45,7 +45,7 @@ def kinds_in(tensor):
     for group, end in zip(starts[:-1, 0], starts[1:, 0], strict=True):
         while placed < end:
             kinds.add(kind := codes[group] % (1 << interleave.KIND_BITS))
-            placed, group = placed + interleave.members_of(kind), group + 1
+            placed, group = placed + interleave.group_size(kind), group + 1
     return kinds
 
 

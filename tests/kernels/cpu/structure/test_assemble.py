@@ -40,5 +40,5 @@ def test_the_plan_changes_no_bit(both_paths, dtype, is_shuffled):
 def test_only_shuffled_entries_are_dealt_out(monkeypatch):
     monkeypatch.setattr(assemble, "MIN_DEALT_ENTRIES", 0)
     cells = np.random.default_rng(0).integers(0, 60_000, 100_000, np.int32)
-    assert assemble.plan_assembly(cells, 60_000).is_dealt
-    assert not assemble.plan_assembly(np.sort(cells), 60_000).is_dealt
+    assert assemble.plan_assembly(cells, 60_000).is_distributed
+    assert not assemble.plan_assembly(np.sort(cells), 60_000).is_distributed
