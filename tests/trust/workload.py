@@ -1,37 +1,78 @@
-"""Calls that together reach every kernel, on inputs that cross each kernel's block lengths.
+"""The one list of calls that together reach every CPU kernel.
+
+`tests.trust.test_same_bits` runs all of them on `SMALL` inputs with the thresholds lowered.
+`tests.platforms.every_kernel` runs those in `CHECKED` on `LARGE` inputs, and compares their results
+with NumPy and SciPy. It runs on emulators too, so those calls must compile few kernels, and this
+module must need only the package's own dependencies.
 
 Values are not whole numbers, so a change in the order of a sum shows in its bits.
 """
 
+import itertools
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import scipy.ndimage
+import scipy.sparse as sp
 
 import sparsekit as sk
 from sparsekit.nn import functional
-
-SIZE, ENTRIES, CHANNELS = 700, 6000, 5
+from sparsekit_kernels.cpu.products import plan
 
 
 def numbers(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape)
 
 
-def matrix(seed=0):
-    """Unsorted, with duplicates, and with rows from empty to long. Nothing is derived yet."""
-    coords = (np.random.default_rng(seed).random((2, ENTRIES)) ** 3 * SIZE).astype(np.int32)
-    return sk.sparse_coo_tensor(coords, numbers(ENTRIES, seed=seed), (SIZE, SIZE))
+class Inputs(NamedTuple):
+    """Makes square matrices. With a ``skew`` above 1, their rows range from empty to long."""
+
+    size: int
+    entries: int
+    skew: int
+
+    def coords(self, seed=0):
+        """Return unsorted coordinates with duplicates."""
+        uniform = np.random.default_rng(seed).random((2, self.entries))
+        return (uniform**self.skew * self.size).astype(np.int32)
+
+    def matrix(self, seed=0):
+        """Return an uncoalesced matrix that has nothing cached yet."""
+        values = numbers(self.entries, seed=seed)
+        return sk.sparse_coo_tensor(self.coords(seed), values, (self.size,) * 2)
+
+    def scipy(self, seed=0):
+        """Return the same matrix as `matrix`, built by SciPy alone."""
+        values = numbers(self.entries, seed=seed)
+        return sp.csr_array((values, tuple(self.coords(seed))), (self.size,) * 2)
 
 
-def sites(x):
-    """A volume with a site for each entry of the matrix."""
-    rows, cols = x.indices().numpy()
-    coords = [0 * rows, rows % 12, cols % 13, (rows + cols) % 11]
-    return sk.sparse_coo_tensor(coords, numbers(len(rows), CHANNELS), (1, 12, 13, 11, CHANNELS))
+SMALL, LARGE = Inputs(700, 6000, 3), Inputs(5000, 60_000, 1)
+SIZE, CHANNELS, matrix = SMALL.size, 5, SMALL.matrix
+VECTOR, FACTOR, PICKS = numbers(SIZE), numbers(SIZE, 9), np.arange(SIZE)[::-3]
+WEIGHT = numbers(3, 3, 3, CHANNELS, CHANNELS)
+
+CALLS = {}  # each takes a small `matrix`, and returns a list of results
+CHECKED = {}  # each takes a matrix and its `Inputs`, and yields pairs (result, expected)
+
+
+def call(function):
+    """Register a function that returns results for a small matrix."""
+    CALLS[function.__name__] = function
+    return function
+
+
+def checked(function):
+    """Register a function that yields, for a matrix of any size, results and what they must be."""
+    CHECKED[function.__name__] = function
+    CALLS[function.__name__] = lambda x: [result for result, _ in function(x, SMALL)]
+    return function
 
 
 def with_gradients(function, *operands):
+    """Return a function's result, and the gradients of the sum of its squares."""
     leaves = [
         one.detach() if isinstance(one, sk.SparseTensor) else sk.to_tensor(one) for one in operands
     ]
@@ -42,46 +83,242 @@ def with_gradients(function, *operands):
     return [result.detach(), *(leaf.grad for leaf in leaves)]
 
 
+def largest_of_rows(a, k):
+    a = a.copy()
+    for start, stop in itertools.pairwise(a.indptr):
+        row = a.data[start:stop]
+        row[np.argsort(row)[:-k]] = 0
+    return a
+
+
+def bits(results):
+    """Return everything that the results hold, in a form that compares exactly."""
+    found = []
+    for result in results:
+        if isinstance(result, sk.SparseTensor):
+            coo = result.to_sparse_coo()
+            found += bits([coo.indices(), coo.values()])
+        else:
+            array = np.asarray(result)
+            found.append((array.dtype, array.shape, array.tobytes()))
+    return found
+
+
+@checked
+def conversion(x, inputs):
+    a = inputs.scipy()
+    yield x.coalesce(), a
+    yield x.to_sparse_csr(), a
+    yield x.to_sparse_csr().T.to_sparse_csr(), a.T
+
+
+@checked
+def assembly(x, inputs):
+    for seed in range(3):  # repetition builds a plan
+        values = numbers(inputs.entries, seed=seed)
+        expected = sp.csr_array((values, tuple(inputs.coords())), x.shape)
+        yield x.with_values(values).coalesce(), expected
+
+
+@checked
+def vector_products(x, inputs):
+    """Check products before and after tuning, which interleaves short rows."""
+    short_rows, vector = inputs._replace(entries=3 * inputs.size, skew=1), numbers(inputs.size)
+    for ours, a in [(x, inputs.scipy()), (short_rows.matrix(), short_rows.scipy())]:
+        yield ours @ vector, a @ vector
+        yield ours.T @ vector, a.T @ vector
+    for _ in range(max(plan.MAX_USES_BEFORE_FIRST_TUNING, 3)):
+        ours @ vector
+    yield ours @ vector, a @ vector
+    yield ours.T @ vector, a.T @ vector
+    long = numbers(inputs.entries)
+    yield sk.matmul(long, long), np.sum(long * long)
+
+
+@checked
+def dense_products(x, inputs):
+    a, factor = inputs.scipy(), numbers(inputs.size, 9)
+    yield x @ factor, a @ factor
+    cells = a.tocoo()
+    cells.data = (factor[cells.row] * factor[cells.col]).sum(axis=1)
+    yield sk.masked_matmul(factor, factor.T, x), cells
+
+
+@checked
+def sparse_products(x, inputs):
+    y, a, b = inputs.matrix(1), inputs.scipy(), inputs.scipy(1)
+    yield sk.matmul_topk(x, y, 3), largest_of_rows(a @ b, 3)
+    yield sk.kron(x.to_sparse_csr(), sk.from_dense(np.tri(2), "csr")), sp.kron(a, np.tri(2), "csr")
+    product, x_gradient, y_gradient = with_gradients(sk.matmul, x.coalesce(), y.coalesce())
+    yield product, a @ b
+    yield x_gradient, (2 * a @ b @ b.T) * (a != 0)
+    yield y_gradient, (2 * a.T @ a @ b) * (b != 0)
+
+
+@checked
+def contractions(x, inputs):
+    x, a, factor = x.to_sparse_csr(), inputs.scipy(), numbers(inputs.size, 9)
+    vector = factor[:, 0]
+    sums, gradient = with_gradients(lambda f: sk.matmul_reduce(x, f, "sum", "second"), factor)
+    yield sums, (a != 0) @ factor
+    yield gradient, 2 * (a != 0).T @ ((a != 0) @ factor)
+    yield sk.matmul_reduce(x, x, mask=x), a @ a * (a != 0)
+    yield sk.matmul_reduce(x[0], x).to_numpy(), a[[0]].toarray()[0] @ a
+    yield sk.matmul_reduce(x, vector, combine=lambda a, b: a * b), a @ vector
+    yield sk.einsum("ij,ir,jr->i", x, factor, factor), (a @ factor * factor).sum(1)
+
+
+@checked
+def elementwise(x, inputs):
+    y, a, b, vector = inputs.matrix(1), inputs.scipy(), inputs.scipy(1), numbers(inputs.size)
+    yield sk.tanh(x), a.tanh()
+    yield x + y, a + b
+    yield x * vector[:, None], a * vector[:, None]
+    yield sk.addcmul(a.data, a.data, 0.3), 1.3 * a.data
+    yield sk.fuse(lambda a, b: a * b + a)(x, y), a * b + a
+
+
+@checked
+def signed_zeros(_, inputs):
+    """Whichever of 0.0 and -0.0 NumPy prefers on this machine, every size and route agrees."""
+    x, y = np.array([0.0, -0.0, 0.0, -0.0]), np.array([-0.0, 0.0, 0.0, -0.0])
+
+    def stored(values, size):
+        return sk.sparse_csr_tensor([0, size], np.arange(size), np.resize(values, size), (1, size))
+
+    def signs(result, expected):
+        found = np.copysign(1, result.values().numpy())
+        return found, np.resize(np.copysign(1, expected), len(found))
+
+    for function in (np.maximum, np.minimum, lambda a, _: np.clip(a, 0.0, 1.0)):
+        for size in (4, inputs.entries):
+            yield signs(function(stored(x, size), stored(y, size)), function(x, y))
+        yield signs(sk.fuse(function)(stored(x, 4), stored(y, 4)), function(x, y))
+    for size in (4, inputs.entries):
+        yield signs(functional.relu(stored(x, size)), np.maximum(x, 0.0))
+
+
+@checked
+def reductions(x, inputs):
+    a = inputs.scipy()
+    for axis in (None, 0, 1):
+        yield x.sum(axis), a.sum(axis)
+    yield x.max(1), a.max(1).toarray().ravel()
+    yield x.argmax(1), a.argmax(1)
+    yield sk.topk(x, 3), largest_of_rows(a, 3)
+    yield sk.topk(cells := a.toarray(), 1).sum(1), cells.max(1)
+
+
+@checked
+def indexing(x, inputs):
+    x, a, picks = x.to_sparse_csr(), inputs.scipy(), np.arange(inputs.size)[::-3]
+    yield x[picks], a[picks]
+    yield x[:, picks], a[:, picks]
+    rows, cols = inputs.coords()
+    yield x[rows, cols].to_numpy(), a[rows, cols]
+    yield sk.concat([x, x], 1), sp.hstack([a, a])
+
+
+@checked
+def softmax(x, inputs):
+    a = inputs.scipy()
+    a.data = np.exp(a.data)
+    yield functional.softmax(x), a / a.sum(1)[:, None].clip(1e-300)
+
+
+@checked
+def dropout(x, inputs):
+    x = x.coalesce()
+    sk.seed(0)
+    ratios = functional.dropout(x, 0.5).values().numpy() / x.values().numpy()
+    yield ratios, np.where(ratios > 1, 2, 0)
+    yield abs(ratios.mean() - 1) < 0.03, True
+
+
+@checked
+def convolution_and_pooling(*_):
+    dense = np.abs(numbers(1, 24, 24, 24, 3)) * (numbers(1, 24, 24, 24, 1, seed=1) > 0)
+    occupied, weight = np.nonzero(dense[..., 0]), numbers(3, 3, 3, 3, 1)
+    x = sk.sparse_coo_tensor(np.array(occupied), dense[occupied], dense.shape)
+    channels = [
+        scipy.ndimage.correlate(dense[0, ..., at], weight[..., at, 0], mode="constant")
+        for at in range(3)
+    ]
+    result = functional.subm_conv3d(x, weight).to_numpy()
+    yield result[0, ..., 0], sum(channels) * (dense[0, ..., 0] != 0)
+    pooled = dense.reshape(1, 12, 2, 12, 2, 12, 2, 3).max(axis=(2, 4, 6))
+    yield functional.max_pool3d(x, 2).to_numpy(), pooled
+
+
+@checked
+def solvers(x, inputs):
+    a, b = x + x.T + 400 * sk.eye(inputs.size), numbers(inputs.size)
+    for prepare in (sk.linalg.ilu, sk.linalg.amg):
+        yield a @ sk.linalg.cg(a, b, rtol=1e-13, M=prepare(a))[0], b
+    yield a[::-1] @ sk.linalg.solve(a[::-1], b), b
+
+
+@checked
+def accelerated_product(_, inputs):
+    # SciPy's sum of duplicates would round differently while another thread accelerates it.
+    a = inputs._replace(entries=3 * inputs.entries).matrix().to_sparse_csr().to_scipy()
+    vector = numbers(inputs.size)
+    with sk.accelerate() as report:
+        product = a @ vector
+    assert report.served
+    yield product, a @ vector
+
+
+@checked
+def optimisers(_, inputs):
+    weight = sk.to_tensor(start := numbers(inputs.entries), stop_gradient=False)
+    weight.sum().backward()
+    sk.optim.Adam(0.5, epsilon=0, parameters=[weight]).step()
+    yield weight.numpy(), start - 0.5
+
+
+@checked
+def files(x, inputs):
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("a.npz", "a.npz", "a.mtx"):  # the second replaces the first
+            sk.save(Path(folder, name), x)
+            yield sk.load(Path(folder, name)), inputs.scipy()
+
+
+# The other kernels. Each is compared with NumPy by the tests of its own op.
+
+
+@call
+def mv(x):
+    return [side @ VECTOR for side in (x, x.T) for _ in range(10)]
+
+
+@call
 def planned_mv(x):
-    """Repeated products, which switch to the kernel that interleaves rows."""
+    """Repeat products with short rows, until they switch to the kernel that interleaves rows."""
     coords = x.indices().numpy()[:, :1000]
     coords = np.hstack([coords, np.tile(np.arange(SIZE, dtype=np.int32), (2, 1))])
     short = sk.sparse_coo_tensor(coords, numbers(coords.shape[1]), x.shape)
     return [short @ VECTOR for _ in range(3)]
 
 
-def hypersparse_lookup(x):
-    """With too many rows for row pointers, cells are found by searching the coordinates."""
-    vast = sk.sparse_coo_tensor(x.indices(), x.values(), (2**40, 2**40))
-    rows, cols = x.indices().numpy()[:, :1000]
-    return [vast[rows, cols[::-1]]]
+@call
+def matmul(x):
+    factors = FACTOR[:, :4].copy(), FACTOR, FACTOR
+    return [x @ np.asfortranarray(FACTOR), *(x.T @ factor for factor in factors)]
 
 
-def fortran_text(x):
-    """Exponents with a D must be respelled."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "a.mtx")
-        sk.save(path, x * 1e-20)
-        path.write_bytes(path.read_bytes().replace(b"E-", b"D-").replace(b"e-", b"D-"))
-        return [sk.load(path)]
+@call
+def masked_matmul_of_sparse(x):
+    return [sk.masked_matmul(x, FACTOR, x[:, :9])]
 
 
-def accelerated(x):
-    matrix = x.to_sparse_csr().to_scipy()
-    with sk.accelerate():
-        return [sk.from_scipy(matrix @ matrix - matrix), matrix.tocoo() @ VECTOR]
+@call
+def einsum(x):
+    return with_gradients(lambda *f: sk.einsum("ij,ir,jr->jr", *f), x, FACTOR, FACTOR)
 
 
-def solvers(x):
-    a = x + x.T + 400 * sk.eye(SIZE)
-    return [
-        sk.linalg.cg(a, VECTOR, maxiter=2, M=sk.linalg.amg(a))[0],
-        sk.linalg.ilu(a) @ VECTOR,
-        sk.linalg.solve(a[::-1], VECTOR, method="direct"),
-        sk.linalg.gmres(a, VECTOR, restart=4, maxiter=1)[0],
-    ]
-
-
+@call
 def semirings(x):
     def extremes(x, y):
         return sk.matmul_reduce(x, y, "max", empty=0)
@@ -95,6 +332,62 @@ def semirings(x):
     ]
 
 
+@call
+def dense_topk(x):
+    return [sk.matmul_topk(FACTOR, FACTOR.T, 3, exclude=x), sk.topk(FACTOR.T, 3)]
+
+
+@call
+def scaling(x):
+    return [x * VECTOR, x * x, x.with_values(numbers(SMALL.entries))]
+
+
+@call
+def argmax_of_columns(x):
+    return [x.argmax(0)]
+
+
+@call
+def rearranging(x):
+    x = x.to_sparse_csr()
+    return [x[:, PICKS[::-1]], x[PICKS, PICKS[::-1]], sk.concat([x, x], 0)]
+
+
+@call
+def hypersparse_lookup(x):
+    """With too many rows for row pointers, cells are found by searching the coordinates."""
+    vast = sk.sparse_coo_tensor(x.indices(), x.values(), (2**40, 2**40))
+    rows, cols = x.indices().numpy()[:, :1000]
+    return [vast[rows, cols[::-1]]]
+
+
+@call
+def fortran_text(x):
+    """Load exponents written with a D, which must be replaced."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.mtx")
+        sk.save(path, x * 1e-20)
+        path.write_bytes(path.read_bytes().replace(b"E-", b"D-").replace(b"e-", b"D-"))
+        return [sk.load(path)]
+
+
+@call
+def accelerated(x):
+    a = x.to_sparse_csr().to_scipy()
+    with sk.accelerate():
+        return [sk.from_scipy(a @ a - a), a.tocoo() @ VECTOR]
+
+
+@call
+def other_solvers(x):
+    a = x + x.T + 400 * sk.eye(SIZE)
+    return [
+        sk.linalg.solve(a[::-1], VECTOR, method="direct"),
+        sk.linalg.gmres(a, VECTOR, restart=4, maxiter=1)[0],
+    ]
+
+
+@call
 def embedding_step(x):
     table = sk.nn.Embedding(SIZE, 9, sparse=True)
     table.weight.set_value(FACTOR)
@@ -103,64 +396,13 @@ def embedding_step(x):
     return [table.weight.detach()]
 
 
-def dropout(x):
-    sk.seed(0)
-    return [functional.dropout(x)]
-
-
-VECTOR, FACTOR, PICKS = numbers(SIZE), numbers(SIZE, 9), np.arange(SIZE)[::-3]
-WEIGHT = numbers(3, 3, 3, CHANNELS, CHANNELS)
-
-# Each takes a `matrix` and returns a list of results.
-CALLS = {
-    "conversion": lambda x: [x.coalesce(), x.to_sparse_csr(), x.to_sparse_csr().T],
-    "copy": lambda x: [x.with_values(numbers(ENTRIES))],
-    "mv": lambda x: [side @ VECTOR for side in (x, x.T) for _ in range(10)],
-    "planned_mv": planned_mv,
-    "matmul": lambda x: [
-        x @ np.asfortranarray(FACTOR),
-        *(x.T @ f for f in [FACTOR[:, :4].copy(), FACTOR, FACTOR]),
-    ],
-    "accelerated": accelerated,
-    "solvers": solvers,
-    "semirings": semirings,
-    "einsum": lambda x: with_gradients(lambda *f: sk.einsum("ij,ir,jr->jr", *f), x, FACTOR, FACTOR),
-    "embedding_step": embedding_step,
-    "masked_matmul": lambda x: [sk.masked_matmul(FACTOR, FACTOR.T, x)],
-    "masked_matmul_of_sparse": lambda x: [sk.masked_matmul(x, FACTOR, x[:, :9])],
-    "sparse_product": lambda x: with_gradients(sk.matmul, x, matrix(1)),
-    "dot": lambda x: [sk.matmul(x.values(), x.values())],
-    "axpy": lambda x: [sk.addcmul(x.values(), x.values(), 0.3)],
-    "unary": lambda x: [sk.tanh(x)],
-    "binary": lambda x: [x + matrix(1), x * x],
-    "scaling": lambda x: [x * VECTOR, x * VECTOR[:, None]],
-    "reduction": lambda x: [x.sum(), x.sum(0), x.sum(1)],
-    "argmax": lambda x: [x.argmax(0), x.argmax(1)],
-    "indexing": lambda x: [x.to_sparse_csr()[key] for key in (PICKS, np.s_[:, PICKS[::-1]])],
-    "joining": lambda x: [sk.concat([x.to_sparse_csr()] * 2, axis) for axis in (0, 1)],
-    "lookup": lambda x: [x.to_sparse_csr()[PICKS, PICKS[::-1]]],
-    "hypersparse_lookup": hypersparse_lookup,
-    "kron": lambda x: [sk.kron(x.to_sparse_csr(), sk.from_dense(np.tri(2), "csr"))],
-    "assembly": lambda x: [x.with_values(numbers(ENTRIES, seed=n)).coalesce() for n in range(3)],
-    "topk": lambda x: [sk.topk(x, 3), sk.matmul_topk(x, x.T, 3)],
-    "dense_topk": lambda x: [sk.matmul_topk(FACTOR, FACTOR.T, 3, exclude=x), sk.topk(FACTOR.T, 3)],
-    "fusion": lambda x: [sk.fuse(lambda a, b: a * b + a)(x, matrix(1))],
-    "softmax": lambda x: with_gradients(functional.softmax, x),
-    "dropout": dropout,
-    "fortran_text": fortran_text,
-    "convolution": lambda x: with_gradients(functional.subm_conv3d, sites(x), WEIGHT),
-    "pooling": lambda x: [functional.max_pool3d(sites(x), 2)],
-}
-
-
-def bits(results):
-    """Everything that the results hold, in a form that compares exactly."""
-    found = []
-    for result in results:
-        if isinstance(result, sk.SparseTensor):
-            coo = result.to_sparse_coo()
-            found += bits([coo.indices(), coo.values()])
-        else:
-            array = np.asarray(result)
-            found.append((array.dtype, array.shape, array.tobytes()))
-    return found
+@call
+def network_gradients(x):
+    rows, cols = x.indices().numpy()
+    coords = [0 * rows, rows % 12, cols % 13, (rows + cols) % 11]
+    sites = sk.sparse_coo_tensor(coords, numbers(len(rows), CHANNELS), (1, 12, 13, 11, CHANNELS))
+    return [
+        *with_gradients(functional.softmax, x),
+        *with_gradients(functional.subm_conv3d, sites, WEIGHT),
+        functional.max_pool3d(sites, 2),
+    ]
