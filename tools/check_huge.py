@@ -12,12 +12,12 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import sparsekit as sk
+from sparsekit.storage.arrays import Array
 
 MEMORY_CAP = 14 * 2**30
 SIDE_PAST_INT32 = 46_400  # its square is just over 2**31
@@ -27,22 +27,24 @@ SMALL_SIDE = 320
 Steps = Iterator[tuple[str, Callable[[], bool]]]  # what is checked, and whether it holds
 
 
-def cycle(length: int, period: int = 251) -> Any:
-    """1, 2, ..., period, 1, 2, ... An odd period shows an offset that wrapped at a power of two."""
+def cycle(length: int, period: int = 251) -> Array:
+    """Return 1, 2, ..., period, 1, 2, ... An odd period exposes offsets that wrap at 2**k."""
     return np.tile(np.arange(1, period + 1, dtype=np.uint8), length // period + 1)[:length]
 
 
-def same(result: Any, expected: Any) -> bool:
+def same(result: sk.Tensor | Array, expected: object) -> bool:
+    """Return whether a tensor or an array has the ``expected`` cells."""
     cells = result.to_numpy() if hasattr(result, "to_numpy") else result
     return bool(np.array_equal(cells, expected))
 
 
-def has_rows(matrix: Any, row: Callable[[int], Any]) -> bool:
+def has_rows(matrix: sk.Tensor | Array, row: Callable[[int], Array]) -> bool:
+    """Return whether row ``i`` of ``matrix`` equals ``row(i)``, checking one row at a time."""
     return all(same(matrix[at], row(at)) for at in range(matrix.shape[0]))
 
 
-def steps_on_outer_product(x: Any, u: Any, v: Any) -> Steps:
-    """``x`` should store ``u[i] * v[j]``, modulo 256, in every cell."""
+def steps_on_outer_product(x: sk.CSRTensor, u: Array, v: Array) -> Steps:
+    """Yield checks of many ops on ``x``, which stores ``u[i] * v[j]`` modulo 256 in every cell."""
     n = len(u)
     table = np.arange(256, dtype=np.uint8)[:, None] * v  # the row for each value of u
     yield "row pointers", lambda: same(x.crows(), np.arange(n + 1) * n)
@@ -61,6 +63,7 @@ def steps_on_outer_product(x: Any, u: Any, v: Any) -> Steps:
 
 
 def sparse_product(small: bool) -> Steps:
+    """Yield checks of a sparse product with over 2**31 entries."""
     n = SMALL_SIDE if small else SIDE_PAST_INT32
     u, v = cycle(n), cycle(n, 241)
     x = sk.from_dense(u[:, None], "csr") @ sk.from_dense(v[None], "csr")
@@ -69,6 +72,7 @@ def sparse_product(small: bool) -> Steps:
 
 
 def concatenation(small: bool) -> Steps:
+    """Yield checks of a concatenation with over 2**31 entries."""
     n = SMALL_SIDE if small else SIDE_PAST_INT32
     u, v = cycle(n, 5), cycle(n, 241)
     x = sk.concatenate([sk.from_dense(u[:5, None], "csr") @ sk.from_dense(v[None])] * (n // 5))
@@ -78,6 +82,7 @@ def concatenation(small: bool) -> Steps:
 
 
 def dense_matrix(small: bool) -> Steps:
+    """Yield checks of ops that combine a sparse matrix with a dense one of over 2**32 cells."""
     n = SMALL_SIDE if small else SIDE_PAST_UINT32
     line, steps = cycle(2 * n - 1), np.arange(n)
     dense = sliding_window_view(line, n).copy()  # dense[i, j] is line[i + j]
@@ -85,10 +90,10 @@ def dense_matrix(small: bool) -> Steps:
     flip = sk.sparse_coo_tensor([steps, steps[::-1]], ones).to_sparse_csr()
     eye, diagonal = sk.eye(n, dtype="uint8"), line[::2]
 
-    def flipped(at: int) -> Any:
+    def flipped(at: int) -> Array:
         return dense[n - 1 - at]
 
-    def plus_eye(at: int) -> Any:
+    def plus_eye(at: int) -> Array:
         return dense[at] + (steps == at)
 
     yield f"flip @ dense of {n * n:,} cells", lambda: has_rows(flip @ dense, flipped)
@@ -103,6 +108,7 @@ def dense_matrix(small: bool) -> Steps:
 
 
 def dense_to_sparse(small: bool) -> Steps:
+    """Yield checks of `from_dense` on a matrix of over 2**32 cells."""
     n = SMALL_SIDE if small else SIDE_PAST_UINT32
     dense = np.zeros((n, n), np.uint8)
     np.fill_diagonal(dense, cycle(n))
@@ -112,6 +118,7 @@ def dense_to_sparse(small: bool) -> Steps:
 
 
 def dense_vector(small: bool) -> Steps:
+    """Yield checks of products with a dense vector of over 2**32 cells."""
     length = (SMALL_SIDE if small else SIDE_PAST_UINT32) ** 2
     vector, places = cycle(length), np.linspace(0, length - 1, 1001).astype(np.int64)
     ones, expected = np.ones(len(places), np.uint8), places % 251 + 1
@@ -129,6 +136,7 @@ CASES = {
 
 
 def run_case(name: str, small: bool) -> None:
+    """Run one case under the memory cap, and exit with its number of failures."""
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     start, failures = time.perf_counter(), 0
     for step, holds in CASES[name](small):

@@ -2,9 +2,11 @@
 
     python tools/derive_coefficients.py > kernels/sparsekit_kernels/cpu/elementwise/coefficients.py
 
-Each core keeps the leading term of its Taylor series exact and leaves the rest to a polynomial.
-Remez's exchange finds the polynomial that minimises the core's largest relative error on its
-reduced range. It gets the fewest terms that keep this error under half a unit in the last place.
+A *core* approximates a function on its reduced range. It keeps the leading term of its Taylor
+series exact and leaves the rest to a polynomial.
+
+Remez's exchange algorithm finds the polynomial that minimises the core's largest relative error on
+that range. It gets the fewest terms that keep this error under half a unit in the last place.
 """
 
 from collections.abc import Callable
@@ -33,6 +35,7 @@ class Core(NamedTuple):
 
 
 def odd(function: Callable[[Real], Real], slope: int, high: Real) -> Core:
+    """Return the core of an odd function: ``slope * x + x**3 * P(x**2)``."""
     return Core(function, lambda x: slope * x, lambda x: x**3, lambda x: x**2, 0, high)
 
 
@@ -46,7 +49,7 @@ CORES = {
 
 
 def minimax(core: Core, terms: int) -> tuple[list[Real], Real]:
-    """The best coefficients, from the constant term up, and the relative error that they leave."""
+    """Return the minimax coefficients, from the constant term up, and their relative error."""
     angles = [mp.pi * (point + 0.5) / GRID_POINTS for point in range(GRID_POINTS)]
     grid = [MARGIN * (core.low + (core.high - core.low) * mp.sin(a / 2) ** 2) for a in angles]
     nodes = [core.variable(x) for x in grid]
@@ -71,6 +74,7 @@ def minimax(core: Core, terms: int) -> tuple[list[Real], Real]:
 
 
 def shortest(core: Core, bits: int) -> tuple[list[Real], Real]:
+    """Return the `minimax` fit with the fewest terms that is accurate to ``bits`` bits."""
     terms = 2
     while (fit := minimax(core, terms))[1] > mp.ldexp(0.5, -bits):
         terms += 1
@@ -82,6 +86,7 @@ def rounded(value: Real, bits: int, rounding: str = "n") -> Real:
 
 
 def print_entry(name: str, values: list[Real], bits: int, remark: str) -> None:
+    """Print one item of the table, with its values rounded to ``bits`` bits."""
     print(f'    "{name}": (  # {remark}')
     for value in values:
         print(f"        {float(rounded(value, bits))!r},")
@@ -89,6 +94,7 @@ def print_entry(name: str, values: list[Real], bits: int, remark: str) -> None:
 
 
 def print_table(name: str, bits: int) -> None:
+    """Print the dict of all coefficients and constants for floats of ``bits`` bits."""
     print(f"\n{name}: dict[str, tuple[float, ...]] = {{")
     for label, core in CORES.items():
         coefficients, error = shortest(core, bits)

@@ -2,8 +2,8 @@
 
     python tools/measure_accuracy.py [points per range]
 
-mpmath is the judge. It is too slow for millions of points, so NumPy in a wider dtype first picks
-out the points that look worst.
+mpmath is the reference. It is too slow for millions of points, so NumPy in a wider dtype first
+picks out the points that look worst.
 """
 
 import sys
@@ -20,8 +20,8 @@ mp.mp.prec = 200
 SUSPECTS = 100
 
 
-def neighbours(centres: Any, dtype: type[np.floating[Any]]) -> Array:
-    """The floats within three steps of each centre, with either sign."""
+def neighbours(centres: Array | list[float], dtype: type[np.floating[Any]]) -> Array:
+    """Return the floats within three ULP of each centre, with either sign."""
     rounded = np.asarray(centres).astype(dtype)
     bits = rounded.view(f"i{rounded.itemsize}")
     near = np.concatenate([bits + step for step in range(-3, 4)]).view(dtype)
@@ -30,7 +30,7 @@ def neighbours(centres: Any, dtype: type[np.floating[Any]]) -> Array:
 
 @np.errstate(invalid="ignore")  # random bits include signalling NaNs
 def sample(dtype: type[np.floating[Any]], count: int) -> Array:
-    """Arguments from the whole range, denser where reductions switch branches or cancel."""
+    """Return arguments over the whole range, denser where a kernel switches branch or cancels."""
     rng = np.random.default_rng(0)
     limits = np.finfo(dtype)
     powers = np.arange(limits.minexp - limits.nmant, limits.maxexp)
@@ -55,6 +55,7 @@ def sample(dtype: type[np.floating[Any]], count: int) -> Array:
 
 
 def error_in_ulp(ufunc: np.ufunc, x: np.floating[Any], result: np.floating[Any]) -> float:
+    """Return the error of one result against mpmath, in ULP."""
     exact = getattr(mp, ufunc.__name__.replace("arc", "a"))(float(x))
     limits = np.finfo(result.dtype)
     exponent = max(mp.frexp(exact)[1] - 1, limits.minexp) if exact else limits.minexp
@@ -63,7 +64,7 @@ def error_in_ulp(ufunc: np.ufunc, x: np.floating[Any], result: np.floating[Any])
 
 @np.errstate(all="ignore")
 def worst_error(ufunc: np.ufunc, x: Array) -> float:
-    """Infinite if any infinity or NaN is missing or out of place."""
+    """Return the largest error over ``x`` in ULP; infinite if an infinity or NaN is wrong."""
     result = apply(ufunc, x)
     wide = ufunc(x.astype(np.float64 if x.dtype == np.float32 else np.longdouble))
     nearest = wide.astype(x.dtype)

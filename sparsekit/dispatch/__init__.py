@@ -1,1 +1,1 @@
-"""What lies between a user's call and an op: unwrapping, checks, errors and the tape."""
+"""The layer between a user's call and an op: it unwraps, checks, names errors and records."""

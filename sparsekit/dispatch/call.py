@@ -1,4 +1,8 @@
-"""The way from a user's call to an op and back: its only contact with tensors and gradients."""
+"""The wrapper around each op, which turns tensors into data and the result back into tensors.
+
+It also checks the settings, writes to ``out``, and records the call for `backward`, so an op itself
+knows nothing of tensors or gradients.
+"""
 
 import functools
 import operator
@@ -26,18 +30,19 @@ from sparsekit.dispatch.settings import Setting, parameters_of
 from sparsekit.dispatch.tape import Variable, wrap
 from sparsekit.storage.arrays import SUPPORTED, Array
 from sparsekit.storage.places import CPU, GPU, place_of
-from sparsekit.storage.sparse import Sparse, SparseBase
+from sparsekit.storage.sparse import Data, Sparse, SparseBase, Storage
 
-# What a call includes, as bits. Most have none that need care, and must cost next to nothing.
+# Bit flags that describe a call's operands. Most calls have none of `_NEEDS_SLOW_PATH`, and their
+# overhead must stay tiny.
 _PLAIN_ARRAY, _DENSE_TENSOR, _ON_CPU, _ON_GPU = 1, 2, 4, 8
 _GRADIENT, _WRITTEN, _MAY_BE_LEAF = 16, 32, 64
 _DENSE = _PLAIN_ARRAY | _DENSE_TENSOR
 _PLAIN_ON_CPU = _PLAIN_ARRAY | _ON_CPU
-_NEEDS_CARE = _ON_GPU | _GRADIENT | _WRITTEN | _MAY_BE_LEAF
+_NEEDS_SLOW_PATH = _ON_GPU | _GRADIENT | _WRITTEN | _MAY_BE_LEAF
 
 
 def wrapper_of(op: Function, declaration: Declaration) -> Function:
-    """The function that users call for ``op``."""
+    """Return the function that users call in place of ``op``."""
     parameters, kinds, operands = parameters_of(op), declaration.kinds, declaration.operands
     positional = [name for name, one in parameters.items() if one.kind != one.KEYWORD_ONLY]
     slots = [
@@ -54,10 +59,11 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
     always = _MAY_BE_LEAF | _DENSE_TENSOR if "stop_gradient" in parameters else 0
 
     def bound(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return all the arguments by name, with defaults filled in."""
         return defaults | dict(zip(positional, args, strict=False)) | kwargs
 
     @functools.wraps(op)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> object:
         raw, raw_kwargs, found, count = [*args], kwargs, always, len(args)
         try:
             for at, name, kind, takes_arrays, takes_sparse in slots:
@@ -88,8 +94,8 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
                         found |= bits
                     elif name in settings and type(given) not in settings[name].plain:
                         settings[name].check(given)
-            if found & _NEEDS_CARE:
-                result = careful_call(found, args, kwargs, raw, raw_kwargs)
+            if found & _NEEDS_SLOW_PATH:
+                result = slow_path(found, args, kwargs, raw, raw_kwargs)
             else:
                 result = op(*raw, **raw_kwargs)
         except ERRORS as error:
@@ -101,7 +107,14 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
             return result if type(result) is np.ndarray else _wrapped(result, keeps_arrays=True)
         return _wrapped(result)
 
-    def careful_call(found: int, args: Any, kwargs: Any, raw: Any, raw_kwargs: Any) -> Any:
+    def slow_path(
+        found: int,
+        args: Sequence[object],
+        kwargs: dict[str, object],
+        raw: list[object],
+        raw_kwargs: dict[str, object],
+    ) -> object:
+        """Call the op when a GPU, a gradient or ``out`` is involved. ``raw`` holds the data."""
         if found & _ON_GPU:
             _check_places(found, declaration.gpu)
         is_recorded = found & _GRADIENT and is_recording()
@@ -118,27 +131,27 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
             raw_kwargs = {n: [*v] if isinstance(v, Iterator) else v for n, v in raw_kwargs.items()}
         result = op(*raw, **raw_kwargs)
         if written and found & _WRITTEN:
-            return _deliver(result, bound(args, kwargs)[written])
+            return _write_out(result, bound(args, kwargs)[written])
         if not is_recorded and not found & _MAY_BE_LEAF:
             return result
         result, given = _wrapped(result), bound(args, kwargs)
         if is_recorded:
-            result = _recorded(wrapper, operands, given, bound(raw, raw_kwargs), result)
+            result = _attach_nodes(wrapper, operands, given, bound(raw, raw_kwargs), result)
         if not given.get("stop_gradient", True):
-            result.stop_gradient = False
+            cast(Variable, result).stop_gradient = False
         return result
 
     return wrapper
 
 
-def _recorded(
+def _attach_nodes(
     op: Function,
     operands: Sequence[str],
     given: dict[str, Any],
     received: dict[str, Any],
-    result: Any,
-) -> Any:
-    """``result``, with a node for each tensor in it that can have a gradient."""
+    result: object,
+) -> object:
+    """Return ``result``, after giving each float or complex tensor in it a node of the graph."""
     outputs = result if isinstance(result, tuple) else [result]
     received["outputs"] = tuple(getattr(one, "_storage", one) for one in outputs)
     for index, one in enumerate(outputs):
@@ -147,12 +160,13 @@ def _recorded(
             try:
                 one._node = record_call(op, given, received, operands, one._storage)
             except DenseResultNeeded as needed:
-                return _recorded(op, operands, given, received, wrap(needed.dense))
+                return _attach_nodes(op, operands, given, received, wrap(needed.dense))
     return result
 
 
-def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
-    """What the op receives for an operand, and the bits that describe it."""
+def _unwrap(name: str, kind: Kind, given: object) -> tuple[object, int]:
+    """Return the data that the op receives for an operand, and the bit flags that describe it."""
+    data: Storage
     if kind.is_sequence:
         if not isinstance(given, list | tuple):
             raise TypeError(f"{name} must be a list or tuple, not {type(given).__name__}")
@@ -189,11 +203,12 @@ def _unwrap(name: str, kind: Kind, given: Any) -> tuple[Any, int]:
     elif data.ndim:  # a host scalar suits any place
         bits |= _PLAIN_ON_CPU
     elif not kind.is_written:  # the result is a tensor, which must not view the caller's scalar
-        data = data[()] if kind.keeps_scalars else data.copy()
+        return data[()] if kind.keeps_scalars else data.copy(), bits
     return data, bits
 
 
 def _check_places(found: int, runs_on_gpu: bool) -> None:
+    """Raise unless a call with an operand on the GPU can run there."""
     if found & _ON_CPU:
         raise ValueError(
             "some operands are on the cpu and some on the gpu; move them to one place with "
@@ -203,7 +218,8 @@ def _check_places(found: int, runs_on_gpu: bool) -> None:
         raise TypeError("this op has no GPU kernel; move its operands with cpu() first")
 
 
-def _wrapped(result: Any, keeps_arrays: bool = False) -> Any:
+def _wrapped(result: Any, keeps_arrays: bool = False) -> object:
+    """Return an op's result as tensors. With ``keeps_arrays``, ndarrays in a tuple stay so."""
     if type(result) in Variable._classes:
         return wrap(result)
     if isinstance(result, Variable):
@@ -215,7 +231,8 @@ def _wrapped(result: Any, keeps_arrays: bool = False) -> Any:
     return wrap(result) if hasattr(result, "strides") else result
 
 
-def _deliver(result: Any, out: Any) -> Any:
+def _write_out(result: Data, out: object) -> object:
+    """Copy ``result`` into ``out``, unless the op wrote it there already, and return ``out``."""
     target = cast(Array, data_of(out))
     if result is not target:
         check_out(target, result.shape, result.dtype)

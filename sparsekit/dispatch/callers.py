@@ -1,4 +1,4 @@
-"""The two looks at the call stack: for the place of a warning, and for SciPy's operators."""
+"""Inspection of the call stack, to locate a warning and to detect SciPy's operators."""
 
 import sys
 import warnings

@@ -1,4 +1,4 @@
-"""A user's function with a gradient rule of its own, as one node of the graph."""
+"""`custom_gradient`, which records a user's function and its gradient rule as one graph node."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -55,8 +55,8 @@ def custom_gradient(
                 "stack() joins several"
             )
         needed = [at for at, one in enumerate(args) if is_tracked(one)]
-        given = [*map(_kept, args)] if needed else args
-        named = {key: _kept(one) for key, one in kwargs.items()} if needed else kwargs
+        given = [*map(_detached_argument, args)] if needed else args
+        named = {key: _detached_argument(one) for key, one in kwargs.items()} if needed else kwargs
         returned = function(*given, **named)
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
             raise TypeError(f"{name} must return (result, backward), to have a custom gradient")
@@ -71,7 +71,7 @@ def custom_gradient(
         data = data_of(result)
         tensor = wrap(data if isinstance(data, SparseBase) else converted(data, copy=True))
         if data.dtype.kind in "fc":
-            rule = _Rule(name, backward, given, [*named.values()], data, needed)
+            rule = _CustomRule(name, backward, given, [*named.values()], data, needed)
             tensor._node = Node(
                 [(args[at]._node, functools.partial(rule.pull, at)) for at in needed]
             )
@@ -80,15 +80,15 @@ def custom_gradient(
     return recorded
 
 
-def _holds_tracked(value: Any) -> bool:
+def _holds_tracked(value: object) -> bool:
     """Return whether ``value``, or anything nested in it, is a tensor that is being recorded."""
     if isinstance(value, dict):
         value = [*value.values()]
     return any(map(_holds_tracked, value)) if isinstance(value, list | tuple) else is_tracked(value)
 
 
-def _kept(argument: Any) -> Any:
-    """In a form that ``backward`` may keep: a tensor is watched, and an array is copied."""
+def _detached_argument(argument: object) -> object:
+    """Return an argument that ``backward`` may keep: a tensor detached, or an array copied."""
     if isinstance(argument, Variable):
         data = argument._storage
         return wrap(data if isinstance(data, SparseBase) else read_only(data))
@@ -97,7 +97,9 @@ def _kept(argument: Any) -> Any:
     )
 
 
-class _Rule:
+class _CustomRule:
+    """The user's ``backward`` for one call. It runs once per pass, for all the arguments."""
+
     def __init__(
         self,
         name: str,
@@ -113,9 +115,10 @@ class _Rule:
             Watch(one.unordered_values if isinstance(one, SparseBase) else one) for one in data
         ]
         self._last = needed[-1]
-        self._shared: tuple[Array, Sequence[Any]] | None = None  # among the edges of one pass
+        self._shared: tuple[Array, Sequence[Any]] | None = None  # cached during one pass
 
     def pull(self, at: int, grad: Array) -> Array:
+        """Return the gradient of positional argument ``at``, given that of the result."""
         shared = self._shared
         if shared is None or shared[0] is not grad:
             shared = grad, self._gradients(grad)
@@ -126,10 +129,13 @@ class _Rule:
             return np.zeros(stored(data).shape, data.dtype)
         with errors_named(f"{self._name}: the gradient of argument {at}"), no_grad():
             found = wrap(data_of(gradient))
-            seed: Array = argument._seed(found if data.dtype.kind == "c" else found.real())
+            seed: Array = argument._as_output_gradient(
+                found if data.dtype.kind == "c" else found.real()
+            )
         return seed
 
     def _gradients(self, grad: Array) -> Sequence[Any]:
+        """Call the user's ``backward``, and return its gradient for each positional argument."""
         if any(watch.has_changed for watch in self._watches):
             raise ValueError(
                 f"backward: an argument of {self._name} was changed in place; change a copy instead"

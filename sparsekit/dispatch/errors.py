@@ -1,4 +1,4 @@
-"""Errors that start with the name of the op that the user called."""
+"""Prefixing error messages with the name of the op that the user called."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ ERRORS = (ValueError, TypeError, IndexError, MemoryError, OverflowError)
 
 
 class _OutOfRangeError(ValueError, OverflowError):
-    """A number that its dtype cannot hold: NumPy's OverflowError, and one of our four errors."""
+    """A number is too large for its dtype. NumPy raises OverflowError here, and we ValueError."""
 
 
 _PLAIN_MESSAGE = (ValueError, TypeError, IndexError, MemoryError, LinAlgError, _OutOfRangeError)
@@ -17,7 +17,7 @@ _PLAIN_MESSAGE = (ValueError, TypeError, IndexError, MemoryError, LinAlgError, _
 
 @contextlib.contextmanager
 def errors_named(label: str) -> Iterator[None]:
-    """Start the errors of a block with ``label``, in place of the name of any op inside it."""
+    """Prefix the errors raised in a block with ``label``, replacing the name of any inner op."""
     try:
         yield
     except ERRORS as error:
@@ -26,9 +26,10 @@ def errors_named(label: str) -> Iterator[None]:
 
 
 def put_label(error: Exception, label: str, is_op: bool = False) -> None:
-    """Change the message in place, or raise a like error whose message can be changed.
+    """Prefix an error's message with ``label``.
 
-    An op's name stays only until the next label, so users see the op that they called.
+    The error is changed in place if its class allows; otherwise an equivalent one is raised. A
+    label with ``is_op`` is replaced by the next one, so users see only the outermost op's name.
     """
     message = vars(error).pop("_unnamed", str(error))
     named = message if message.startswith((f"{label}:", f"{label}(")) else f"{label}: {message}"

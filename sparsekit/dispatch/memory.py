@@ -1,15 +1,14 @@
-"""Noticing that an array which the tape keeps has changed.
+"""Detection of writes to an array that the tape keeps for `backward`.
 
-Our own writes are counted for each block of memory. Memory that other code can write to is
-*shared*, and there the tape keeps the bytes too, to compare. That costs a copy, so it starts only
-when a tensor views a user's array or hands out its own.
+Writes by sparsekit are counted for each block of memory. Memory that other code can write to is
+*shared*; there the tape also keeps a copy of the bytes, to compare. To spare that copy, memory
+counts as shared only once a tensor views a user's array or hands out its own.
 
-Dead entries are swept out now and then, since a weak reference's callback would swallow a Ctrl-C.
-There is no lock, on which a signal handler that reads a tensor could wait for ever.
+Dead entries are removed periodically, since a weak reference's callback would swallow a Ctrl-C.
+There is no lock, because a signal handler that reads a tensor could deadlock on it.
 """
 
 import weakref
-from typing import Any
 
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import is_on_cpu
@@ -18,7 +17,7 @@ _MIN_SWEPT = 64
 
 
 class Watch:
-    """An array that the tape keeps, and what it was when it was kept."""
+    """A monitor that tells whether an array has been written to since the tape kept it."""
 
     __slots__ = ("__weakref__", "_array", "_block", "_bytes", "_writes")
 
@@ -31,11 +30,13 @@ class Watch:
             self.keep_bytes()
 
     def keep_bytes(self) -> None:
+        """Copy the array's bytes, to detect writes that sparsekit does not make itself."""
         if self._bytes is None and is_on_cpu(self._array):
             self._bytes = self._array.ravel("K").tobytes()
 
     @property
     def has_changed(self) -> bool:
+        """Whether the array has been written to since this watch was created."""
         if self._block.writes != self._writes:
             return True
         # The lengths are equal, and this compares them without a second copy.
@@ -43,19 +44,20 @@ class Watch:
 
 
 class _Block:
-    """The memory that an array and all its views lie in."""
+    """The write counter and the watches of the memory that an array shares with its views."""
 
     __slots__ = ("is_shared", "owner", "watches", "writes")
 
-    def __init__(self, owner: weakref.ref[Any]) -> None:
+    def __init__(self, owner: weakref.ref[object]) -> None:
         self.owner, self.writes, self.is_shared = owner, 0, False
-        self.watches: set[weakref.ref[Watch]] = set()  # those that may have yet to keep the bytes
+        self.watches: set[weakref.ref[Watch]] = set()  # those that may lack a copy of the bytes
 
 
 class _Blocks:
-    """By the identity of the weak reference to their owner, of which Python makes only one.
+    """The table of all blocks, keyed by the identity of the weak reference to each one's owner.
 
-    A block holds that reference, so no later array can be mistaken for a dead one.
+    Python makes only one such reference for an object. The block keeps it alive, so a new array
+    cannot be mistaken for a dead one.
     """
 
     def __init__(self) -> None:
@@ -63,9 +65,11 @@ class _Blocks:
         self._until_sweep = _MIN_SWEPT
 
     def find(self, array: Array) -> _Block | None:
+        """Return the block of ``array``, or None if it has none."""
         return self._blocks.get(id(_owner(array))) if self._blocks else None
 
     def fetch(self, array: Array) -> _Block:
+        """Return the block of ``array``, creating it if need be."""
         self._until_sweep -= 1
         if self._until_sweep <= 0:
             self._sweep()
@@ -73,6 +77,7 @@ class _Blocks:
         return self._blocks.get(id(owner)) or self._blocks.setdefault(id(owner), _Block(owner))
 
     def _sweep(self) -> None:
+        """Remove the blocks and the watches whose objects have been freed."""
         living = 0
         for key, block in self._blocks.copy().items():
             if block.owner() is None:
@@ -86,10 +91,11 @@ class _Blocks:
 _BLOCKS = _Blocks()
 
 
-def _owner(array: Any) -> weakref.ref[Any]:
-    """The last object in a view's chain of bases that a weak reference can name.
+def _owner(array: object) -> weakref.ref[object]:
+    """Return a weak reference to the object that owns an array's memory.
 
-    The others, such as a bytearray or a DLPack capsule, belong to memory that is shared anyway.
+    That is the last in the chain of bases that supports weak references. Those that do not, such as
+    a bytearray or a DLPack capsule, hold memory that counts as shared anyway.
     """
     owner = array
     while (array := getattr(array, "base", getattr(array, "owner", None))) is not None:
@@ -99,13 +105,13 @@ def _owner(array: Any) -> weakref.ref[Any]:
 
 
 def note_write(array: Array) -> None:
-    """Tell the watches of ``array``, and of any view of the same memory, that it has changed."""
+    """Record that ``array``, and so every view of its memory, has been written to."""
     if (block := _BLOCKS.find(array)) is not None:
         block.writes += 1
 
 
 def note_shared(array: Array) -> None:
-    """From now on, other code may write to the memory of ``array``."""
+    """Record that from now on other code may write to the memory of ``array``."""
     block = _BLOCKS.fetch(array)
     block.is_shared = True
     for reference in block.watches.copy():

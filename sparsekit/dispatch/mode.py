@@ -1,4 +1,4 @@
-"""Whether calls are being recorded. Each thread, greenlet and asyncio task has its own answer."""
+"""`no_grad`, and the flag that it clears. Each thread, greenlet and asyncio task has its own."""
 
 import functools
 import inspect
@@ -9,13 +9,16 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 
 _RECORDING = ContextVar("recording", default=True)
-# The open blocks, newest first, with what each will restore. Threads may share one object.
+# The open `no_grad` blocks, newest first, each with the flag to restore. This is not kept on the
+# `_NoGrad` object, which threads may share.
 _ENTERED: ContextVar[tuple[tuple[object, bool], ...]] = ContextVar("entered", default=())
 
 is_recording = _RECORDING.get
 
 
 class _NoGrad:
+    """The context manager and decorator that `no_grad` returns."""
+
     def __enter__(self) -> None:
         _ENTERED.set(((self, _RECORDING.get()), *_ENTERED.get()))
         _RECORDING.set(False)
@@ -29,28 +32,32 @@ class _NoGrad:
                 return
 
     def __call__(self, function: F) -> F:
-        """The body of a generator or a coroutine runs after the call has returned, step by step."""
+        """Return ``function``, wrapped so that it records no gradients.
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
+        A generator or a coroutine runs after the call has returned, so each of its steps is
+        wrapped.
+        """
+
+        def plain(*args: object, **kwargs: object) -> object:
             before = _RECORDING.get()
-            try:  # Ctrl-C could come inside the methods of a ``with``
+            try:  # unlike ``with``, this restores the flag wherever a Ctrl-C arrives
                 _RECORDING.set(False)
                 return function(*args, **kwargs)
             finally:
                 _RECORDING.set(before)
 
-        def generator(*args: Any, **kwargs: Any) -> Any:
-            return (yield from _Steps(function(*args, **kwargs)))
+        def generator(*args: object, **kwargs: object) -> Generator[object, object, object]:
+            return (yield from _UnrecordedSteps(function(*args, **kwargs)))
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            return await _Steps(function(*args, **kwargs))
+            return await _UnrecordedSteps(function(*args, **kwargs))
 
         async def async_generator(*args: Any, **kwargs: Any) -> Any:
             items = function(*args, **kwargs)
             step = items.asend(None)
             while True:  # there is no ``yield from`` for these
                 try:
-                    item = await _Steps(step)
+                    item = await _UnrecordedSteps(step)
                 except StopAsyncIteration:
                     return
                 try:
@@ -68,20 +75,20 @@ class _NoGrad:
         return cast(F, functools.wraps(function)(wrapper))
 
 
-class _Steps(Generator[Any, Any, Any]):
-    """A generator or a coroutine, each step of which is taken without recording."""
+class _UnrecordedSteps(Generator[Any, Any, Any]):
+    """A generator or a coroutine, wrapped so that each step runs under `no_grad`."""
 
     def __init__(self, steps: Generator[Any, Any, Any]) -> None:
         self._steps = steps
 
-    def __await__(self) -> "_Steps":
+    def __await__(self) -> "_UnrecordedSteps":
         return self
 
-    def send(self, value: Any) -> Any:
+    def send(self, value: object) -> object:
         with _NoGrad():
             return self._steps.send(value)
 
-    def throw(self, *error: Any) -> Any:
+    def throw(self, *error: Any) -> object:
         with _NoGrad():
             return self._steps.throw(*error)
 

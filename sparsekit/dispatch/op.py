@@ -31,7 +31,7 @@ def op(
     gpu: bool = False,
     composite: bool = False,
 ) -> OpDecorator:
-    """Declare an op, which is written on sparse data and arrays, and all else that it is.
+    """Declare an op: turn a function on sparse data and arrays into a public one on tensors.
 
     Parameters annotated from `sparsekit.dispatch.operands` are unwrapped and checked; the others
     are each a `Setting`. The result, annotated from `sparsekit.dispatch.results`, is wrapped, or
@@ -42,12 +42,12 @@ def op(
     ----------
     *numpy : the NumPy functions that call it
     aliases : its other names, as a function and as a method
-    export : where users find it, if they do
+    export : the namespace that exports it, or None if it is private
     method : whether it is a method of the tensors that its first parameter takes
     in_place : whether dense tensors have the method ``name_``, which passes themselves as ``out``
     operator : the name of Python's operator for it, such as "add" for ``+`` and ``+=``
     gpu : whether it computes only through a back end, and so runs on a GPU too
-    composite : whether it gets its operands as they came, to pass them on to other ops
+    composite : whether it only calls other ops, and so receives its operands as the user gave them
     """
 
     def declare(function: Function) -> Function:
@@ -72,7 +72,7 @@ neural_op = functools.partial(op, export="sparsekit.nn.functional")
 def public(function: Callable[P, R]) -> Callable[P, R]:
     """Check the settings of a public function that is not an op, and put its name on errors.
 
-    The name of an ``__init__`` is that of the class. Parameters annotated ``Any`` are left alone.
+    The name of an ``__init__`` is that of the class. See `Setting` for what is checked.
     """
     every = (
         (sys.maxsize if one.kind == one.KEYWORD_ONLY else at, Setting(name, one.annotation))

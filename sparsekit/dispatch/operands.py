@@ -14,7 +14,7 @@ from sparsekit.dispatch.tape import Variable, is_tracked
 from sparsekit.storage.arrays import SUPPORTED, Array, as_array
 from sparsekit.storage.places import gpu
 from sparsekit.storage.scipy_exchange import is_scipy, sparse_from_scipy
-from sparsekit.storage.sparse import Data, Sparse, SparseBase
+from sparsekit.storage.sparse import Data, Sparse, SparseBase, Storage
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 _NESTING = (list, tuple, deque, UserList)
@@ -23,9 +23,11 @@ _KNOWN = (np.ndarray, Variable, np.generic, range, *_NESTING, *PYTHON_NUMBERS)
 
 @dataclass(frozen=True)
 class Kind:
+    """What an operand parameter accepts, and in what form the op receives it."""
+
     sparse: bool = True
     dense: bool = True
-    keeps_numbers: bool = False  # Python numbers stay as they are, weak in NumPy's promotion
+    keeps_numbers: bool = False  # Python numbers are not converted, so they promote weakly
     keeps_scalars: bool = False  # a 0-d array becomes a NumPy scalar, unlike a 0-d tensor
     keeps_literals: bool = False  # numbers, lists and tuples stay, for the op to give them a dtype
     as_given: bool = False  # COO entries are not coalesced first
@@ -40,7 +42,7 @@ Literals: TypeAlias = Number | list[Any] | tuple[Any, ...]
 Operand: TypeAlias = Annotated[Data, Kind()]
 OperandOrNumber: TypeAlias = Annotated[Data | Number, Kind(keeps_numbers=True)]
 OperandOrLiteral: TypeAlias = Annotated[Data | Literals, Kind(keeps_literals=True)]
-OperandAsGiven: TypeAlias = Annotated[SparseBase | Array, Kind(as_given=True)]
+OperandAsGiven: TypeAlias = Annotated[Storage, Kind(as_given=True)]
 Operands: TypeAlias = Annotated[list[Data], Kind(is_sequence=True)]
 OperandsOrNumbers: TypeAlias = Annotated[
     list[Data | Number], Kind(keeps_numbers=True, is_sequence=True)
@@ -53,20 +55,20 @@ SparseOperand: TypeAlias = Annotated[Sparse, Kind(dense=False)]
 SparseAsGiven: TypeAlias = Annotated[SparseBase, Kind(dense=False, as_given=True)]
 Written: TypeAlias = Annotated[Array, Kind(sparse=False, is_written=True)]
 Out: TypeAlias = Written | None
-Passed: TypeAlias = Annotated[Any, Kind()]  # in a composite op, which passes it on as it came
+Passed: TypeAlias = Annotated[Any, Kind()]  # in a composite op; it is not unwrapped
 SparsePassed: TypeAlias = Annotated[Any, Kind(dense=False)]
 
 
 def kind_of(annotation: object) -> Kind | None:
-    """The kind that an annotation marks, also if it is optional."""
+    """Return the `Kind` in an annotation, which may be optional; None if it marks no operand."""
     if get_origin(annotation) is Union:
         annotation = get_args(annotation)[0]
     marks = getattr(annotation, "__metadata__", ())
     return next((mark for mark in marks if isinstance(mark, Kind)), None)
 
 
-def data_of(value: Any) -> SparseBase | Array:
-    """The sparse data or dense array of anything that may be an operand, sharing its data."""
+def data_of(value: object) -> Storage:
+    """Return the sparse data or dense array of any operand, without copying where possible."""
     if isinstance(value, Variable):
         return value._storage
     if type(value) is np.ndarray and value.dtype in SUPPORTED:
@@ -78,8 +80,8 @@ def data_of(value: Any) -> SparseBase | Array:
     return as_array(value)
 
 
-def named_data_of(name: str, value: object) -> SparseBase | Array:
-    """`data_of`, with the name of the parameter on its errors."""
+def named_data_of(name: str, value: object) -> Storage:
+    """Return `data_of` of ``value``, and prefix its errors with the parameter's ``name``."""
     try:
         return data_of(value)
     except ERRORS as error:
@@ -96,13 +98,14 @@ def not_a_mask(name: str) -> TypeError:
 
 
 def has_own_ufuncs(value: object) -> bool:
-    """Whether it is an ndarray that redefines arithmetic, as a quantity with units does."""
+    """Return whether ``value`` is an ndarray that overrides ufuncs, as one with units does."""
     if not isinstance(value, np.ndarray):
         return False
     return type(value).__array_ufunc__ is not np.ndarray.__array_ufunc__
 
 
 def refuse_own_ufuncs(name: str, given: object) -> None:
+    """Raise TypeError for an array that overrides ufuncs, since an op would ignore that."""
     if has_own_ufuncs(given):
         raise TypeError(
             f"{name} is a {type(given).__name__}, whose own arithmetic, such as on units, would be "
@@ -111,7 +114,7 @@ def refuse_own_ufuncs(name: str, given: object) -> None:
 
 
 def is_operand(value: object, beside: Variable) -> bool:
-    """Whether a tensor's operator should take ``value``, rather than leave the job to its class."""
+    """Return whether an operator of the tensor ``beside`` handles ``value``, or defers to it."""
     if isinstance(value, _KNOWN):
         return not has_own_ufuncs(value)
     if hasattr(value, "__pandas_priority__"):  # pandas can work on a tensor that is just an array
@@ -120,12 +123,12 @@ def is_operand(value: object, beside: Variable) -> bool:
 
 
 def is_plain(tensor: Variable) -> bool:
-    """Whether the tensor is no more than its ndarray."""
+    """Return whether a tensor is dense, on the CPU and untracked, so an ndarray can replace it."""
     return isinstance(tensor._storage, np.ndarray) and not is_tracked(tensor)
 
 
-def accepted(name: str, kind: Kind, data: SparseBase | Array) -> SparseBase | Array:
-    """``data`` in the form that a parameter of this kind takes."""
+def accepted(name: str, kind: Kind, data: Storage) -> Storage:
+    """Return ``data``, coalesced if ``kind`` wants that; raise if ``kind`` does not take it."""
     if isinstance(data, SparseBase):
         if not kind.sparse:
             raise TypeError(f"{name} must be dense, but is sparse; convert it with to_dense()")
@@ -136,17 +139,17 @@ def accepted(name: str, kind: Kind, data: SparseBase | Array) -> SparseBase | Ar
 
 
 def sparse_operand(name: str, given: object) -> Sparse:
-    """What a `SparseOperand` receives, for a function that is not an op."""
+    """Return an argument as coalesced sparse data, for a function that is not an op."""
     return cast(Sparse, accepted(name, Kind(dense=False), named_data_of(name, given)))
 
 
 def dense_operand(name: str, given: object) -> Array:
-    """What a `DenseOperand` receives, for a function that is not an op."""
+    """Return an argument as a dense array, for a function that is not an op."""
     return cast(Array, accepted(name, Kind(sparse=False), named_data_of(name, given)))
 
 
 def check_out(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    """Refuse an ``out`` array that cannot take a result, under NumPy's rule for casting."""
+    """Raise unless ``out`` can hold a result of this shape and dtype, by NumPy's casting rule."""
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
     if not np.can_cast(dtype, out.dtype, "same_kind"):

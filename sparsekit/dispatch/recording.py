@@ -9,9 +9,10 @@ what the tape must keep for it:
 - ``output``, which says which item of a tuple of results the gradient is of, and ``outputs``,
   which is all of them.
 
-A gradient may be left in a broadcast shape and in the result's dtype and place.
+A rule may return its gradient in the broadcast shape, and in the result's dtype and place; it is
+summed, cast and moved afterwards.
 
-An op that merely stands for a few others needs no rule, only a `decomposition` into them.
+An op that is shorthand for a few others needs no rule, only a `decomposition` into them.
 """
 
 import functools
@@ -26,27 +27,29 @@ from sparsekit.dispatch.snapshots import snapshot
 from sparsekit.dispatch.tape import Gradient, Node, Pull, Variable, stored
 from sparsekit.storage.arrays import Array, DType, Shape, padded
 from sparsekit.storage.places import converted, moved, place_of
-from sparsekit.storage.sparse import SparseBase, Triplets
+from sparsekit.storage.sparse import SparseBase, Storage, Triplets
 from sparsekit.storage.uncoalesced import UncoalescedPattern
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class DenseResultNeeded(Exception):
-    """From a rule's check: the gradient needs every cell, so the result must be this array."""
+    """Raised by a rule's check to replace a sparse result by ``dense``: every cell is needed."""
 
     def __init__(self, dense: Array) -> None:
         self.dense = dense
 
 
 class Rule(NamedTuple):
+    """The gradient rule of one operand: a vector-Jacobian product, and the values it needs."""
+
     pull: Callable[..., Array]
     needs: tuple[str, ...]
-    reads: tuple[str, ...]  # those of the needs whose values count
+    reads: tuple[str, ...]  # the needs whose values are read, and so must not change
     check: Callable[..., None] | None
 
 
-# For each op, the rule of each operand; None for one that the result does not depend on smoothly.
+# For each op, the rule of each operand, or None if that operand is not differentiable.
 RULES: dict[Callable[..., Any], dict[str, Rule | None]] = {}
 DECOMPOSITIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
@@ -57,8 +60,9 @@ def gradient(
     needs: Iterable[str] = (),
     check: Callable[..., None] | None = None,
 ) -> Callable[[Function], Function]:
-    """Register a rule. One that takes ``**kwargs`` lists their names in ``needs``.
+    """Register the decorated function as the gradient rule of one operand of ``op``.
 
+    A rule that takes ``**kwargs`` lists their names in ``needs``.
     ``check`` is called with the forward call's arguments and result, by name, and may refuse it.
     """
 
@@ -77,13 +81,14 @@ def unchanged(op: Callable[..., Any], operand: str) -> None:
 
 
 def non_differentiable(op: Callable[..., Any], *operands: str) -> None:
+    """Declare that no gradient flows to these operands, as for an index or a comparison."""
     RULES.setdefault(op, {}).update(dict.fromkeys(operands))
 
 
 def refused(op: Callable[..., Any], operand: str) -> None:
-    """Declare that the result depends smoothly on an operand, but that there is no rule for it."""
+    """Declare that an operand's gradient is not implemented, so that recording it raises."""
 
-    def refuse(**call: Any) -> None:
+    def refuse(**call: object) -> None:
         raise _no_rule(operand)
 
     gradient(op, operand, check=refuse)(lambda grad: grad)
@@ -96,9 +101,9 @@ def _no_rule(operand: str) -> ValueError:
 def decomposition(op: Callable[..., Any]) -> Callable[[Function], Function]:
     """Register a function of the op's operands that runs in its place while it is recorded."""
 
-    def register(spelled_out: Function) -> Function:
-        DECOMPOSITIONS[op] = spelled_out
-        return spelled_out
+    def register(replacement: Function) -> Function:
+        DECOMPOSITIONS[op] = replacement
+        return replacement
 
     return register
 
@@ -108,11 +113,14 @@ def record_call(
     given: Mapping[str, Any],
     received: Mapping[str, Any],
     operands: Sequence[str],
-    result: Any,
+    result: Storage,
 ) -> Node | None:
-    """The node for ``result``, from the arguments as the caller gave and the op received them."""
-    edges, kept = [], {"result": result, "result_form": _form(result)}
-    rules = RULES.get(op, {})
+    """Return the graph node for ``result``, or None if no operand gets a gradient.
+
+    ``given`` holds the arguments as the caller passed them, and ``received`` as the op got them.
+    """
+    kept: dict[str, object] = {"result": result, "result_form": _form(result)}
+    edges, rules = [], RULES.get(op, {})
     for name in operands:
         is_sequence = isinstance(received[name], list)
         pairs = zip(given[name], received[name], strict=True) if is_sequence else None
@@ -141,16 +149,17 @@ def record_call(
     return Node(edges) if edges else None
 
 
-def _safe_to_keep(given: Any, received: Any) -> Any:
-    """An operand as the op received it, copied if the caller could change it unseen."""
+def _safe_to_keep(given: Any, received: Any) -> object:
+    """Return an operand's data for the tape, copied if the caller could change it unnoticed."""
     if isinstance(given, Variable) or isinstance(received, SparseBase):
-        return received  # its memory is watched, or our own
+        return received  # writes to it are detected, or impossible
     if isinstance(received, list) and received is not given:
         return [*map(_safe_to_keep, given, received)]
     return received.copy() if _is_array(received) else snapshot(received)
 
 
-def _form(value: Any) -> Any:
+def _form(value: Any) -> object:
+    """Return ``value`` with each array replaced by a zero-stride one of its shape and dtype."""
     if type(value) in (list, tuple):
         return type(value)(map(_form, value))
     return _zeros(value.shape, value.dtype) if _is_array(value) else value
@@ -161,19 +170,23 @@ def _zeros(shape: Shape, dtype: DType) -> Array:
     return np.broadcast_to(dtype.type(0), shape)
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     return hasattr(value, "strides") and not isinstance(value, np.generic)
 
 
-def _edge(op: str, rule: Rule, needed: dict[str, Any], source: Any, received: Any) -> Pull:
+def _edge(op: str, rule: Rule, needed: dict[str, Any], source: Storage, received: Storage) -> Pull:
+    """Return the function that maps the result's gradient to that of one operand.
+
+    ``source`` is the data of the operand's tensor, and ``received`` what the op got for it.
+    """
     watches = [
         Watch(array)
         for need in rule.reads
         for item in (needed[need] if isinstance(needed[need], list) else [needed[need]])
         if _is_array(array := item.unordered_values if isinstance(item, SparseBase) else item)
     ]
-    was_coalesced = isinstance(source, Triplets) and isinstance(received, SparseBase)
-    uncoalesced = source.uncoalesced if was_coalesced and received is not source else None
+    was_coalesced = isinstance(received, SparseBase) and received is not source
+    uncoalesced = source.uncoalesced if was_coalesced and isinstance(source, Triplets) else None
     form = stored(received).shape, received.dtype.newbyteorder("="), place_of(received), uncoalesced
     return functools.partial(_pull, op, rule, needed, watches, *form)
 
@@ -189,6 +202,7 @@ def _pull(
     uncoalesced: UncoalescedPattern | None,
     grad: Array,
 ) -> Gradient:
+    """Apply a rule, and convert its gradient to the operand's shape, dtype, place and entries."""
     if watches and any(watch.has_changed for watch in watches):
         raise ValueError(
             f"backward: a value that the gradient of {op} needs was changed in place; "
@@ -208,7 +222,7 @@ def _pull(
 
 
 def summed_to(grad: Array, shape: Shape) -> Array:
-    """Undo the broadcasting of an array of ``shape``."""
+    """Sum ``grad`` over the axes along which an array of ``shape`` was broadcast."""
     if grad.shape == shape:
         return grad
     lengths = zip(padded(shape, grad.ndim), grad.shape, strict=True)

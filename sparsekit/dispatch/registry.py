@@ -1,4 +1,4 @@
-"""What each op has declared of itself.
+"""The registry of ops, with the options that each was declared with.
 
 NumPy's protocols read this when the package is imported. ``make generate`` writes the exports,
 methods, type stubs and reference pages from it.

@@ -1,6 +1,6 @@
-"""Checks of the arguments that are not operands, read from their annotations.
+"""Run-time checks of settings, the arguments that are not operands, against their annotations.
 
-Without them a misplaced argument would pass for a true flag, or be ignored as Paddle's ``name``.
+Without them a misplaced argument would count as a true flag, or be ignored as Paddle's ``name``.
 """
 
 import inspect
@@ -14,7 +14,7 @@ import numpy as np
 
 from sparsekit.dispatch.tape import Variable, is_tracked
 
-_WORDS = {
+_DESCRIPTIONS = {
     bool: "True or False",
     int: "an integer",
     float: "a real number",
@@ -25,11 +25,11 @@ _WORDS = {
 _ALSO_TAKES = {bool: {NoneType}, float: {bool, int}, complex: {bool, int, float}}
 _OF_DTYPE_KIND = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _OF_CLASS = {numbers.Real: float, numbers.Complex: complex, numbers.Number: float, str: str}
-_COMMON = frozenset({*_WORDS, tuple, list, slice, np.ndarray})
+_COMMON = frozenset({*_DESCRIPTIONS, tuple, list, slice, np.ndarray})
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """With annotations as objects, also where they were postponed or quoted."""
+    """Return a function's parameters by name, with string annotations evaluated."""
     namespace = inspect.unwrap(function).__globals__
     return {
         name: one.replace(annotation=eval(one.annotation, namespace))
@@ -40,9 +40,9 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 class Setting:
-    """A parameter, which is checked if it is annotated with scalar types and `Literal` alone."""
+    """The check of one parameter. It applies if the annotation has only scalars and `Literal`."""
 
-    def __init__(self, name: str, annotation: Any) -> None:
+    def __init__(self, name: str, annotation: object) -> None:
         is_union = get_origin(annotation) in (UnionType, Union)
         members = get_args(annotation) if is_union else (annotation,)
         self.name = name
@@ -51,7 +51,7 @@ class Setting:
         ]
         scalars = [one for one in members if get_origin(one) is not Literal]
         every = (*dict.fromkeys([*scalars, *map(type, self.choices)]),)
-        self.types = every if all(one in _WORDS for one in every) else ()
+        self.types = every if all(one in _DESCRIPTIONS for one in every) else ()
         wider = (also for one in scalars for also in _ALSO_TAKES.get(one, ()))
         # Arguments of these types need no `check`.
         self.plain = frozenset({*scalars, *wider}) if self.types else _COMMON
@@ -74,16 +74,15 @@ class Setting:
             raise ValueError(f"{self.name} must be one of {choices}, not {given!r}")
         is_array = getattr(given, "ndim", 0)
         shown = f"an array of shape {tuple(given.shape)}" if is_array else reprlib.repr(given)
-        advice = "; pass the arguments that follow the required ones by keyword"
-        raise TypeError(
-            f"{self.name} must be {' or '.join(_WORDS[one] for one in self.types)}, not {shown}"
-            + (advice if self.name == "name" else "")
-        )
+        if self.name == "name":
+            shown += "; pass the arguments that follow the required ones by keyword"
+        expected = " or ".join(_DESCRIPTIONS[one] for one in self.types)
+        raise TypeError(f"{self.name} must be {expected}, not {shown}")
 
 
-def _scalar_type(given: Any) -> type | None:
-    """The type in `_WORDS` that a value stands for, if any."""
-    if type(given) in _WORDS:
+def _scalar_type(given: object) -> type | None:
+    """Return the Python scalar type that a value, such as a NumPy scalar, counts as; or None."""
+    if type(given) in _DESCRIPTIONS:
         return type(given)
     if isinstance(given, np.ndarray | np.generic | Variable) and not isinstance(given, str):
         data = given._storage if isinstance(given, Variable) else given

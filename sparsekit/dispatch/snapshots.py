@@ -1,4 +1,4 @@
-"""Copies of the settings that the tape keeps, which the caller could change before `backward`."""
+"""Copies of arguments for the tape, since the caller could change them before `backward`."""
 
 import copy
 import numbers
@@ -16,8 +16,8 @@ _IMMUTABLE = (int, float, type(None), str, range, type, np.generic, np.dtype, nu
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 
 
-def snapshot(value: Any) -> Any:
-    """What means the same to an op as ``value`` does now, and shares nothing that can change."""
+def snapshot(value: object) -> Any:
+    """Return a copy of an argument that an op treats alike, and that shares no mutable state."""
     if isinstance(value, (*_IMMUTABLE, SparseBase)):
         return value
     if isinstance(value, slice):

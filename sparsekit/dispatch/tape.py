@@ -1,19 +1,22 @@
-"""The tensor base class, and the graph that remembers how a tensor was computed.
+"""Reverse-mode automatic differentiation: the graph, the backward pass, and `Variable`.
 
-Inside the graph a gradient is a plain array: shaped like a dense tensor, or like the stored values
-of a sparse one. That of a dense tensor of which only some rows were read may be sparse data.
+The backward pass visits the nodes from newest to oldest, which is a reverse topological order.
+
+Inside the graph a gradient is a plain array, shaped like a dense tensor or like the stored values
+of a sparse one. If only some rows of a dense tensor were read, its gradient may be sparse data.
 """
 
 import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast, overload
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, cast, overload
 
 import numpy as np
 
 from sparsekit.dispatch.mode import is_recording
 from sparsekit.storage.align import values_at
+from sparsekit.storage.annotations import ArrayLike, Place
 from sparsekit.storage.arrays import Array, as_array
 from sparsekit.storage.places import backend_of, converted, place_of
 from sparsekit.storage.sparse import Sparse, SparseBase, Storage, Triplets, coo_of
@@ -25,15 +28,15 @@ if TYPE_CHECKING:
 Gradient: TypeAlias = Array | SparseBase
 Pull = Callable[[Array], Gradient]  # from the gradient of a result to that of one operand
 
-LOCK = threading.Lock()  # for the leaves that the graphs of several threads have in common
-if hasattr(os, "register_at_fork"):  # a child must not inherit it from a thread that it lacks
+LOCK = threading.Lock()  # guards the gradients of leaves that several threads share
+if hasattr(os, "register_at_fork"):  # a forked child must not inherit it locked
     os.register_at_fork(
         before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
 
 
 class Node:
-    """A tensor's place in the graph. A leaf has no edges, and collects `gradient`."""
+    """A tensor's vertex in the graph, with an edge to each operand. A leaf has no edges."""
 
     __slots__ = ("collects", "edges", "gradient", "serial")
     _serials: ClassVar[Iterator[int]] = itertools.count()
@@ -45,7 +48,10 @@ class Node:
 
 
 def backpropagate(seeds: Iterable[tuple[Node, Array]]) -> dict[Node, Gradient]:
-    """The gradient of each node that collects one, from those of some results. None is changed."""
+    """Return the gradient of each collecting node, given those of some results.
+
+    Nothing is stored in the nodes; `accumulate` does that.
+    """
     gradients: dict[Node, Gradient] = {}
     with np.errstate(all="ignore"):
         for root, seed in seeds:
@@ -64,7 +70,7 @@ def backpropagate(seeds: Iterable[tuple[Node, Array]]) -> dict[Node, Gradient]:
 
 
 def accumulate(gradients: Mapping[Node, Gradient]) -> None:
-    """Add to what each leaf has collected."""
+    """Add each gradient to the one that its node has collected so far."""
     with np.errstate(all="ignore"), LOCK:
         for leaf, gradient in gradients.items():
             is_first = leaf.gradient is None  # it may be shared with another leaf, or the seed
@@ -72,7 +78,7 @@ def accumulate(gradients: Mapping[Node, Gradient]) -> None:
 
 
 def settled(gradient: Gradient, copy: bool) -> Gradient:
-    """A gradient in the form that users get: contiguous, or coalesced."""
+    """Return a gradient as users get it: contiguous if dense, and coalesced if sparse."""
     if isinstance(gradient, Sparse):
         return gradient.with_values(converted(gradient.values, copy=copy), gradient.fill)
     return (
@@ -80,12 +86,12 @@ def settled(gradient: Gradient, copy: bool) -> Gradient:
     )
 
 
-def is_tracked(value: Any) -> bool:
-    """Whether ``value`` is a tensor whose uses are being recorded."""
+def is_tracked(value: object) -> bool:
+    """Return whether ``value`` is a tensor that needs a gradient, and recording is on."""
     return isinstance(value, Variable) and value._node is not None and is_recording()
 
 
-def refuse_tracked(value: Any, what: str) -> None:
+def refuse_tracked(value: object, what: str) -> None:
     """Raise if ``value`` is being recorded, since its gradient would be lost in ``what``."""
     if is_tracked(value):
         raise ValueError(
@@ -95,6 +101,7 @@ def refuse_tracked(value: Any, what: str) -> None:
 
 
 def _sum(total: Gradient | None, gradient: Gradient) -> Gradient:
+    """Add two gradients. The sum stays sparse if both are."""
     if total is None:
         return gradient
     if isinstance(total, SparseBase) and isinstance(gradient, SparseBase):
@@ -110,12 +117,15 @@ def _dense(gradient: Gradient) -> Array:
 
 
 def stored(data: Storage) -> Array:
-    """The array of dense or sparse data that gradients are shaped like."""
+    """Return the stored values of sparse data, or a dense array itself."""
     return data.values if isinstance(data, SparseBase) else data
 
 
 class Variable:
-    """Data, and a node if gradients flow to it. Subclasses name the data classes they wrap."""
+    """The base of all tensors: data, and a graph node if gradients flow to it.
+
+    A subclass lists in ``wraps`` the classes of data for which `wrap` creates it.
+    """
 
     # No slot is called ``_data``, which ``np.ma`` would read without asking ``__array__``.
     __slots__ = ("__weakref__", "_node", "_place", "_storage", "_was_leaf")
@@ -123,8 +133,8 @@ class Variable:
 
     _storage: Storage
     _node: Node | None
-    _place: str
-    _was_leaf: bool  # set only once it is frozen, after which a layer still counts it
+    _place: Place
+    _was_leaf: bool  # set when a leaf is frozen, so that a layer still lists it as a parameter
 
     def __init_subclass__(cls, wraps: Sequence[type] = ()) -> None:
         Variable._classes.update(dict.fromkeys(wraps, cls))
@@ -180,11 +190,15 @@ class Variable:
             self._node.gradient = None
 
     def detach(self) -> Self:
-        """The same data, shared, without a gradient."""
+        """Return a tensor that shares this one's data, but through which no gradient flows."""
         return cast(Self, wrap(self._storage))
 
     def backward(
-        self, grad: Any = None, retain_graph: bool = False, *, grad_tensor: Any = None
+        self,
+        grad: ArrayLike | None = None,
+        retain_graph: bool = False,
+        *,
+        grad_tensor: ArrayLike | None = None,
     ) -> None:
         """Add the gradient of ``sum(grad * self)`` to the `grad` of each leaf behind this tensor.
 
@@ -210,9 +224,10 @@ class Variable:
                 "backward: no gradient flows to this tensor; compute it, outside no_grad(), from "
                 "one that has stop_gradient=False"
             )
-        accumulate(backpropagate([(self._node, self._seed(grad))]))
+        accumulate(backpropagate([(self._node, self._as_output_gradient(grad))]))
 
-    def _seed(self, grad: Any) -> Array:
+    def _as_output_gradient(self, grad: object) -> Array:
+        """Check a user's gradient of this tensor, and return it shaped like the stored values."""
         data, values = self._storage, stored(self._storage)
         if grad is None:
             return backend_of(values).full(values.shape, 1, values.dtype)
@@ -237,10 +252,10 @@ class Variable:
         return data.uncoalesced.spread(seed) if isinstance(data, Triplets) else seed
 
 
-def as_gradient_of(data: Storage, gradient: Any) -> Storage:
-    """The gradient of the stored values of ``data``, as data with a gradient for each cell."""
-    if not isinstance(data, SparseBase):
-        return cast(Gradient, gradient)
+def as_gradient_of(data: Storage, gradient: Gradient) -> Storage:
+    """Convert a gradient of the stored values of ``data`` to the data that users see as `grad`."""
+    if not isinstance(data, SparseBase) or isinstance(gradient, SparseBase):
+        return gradient
     if isinstance(data, Triplets):
         gradient = data.uncoalesced.averaged(gradient)
     return data.coalesced.with_values(gradient, data.dtype.type(0))
@@ -251,7 +266,7 @@ def wrap(data: SparseBase) -> "SparseTensor": ...
 @overload
 def wrap(data: Array) -> "DenseTensor": ...
 def wrap(data: Storage) -> Variable:
-    """The tensor that holds ``data``. Whatever no sparse class has claimed is a dense array."""
+    """Return a new tensor that holds ``data``. Data of an unregistered class counts as dense."""
     tensor = object.__new__(Variable._classes.get(type(data)) or Variable._classes[np.ndarray])
     tensor._storage, tensor._node, tensor._place = data, None, place_of(data)
     return tensor

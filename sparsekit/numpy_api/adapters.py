@@ -1,18 +1,18 @@
-"""The NumPy functions that take more than a call of one op.
+"""NumPy's functions that need more than one call of an op. Each is named after NumPy's.
 
 A parameter that is missing here is not supported, nor is a call that returns NotImplemented.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.operands import PYTHON_NUMBERS, data_of
 from sparsekit.dispatch.tape import Variable
-from sparsekit.numpy_api.table import TABLE, implements
+from sparsekit.numpy_api.table import TABLE, Out, Tensor, implements
 from sparsekit.ops.arguments import as_axes, as_axis, as_integers
 from sparsekit.ops.create import constructors, conversion, generators
 from sparsekit.ops.create.conversion import copy_into
@@ -29,13 +29,15 @@ from sparsekit.ops.products.einsum import function as contraction
 from sparsekit.ops.products.einsum.formula import from_sublists
 from sparsekit.ops.reduce import reductions
 from sparsekit.ops.shape import joining, shapes, transposes
+from sparsekit.storage.annotations import ArrayLike, Axes, DTypeLike, OperandLike, ShapeLike
+from sparsekit.storage.arrays import Array, DType
 from sparsekit.storage.sparse import SparseBase
 
-MAX_SPELLED_OUT_CELLS = 2**24  # in all the slices that np.concatenate stores for their fills' sake
+MAX_SPELLED_OUT_CELLS = 2**24  # the most cells that np.concatenate densifies to reconcile fills
 
 
 @implements(np.dot)
-def dot(a: Any, b: Any, out: Any = None) -> Any:
+def dot(a: OperandLike, b: OperandLike, out: Out = None) -> Tensor | Array:
     if _rank(a) > 1 and _rank(b) > 2:
         return copy_into(contractions.tensordot(a, b, (-1, -2)), out=out)
     if _rank(a) and _rank(b):
@@ -46,13 +48,15 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 
 @implements(np.trace)
-def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+def trace(
+    a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> Tensor:
     first, second = (as_axis("trace", axis, a.shape) for axis in (axis1, axis2))
     return reductions.sum(diagonals.diagonal(a, offset, first, second), -1, dtype)
 
 
 @implements(np.swapaxes)
-def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+def swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
     order = list(range(a.ndim))
     (first,), (second,) = (as_axes("swapaxes", axis, a.shape) for axis in (axis1, axis2))
     order[first], order[second] = second, first
@@ -60,7 +64,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 
 
 @implements(np.moveaxis)
-def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+def moveaxis(a: Tensor, source: Axes, destination: Axes) -> Tensor:
     moved, targets = (as_axes("moveaxis", given, a.shape) for given in (source, destination))
     if len(moved) != len(targets):
         raise ValueError(f"moveaxis: axes {moved} need as many destinations, not {targets}")
@@ -71,13 +75,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 
 
 @implements(np.size)
-def size(a: Any, axis: Any = None) -> int:
+def size(a: Tensor, axis: Axes | None = None) -> int:
     counted = range(a.ndim) if axis is None else as_axes("size", axis, a.shape)
     return math.prod(int(a.shape[one]) for one in counted)
 
 
 @implements(np.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+def array_equal(a1: OperandLike, a2: OperandLike, equal_nan: bool = False) -> bool:
     if not shapes.is_same_shape(a1, a2):
         return False
     same = logic.equal(a1, a2)
@@ -87,12 +91,12 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
 
 
 @implements(np.argwhere)
-def argwhere(a: Any) -> Any:
+def argwhere(a: Tensor) -> Tensor:
     return joining.stack(masks.nonzero(a), 1) if a.ndim else NotImplemented
 
 
 @implements(np.reshape)
-def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+def reshape(a: Tensor, shape: ShapeLike, order: str = "C") -> Tensor:
     if order != "C":
         return NotImplemented
     lengths = as_integers(shape, "reshape: shape")
@@ -103,8 +107,8 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
 
 @implements(np.take)
 def take(
-    a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
-) -> Any:
+    a: Tensor, indices: ArrayLike, axis: int | None = None, out: Out = None, mode: str = "raise"
+) -> Tensor:
     if mode != "raise":
         return NotImplemented
     source = shapes.reshape(a, -1) if axis is None else a
@@ -112,36 +116,38 @@ def take(
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
+def concatenate(arrays: Sequence[Any], axis: int | None = 0, out: Out = None) -> Tensor:
     pieces = list(arrays)
     sparse: list[Any] = [
         one for one in pieces if isinstance(getattr(one, "_storage", None), SparseBase)
     ]
-    odd = set(map(id, _odd_fills(sparse, axis)))
-    joined = joining.concatenate([x.to_dense() if id(x) in odd else x for x in pieces], axis)
-    if odd and axis is not None:  # the piece that sets the layout may have been made dense
+    densified = set(map(id, _pieces_to_densify(sparse, axis)))
+    joined = joining.concatenate([x.to_dense() if id(x) in densified else x for x in pieces], axis)
+    if densified and axis is not None:  # the piece that sets the layout may have been made dense
         joined = conversion.relayout(joined, sparse[0].layout)
     return copy_into(joined, out=out)
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Any], axis: Any = 0, out: Any = None) -> Any:
+def stack(arrays: Sequence[Any], axis: int = 0, out: Out = None) -> Tensor:
     return copy_into(joining.stack(list(arrays), axis), out=out)
 
 
 @implements(np.hstack)
-def hstack(tup: Sequence[Any]) -> Any:
+def hstack(tup: Sequence[Any]) -> Tensor:
     items = [with_rank(one, 1) for one in tup]
     return joining.concatenate(items, 0 if _rank(items[0]) == 1 else 1)
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[Any]) -> Any:
+def vstack(tup: Sequence[Any]) -> Tensor:
     return joining.concatenate([with_rank(one, 2) for one in tup])
 
 
 @implements(np.zeros_like)
-def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+def zeros_like(
+    a: Tensor, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+) -> Tensor:
     lengths = a.shape if shape is None else as_integers(shape, "zeros_like: shape")
     dtype = a.dtype if dtype is None else dtype
     if a.is_dense() or not lengths:
@@ -152,55 +158,68 @@ def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
 
 @implements(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
-) -> Any:
+    a: Tensor,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+) -> Tensor:
     if _rank(fill_value):
         return NotImplemented
     zeros = zeros_like(a, dtype, shape=shape)
     fill = conversion.cast(fill_value, value_dtype=zeros.dtype)
-    return zeros.with_fill(fill) if zeros.is_sparse() else zeros + fill
+    return conversion.with_fill(zeros, fill) if zeros.is_sparse() else zeros + fill
 
 
 @implements(np.ones_like)
-def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+def ones_like(
+    a: Tensor, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+) -> Tensor:
     return full_like(a, 1, dtype, shape=shape)
 
 
 @implements(np.empty_like)
-def empty_like(prototype: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+def empty_like(
+    prototype: Tensor,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+) -> Tensor:
     return zeros_like(prototype, dtype, shape=shape)
 
 
 @implements(np.diag)
-def diag(v: Any, k: int = 0) -> Any:
+def diag(v: Tensor, k: int = 0) -> Tensor:
     if v.ndim == 2:
         return diagonals.diagonal(v, k)
     if v.ndim != 1:
         raise ValueError(f"diag: expected a vector or a matrix, not shape {v.shape}")
-    if v.is_dense():
+    if not isinstance(v._storage, SparseBase):
         return NotImplemented
     with errors_named("diag"):
         v._storage.coalesced.require_zero_fill()
-    v, side = v.coalesce(), v.shape[0] + abs(k)
-    coords = v._storage.coords + np.array([[max(-k, 0)], [max(k, 0)]], np.int64)
-    return constructors.sparse_coo_tensor(coords, v.values(), (side, side))
+    entries, side = conversion.coalesce(v), v.shape[0] + abs(k)
+    coords = entries._storage.coords + np.array([[max(-k, 0)], [max(k, 0)]], np.int64)
+    return constructors.sparse_coo_tensor(coords, entries.values(), (side, side))
 
 
 @implements(np.where)
-def where(condition: Any, *choices: Any) -> Any:
+def where(condition: OperandLike, *choices: Any) -> Tensor | tuple[Tensor, ...]:
     return where_clip.where(condition, *choices) if choices else masks.nonzero(condition)
 
 
 @implements(np.clip)
 def clip(
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
+    a: Tensor,
+    a_min: OperandLike | None = None,
+    a_max: OperandLike | None = None,
+    out: Out = None,
     *,
-    min: Any = None,
-    max: Any = None,
-) -> Any:
+    min: OperandLike | None = None,
+    max: OperandLike | None = None,
+) -> Tensor:
     return where_clip.clip(
         a, min if a_min is None else a_min, max if a_max is None else a_max, out=out
     )
@@ -208,26 +227,34 @@ def clip(
 
 @implements(np.nan_to_num)
 def nan_to_num(
-    x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
+    x: Tensor,
+    copy: bool = True,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Tensor:
     return where_clip.nan_to_num(x, nan, posinf, neginf, out=None if copy else x)
 
 
 @implements(np.angle)
-def angle(z: Any, deg: bool = False) -> Any:
+def angle(z: OperandLike, deg: bool = False) -> Tensor:
     return trigonometry.rad2deg(complex_parts.angle(z)) if deg else complex_parts.angle(z)
 
 
 @implements(np.positive)
-def positive(x: Any, out: Any = None) -> Any:
+def positive(x: Tensor, out: Out = None) -> Tensor:
     np.positive.resolve_dtypes((x.dtype, None))  # which refuses bools
     return copy_into(x.clone(), out=out)
 
 
 @implements(np.einsum)
 def einsum(
-    subscripts: Any, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
-) -> Any:
+    subscripts: object,
+    *operands: Any,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    optimize: object = False,
+) -> Tensor:
     if not isinstance(subscripts, str):
         subscripts, operands = from_sublists((subscripts, *operands))
     result = contraction.einsum(subscripts, *operands, dtype=dtype)
@@ -235,7 +262,7 @@ def einsum(
 
 
 @implements(np.result_type)
-def result_type(*operands: Any) -> Any:
+def result_type(*operands: Any) -> DType:
     return np.result_type(
         *(one._storage.dtype if isinstance(one, Variable) else one for one in operands)
     )
@@ -258,10 +285,11 @@ TABLE.update(
 )
 
 
-def _odd_fills(pieces: list[Any], axis: Any) -> list[Any]:
-    """The pieces whose fill is not the prevailing one, if storing all their cells is cheap.
+def _pieces_to_densify(pieces: list[Any], axis: int | None) -> list[Any]:
+    """Return the pieces to make dense so that the others share one fill; none if that is costly.
 
-    Dask joins the partial reductions of its chunks, whose fills depend on the chunks' lengths.
+    Dask concatenates the partial reductions of its chunks, whose fills depend on the chunks'
+    lengths.
     """
     pieces = [one for one in pieces if one.size]
     fills, kinds = np.unique([one.fill_value for one in pieces], return_inverse=True)
@@ -280,14 +308,17 @@ def _odd_fills(pieces: list[Any], axis: Any) -> list[Any]:
     return [one for one, kind in zip(pieces, kinds, strict=True) if kind != kept]
 
 
-def _is_slice(x: Any, axis: Any) -> bool:
-    return bool(axis in range(-x.ndim, x.ndim) and x.shape[axis] == 1)
+def _is_slice(x: Tensor, axis: int | None) -> bool:
+    """Return whether ``x`` has length 1 along ``axis``."""
+    return bool(axis is not None and axis in range(-x.ndim, x.ndim) and x.shape[axis] == 1)
 
 
-def _rank(operand: Any) -> int:
+def _rank(operand: OperandLike) -> int:
+    """Return the number of axes of any operand."""
     return int((operand if hasattr(operand, "ndim") else data_of(operand)).ndim)
 
 
-def with_rank(operand: Any, rank: int) -> Any:
+def with_rank(operand: OperandLike, rank: int) -> Tensor:
+    """Return ``operand`` with leading axes of length 1 added, up to ``rank`` axes."""
     missing = rank - _rank(operand)
-    return shapes.unsqueeze(operand, range(missing)) if missing > 0 else operand
+    return shapes.unsqueeze(operand, range(missing)) if missing > 0 else cast(Tensor, operand)

@@ -1,4 +1,4 @@
-"""What Dask asks of a chunk beyond NumPy's protocols. It runs only once Dask is imported."""
+"""Registration of tensors as a chunk type of Dask's. It runs only once Dask is imported."""
 
 import sys
 from collections.abc import Iterable
@@ -8,10 +8,10 @@ from sparsekit.dispatch.tape import Variable
 
 
 def takes_over(operands: Iterable[Any]) -> Any:
-    """The first Dask array among ``operands``, now willing to take a tensor beside it; or None.
+    """Return the first Dask array among ``operands``, or None, and register tensors with Dask.
 
-    Dask leaves an operation to any class that is not registered with it, and importing sparsekit
-    must not import Dask. So we register when it first does that.
+    Dask defers to any class that is not registered with it, but importing sparsekit must not import
+    Dask. So tensors are registered the first time that Dask defers to one.
     """
     module = sys.modules.get("dask.array")
     if module is None:

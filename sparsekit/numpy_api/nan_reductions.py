@@ -1,61 +1,73 @@
 """NumPy's reductions that skip NaN, whether it is stored or is the fill value."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit.dispatch.registry import Function
-from sparsekit.numpy_api.table import TABLE, with_signature_of
+from sparsekit.numpy_api.table import TABLE, Tensor, with_signature_of
 from sparsekit.ops.create import conversion
 from sparsekit.ops.elementwise import arithmetic, logic, powers, where_clip
 from sparsekit.ops.index import masks
 from sparsekit.ops.reduce import reductions
 from sparsekit.ops.reduce.engine import magnitude_dtype
+from sparsekit.storage.annotations import Axes, DTypeLike
+from sparsekit.storage.sparse import SparseBase
 
 
-def nansum(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
-    return reductions.sum(_replaced(x, False), axis, dtype, keepdims)
+def nansum(
+    x: Tensor, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Tensor:
+    return reductions.sum(_replace_nan(x, False), axis, dtype, keepdims)
 
 
-def nanmean(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+def nanmean(
+    x: Tensor, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Tensor:
     if x.dtype.kind not in "fc":
         return reductions.mean(x, axis, dtype, keepdims)
     return _means(x, axis, keepdims).astype(dtype or x.dtype)
 
 
 def nanvar(
-    x: Any, axis: Any = None, dtype: Any = None, ddof: float = 0, keepdims: bool = False
-) -> Any:
+    x: Tensor,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Tensor:
     if x.dtype.kind not in "fc":
         return reductions.var(x, axis, dtype, ddof=ddof, keepdims=keepdims)
     return _variances(x, axis, ddof, keepdims).astype(dtype or magnitude_dtype(x.dtype))
 
 
 def nanstd(
-    x: Any, axis: Any = None, dtype: Any = None, ddof: float = 0, keepdims: bool = False
-) -> Any:
+    x: Tensor,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Tensor:
     return powers.sqrt(nanvar(x, axis, dtype, ddof, keepdims))
 
 
-def extreme(op: Function, loser: float) -> Function:
-    """``amax`` or ``amin``, in which NaN counts as ``loser`` unless there is nothing else."""
+def _nan_extreme(op: Function, nan_value: float) -> Function:
+    """Return ``nanmax`` or ``nanmin``, built from ``op`` by replacing NaN with ``nan_value``."""
 
-    def call(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    def call(x: Tensor, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
         if x.dtype.kind not in "fc":
             return op(x, axis, keepdims)
-        is_blank = reductions.all(logic.isnan(x), axis, keepdims)
-        return where_clip.where(is_blank, np.nan, op(_replaced(x, loser), axis, keepdims))
+        is_all_nan = reductions.all(logic.isnan(x), axis, keepdims)
+        return where_clip.where(is_all_nan, np.nan, op(_replace_nan(x, nan_value), axis, keepdims))
 
     return call
 
 
-def position(op: Function, loser: float) -> Function:
-    """``argmax`` or ``argmin``, in which NaN counts as ``loser``."""
+def _nan_position(op: Function, nan_value: float) -> Function:
+    """Return ``nanargmax`` or ``nanargmin``, built from ``op`` as in `_nan_extreme`."""
 
-    def call(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    def call(x: Tensor, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
         if x.dtype.kind not in "fc":
             return op(x, axis, keepdims)
-        positions = op(_replaced(x, loser), axis, keepdims)
+        positions = op(_replace_nan(x, nan_value), axis, keepdims)
         if reductions.any(reductions.all(logic.isnan(x), axis)):
             # Dask recognises the first words, which are NumPy's.
             raise ValueError(f"All-NaN slice encountered in nan{op.__name__}; use nan_to_num()")
@@ -69,46 +81,53 @@ _BY_NUMPY_FUNCTION: dict[Function, Function] = {
     np.nanmean: nanmean,
     np.nanvar: nanvar,
     np.nanstd: nanstd,
-    np.nanmax: extreme(reductions.amax, -np.inf),
-    np.nanmin: extreme(reductions.amin, np.inf),
-    np.nanargmax: position(reductions.argmax, -np.inf),
-    np.nanargmin: position(reductions.argmin, np.inf),
+    np.nanmax: _nan_extreme(reductions.amax, -np.inf),
+    np.nanmin: _nan_extreme(reductions.amin, np.inf),
+    np.nanargmax: _nan_position(reductions.argmax, -np.inf),
+    np.nanargmin: _nan_position(reductions.argmin, np.inf),
 }
 TABLE.update({one: with_signature_of(one, ours) for one, ours in _BY_NUMPY_FUNCTION.items()})
 
 
-def _replaced(x: Any, number: Any) -> Any:
+def _replace_nan(x: Tensor, number: float) -> Tensor:
     return where_clip.where(logic.isnan(x), number, x)
 
 
-def _counts(x: Any, axis: Any, keepdims: bool) -> Any:
+def _counts(x: Tensor, axis: Axes | None, keepdims: bool) -> Tensor:
+    """Return the number of cells along ``axis`` that are not NaN."""
     return reductions.count_nonzero(~logic.isnan(x), axis, keepdims)
 
 
-def _means(x: Any, axis: Any, keepdims: bool) -> Any:
+def _means(x: Tensor, axis: Axes | None, keepdims: bool) -> Tensor:
+    """Return the means along ``axis`` without NaN, in double precision."""
     totals = nansum(x, axis, np.promote_types(x.dtype, np.float64), keepdims)
     return totals / _counts(x, axis, keepdims)
 
 
-def _variances(x: Any, axis: Any, ddof: float, keepdims: bool) -> Any:
-    """The stored cells one by one, and the unstored ones of each slice as a single term."""
+def _variances(x: Tensor, axis: Axes | None, ddof: float, keepdims: bool) -> Tensor:
+    """Return the variances along ``axis`` without NaN, in two passes.
+
+    The unstored cells of a slice all deviate equally from its mean, so they make a single term.
+    """
     means, counts = _means(x, axis, keepdims=True), _counts(x, axis, keepdims=True)
-    if x.is_dense():
-        squares = _squares(x, means, axis)
+    if not isinstance(x._storage, SparseBase):
+        squares = _sum_squared_deviations(x, means, axis)
     else:
         stored = conversion.with_fill(x, np.nan)
         unstored = counts - _counts(stored, axis, keepdims=True)
-        squares = _squares(stored, masks.mask_as(means, stored), axis)
-        squares = squares + where_clip.where(unstored, unstored * _square(means - x.fill_value), 0)
+        squares = _sum_squared_deviations(stored, masks.mask_as(means, stored), axis)
+        squares = squares + where_clip.where(
+            unstored, unstored * _abs_squared(means - x._storage.fill), 0
+        )
     variances = where_clip.where(counts > ddof, squares / (counts - ddof), np.nan)
     return reductions.sum(variances, axis, keepdims=keepdims)  # only drops the kept axes
 
 
-def _squares(x: Any, means: Any, axis: Any) -> Any:
+def _sum_squared_deviations(x: Tensor, means: Tensor, axis: Axes | None) -> Tensor:
     return reductions.sum(
-        where_clip.where(logic.isnan(x), 0, _square(x - means)), axis, keepdims=True
+        where_clip.where(logic.isnan(x), 0, _abs_squared(x - means)), axis, keepdims=True
     )
 
 
-def _square(x: Any) -> Any:
+def _abs_squared(x: Tensor) -> Tensor:
     return powers.square(arithmetic.abs(x))

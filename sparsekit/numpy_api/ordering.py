@@ -1,6 +1,7 @@
-"""NumPy's functions that put the cells in order: sorting, quantiles and distinct values."""
+"""NumPy's functions that order the cells, such as sorting, quantiles and distinct values."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,21 @@ import numpy as np
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import is_tracked, wrap
 from sparsekit.numpy_api.adapters import moveaxis
-from sparsekit.numpy_api.table import sparse_only
+from sparsekit.numpy_api.table import Out, Tensor, sparse_only
 from sparsekit.ops.arguments import require_real
 from sparsekit.ops.create.conversion import copy_into
 from sparsekit.ops.reduce import lanes
 from sparsekit.ops.shape import joining, shapes
-from sparsekit.storage.arrays import MAX_LENGTH
+from sparsekit.storage.annotations import Axes
+from sparsekit.storage.arrays import MAX_LENGTH, Array
 from sparsekit.storage.places import require_cpu
 from sparsekit.storage.positions import raveled
 
 
 @sparse_only(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def sort(
+    a: Tensor, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Tensor:
     if axis is None:
         return lanes.sort_rows(a.ravel())
     return moveaxis(lanes.sort_rows(moveaxis(a, axis, -1)), -1, axis)
@@ -27,24 +31,29 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
 
 @sparse_only(np.median)
 def median(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
-) -> Any:
+    a: Tensor,
+    axis: Axes | None = None,
+    out: Out = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Tensor:
     return copy_into(lanes.quantiles(a, [0.5], axis, None, keepdims)[0], out=out)
 
 
 def _quantile(
     whole: int,
-    a: Any,
+    a: Tensor,
     q: Any,
-    axis: Any = None,
-    out: Any = None,
+    axis: Axes | None = None,
+    out: Out = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
-) -> Any:
+) -> Tensor:
+    """Compute ``np.quantile`` if ``whole`` is 1, and ``np.percentile`` if it is 100."""
     if method not in lanes.RANKS or is_tracked(q) or not np.size(q):
         return NotImplemented
-    require_real(a, "a")
+    require_real(data_of(a), "a")
     given = np.asarray(data_of(q))
     if not ((given >= 0) & (given <= whole)).all():
         raise ValueError(f"q must be from 0 to {whole}, but is {q}")
@@ -66,7 +75,9 @@ sparse_only(np.percentile)(functools.partial(_quantile, 100))
 
 
 @sparse_only(np.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def cumsum(
+    a: Tensor, axis: int | None = None, dtype: Any | None = None, out: Any | None = None
+) -> object:
     return np.cumsum(a.to_dense(), axis, dtype, out)
 
 
@@ -76,12 +87,12 @@ def unique(
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: Any = None,
+    axis: Axes | None = None,
     *,
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """The inverse is sparse. One cell, at the first unstored position, stands for all of those."""
+    """Compute ``np.unique``, with a sparse inverse. One cell represents all the unstored ones."""
     if axis is not None:
         return NotImplemented
     require_cpu(ar)
@@ -112,8 +123,10 @@ def unique(
     return tuple(results)
 
 
-def _add_variant(function: Any, *wanted: bool) -> None:
-    def variant(x: Any) -> Any:
+def _add_variant(function: Callable[[Array], object], *wanted: bool) -> None:
+    """Register ``np.unique_counts`` or the like, as `unique` with the flags in ``wanted``."""
+
+    def variant(x: Tensor) -> object:
         found = unique(x, *wanted, equal_nan=False)
         return type(function(np.empty(0)))(*found) if wanted else found
 

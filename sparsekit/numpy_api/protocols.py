@@ -1,6 +1,6 @@
-"""NumPy's functions, routed to ours through `table`.
+"""``__array_ufunc__`` and ``__array_function__``, which route NumPy's functions to our ops.
 
-A call that the table lacks raises TypeError if it has a sparse operand, so nothing densifies
+A call that `table` lacks raises TypeError if it has a sparse operand, so nothing densifies
 silently. On dense tensors NumPy computes it from their arrays.
 """
 
@@ -22,6 +22,7 @@ from sparsekit.numpy_api import dask_chunks, ufuncs
 from sparsekit.numpy_api.table import SPARSE_ONLY, TABLE
 from sparsekit.ops.create import conversion
 from sparsekit.ops.index.indexing import ufunc_at
+from sparsekit.storage.annotations import DTypeLike
 from sparsekit.storage.sparse import SparseBase
 
 # The functions that write to their first parameter, with its name.
@@ -34,11 +35,13 @@ _WRITERS: dict[Function, str] = {
     np.putmask: "a",
 }
 # These read only a shape and a dtype, so they have no gradient to drop.
-_MAKERS: set[Function] = {np.empty_like, np.ones_like, np.zeros_like}
+_SHAPE_ONLY: set[Function] = {np.empty_like, np.ones_like, np.zeros_like}
 
 
-def call_ufunc(self: Variable, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    """``__array_ufunc__``."""
+def call_ufunc(
+    self: Variable, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
+) -> object:
+    """Implement ``__array_ufunc__``: call our op if there is one, or fall back to NumPy."""
     outs = [out for out in options.get("out", ()) if out is not None]
     operands = inputs if method == "__call__" else inputs[:1]  # the others may be indices
     if not all(is_operand(one, self) for one in (*operands, *outs)):
@@ -49,27 +52,25 @@ def call_ufunc(self: Variable, ufunc: np.ufunc, method: str, *inputs: Any, **opt
     tensors = _tensors_in([inputs, *options.values()])
     is_supported = method == "__call__" and ufunc in TABLE and options.keys() <= {"out", "dtype"}
     if is_supported and not all(map(is_plain, tensors)):
-        if options.get("dtype") is not None:
-            inputs = _computed_in(ufunc, inputs, np.dtype(options["dtype"]))
-        return _for_numpy(TABLE[ufunc](*inputs, out=outs[0] if outs else None), outs)
+        inputs = _cast_inputs(ufunc, inputs, options.get("dtype"))
+        return _as_numpy_result(TABLE[ufunc](*inputs, out=outs[0] if outs else None), outs)
     if _has_sparse(_tensors_in(operands)):
         given, names = options.get("out") or (None,) * ufunc.nout, options.keys() - {"out"}
-        named, result = {name: options[name] for name in names}, NotImplemented
+        named = {name: options[name] for name in names}
+        result: object = NotImplemented
         if method == "__call__" and not ufunc.signature and names <= {"dtype"}:
-            if named.get("dtype") is not None:
-                inputs = _computed_in(ufunc, inputs, np.dtype(named["dtype"]))
-            result = ufuncs.call(ufunc, inputs, given)
-            return _for_numpy(result, outs if ufunc.nout == 1 else ())
+            result = ufuncs.call(ufunc, _cast_inputs(ufunc, inputs, named.get("dtype")), given)
+            return _as_numpy_result(result, outs if ufunc.nout == 1 else ())
         if method == "reduce" and names <= {"axis", "dtype", "keepdims"}:
             result = ufuncs.reduce(ufunc, inputs[0], **named)
         elif method == "__call__" and ufunc is np.vecdot and names <= {"axis"}:
             result = ufuncs.vecdot(*inputs, **named)
         if result is not NotImplemented:
-            return _for_numpy(conversion.copy_into(result, out=given[0]), outs)
+            return _as_numpy_result(conversion.copy_into(result, out=given[0]), outs)
     if method == "at":
         update = functools.partial(ufunc_at, ufunc)
-        return _by_numpy(update, ufunc.__name__, inputs, options, inputs[:1])
-    return _by_numpy(getattr(ufunc, method), ufunc.__name__, inputs, options, outs)
+        return _fall_back_to_numpy(update, ufunc.__name__, inputs, options, inputs[:1])
+    return _fall_back_to_numpy(getattr(ufunc, method), ufunc.__name__, inputs, options, outs)
 
 
 def call_function(
@@ -78,35 +79,41 @@ def call_function(
     types: Collection[type],
     args: Sequence[Any],
     options: Mapping[str, Any],
-) -> Any:
-    """``__array_function__``."""
+) -> object:
+    """Implement ``__array_function__``: call our function if there is one, or else NumPy's."""
     if not all(issubclass(one, Variable | np.ndarray) for one in types):
         lazy = dask_chunks.takes_over(_leaves([args, *options.values()]))
         if lazy is None:
             return NotImplemented
         return lazy.__array_function__(function, types, args, options)
-    args, options = [*map(_listed, args)], {key: _listed(one) for key, one in options.items()}
+    args, options = (
+        [*map(_as_list_if_tensors, args)],
+        {key: _as_list_if_tensors(one) for key, one in options.items()},
+    )
     tensors = _tensors_in([args, *options.values()])
     if function in _WRITERS:
         target = args[0] if args else options[_WRITERS[function]]
     elif function is np.nan_to_num:
-        named = _named(function, args, options)
+        named = _bind(function, args, options)
         target = None if named.get("copy", True) else named["x"]
     else:
-        target = _named(function, args, options).get("out")
+        target = _bind(function, args, options).get("out")
     targets = [] if target is None else [target]
-    ours, is_general = TABLE.get(function), function in SPARSE_ONLY
-    is_ours = _has_sparse(tensors) if is_general else not all(map(is_plain, tensors))
-    if ours and is_ours and _named(ours, args, options):
-        with errors_named(function.__name__) if is_general else contextlib.nullcontext():
+    ours, is_sparse_only = TABLE.get(function), function in SPARSE_ONLY
+    is_ours = _has_sparse(tensors) if is_sparse_only else not all(map(is_plain, tensors))
+    if ours and is_ours and _bind(ours, args, options):
+        with errors_named(function.__name__) if is_sparse_only else contextlib.nullcontext():
             result = ours(*args, **options)
         if result is not NotImplemented:
-            return _for_numpy(result, targets)
-    return _by_numpy(function, function.__name__, args, options, targets)
+            return _as_numpy_result(result, targets)
+    return _fall_back_to_numpy(function, function.__name__, args, options, targets)
 
 
-def _listed(value: Any) -> Any:
-    """NumPy finds tensors in any sequence, such as a deque. We look only in lists and tuples."""
+def _as_list_if_tensors(value: object) -> object:
+    """Return a container of tensors, such as a deque, as a list; and anything else unchanged.
+
+    NumPy finds tensors in any sequence, but the code here looks only in lists and tuples.
+    """
     if isinstance(value, Variable | list | tuple | range | str) or not np.iterable(value):
         return value
     may_hold = not isinstance(value, Iterator) and getattr(value, "dtype", "O") == np.dtype("O")
@@ -116,10 +123,8 @@ def _listed(value: Any) -> Any:
 _signature = functools.cache(inspect.signature)
 
 
-def _named(
-    function: Function, args: Sequence[Any], options: Mapping[str, Any]
-) -> Mapping[str, Any]:
-    """The arguments by name, or none if ``function`` does not take them."""
+def _bind(function: Function, args: Sequence[Any], options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the arguments by name, or an empty mapping if ``function`` does not accept them."""
     try:
         return _signature(function).bind(*args, **options).arguments
     except ValueError:  # before NumPy 2.4, functions written in C have no signature
@@ -128,10 +133,14 @@ def _named(
         return {}
 
 
-def _computed_in(ufunc: np.ufunc, inputs: Sequence[Any], dtype: np.dtype[Any]) -> tuple[Any, ...]:
-    """The inputs, converted as a ufunc's ``dtype=`` converts them."""
+def _cast_inputs(
+    ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DTypeLike | None
+) -> tuple[Any, ...]:
+    """Cast the inputs as a ufunc's ``dtype=`` argument would."""
+    if dtype is None:
+        return inputs
     given = [type(x) if type(x) in (int, float, complex) else data_of(x).dtype for x in inputs]
-    signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
     dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=signature)
     return tuple(
         to.type(x) if np.isscalar(x) else conversion.cast(x, value_dtype=to)
@@ -139,55 +148,58 @@ def _computed_in(ufunc: np.ufunc, inputs: Sequence[Any], dtype: np.dtype[Any]) -
     )
 
 
-def _for_numpy(result: Any, targets: Sequence[Any] = ()) -> Any:
-    """A dense result as an ndarray or a NumPy scalar, unless that would lose something."""
+def _as_numpy_result(result: object, targets: Sequence[Any] = ()) -> object:
+    """Return a dense result as an ndarray or a NumPy scalar, unless tracked or on the GPU.
+
+    If the call wrote to ``targets``, return the first of those instead.
+    """
     if targets:
         return targets[0]
     if isinstance(result, tuple):  # which may be a named one
-        items: tuple[Any, ...] = getattr(result, "_make", tuple)(map(_for_numpy, result))
-        return items
+        return getattr(result, "_make", tuple)(map(_as_numpy_result, result))
     if isinstance(result, Variable) and is_plain(result):
         result = np.asarray(result)
     return result[()] if isinstance(result, np.ndarray) and not result.ndim else result
 
 
-def _by_numpy(
+def _fall_back_to_numpy(
     function: Function,
     name: str,
     args: Sequence[Any],
     options: Mapping[str, Any],
     targets: Sequence[Any],
-) -> Any:
-    """Leave a call to NumPy, which writes to ``targets``."""
+) -> object:
+    """Call NumPy's own ``function`` on the arrays of dense tensors. It writes to ``targets``."""
     tensors = _tensors_in([args, *options.values()])
     if _has_sparse(tensors):
         raise TypeError(
             f"numpy's {name} is not implemented for sparse tensors with these arguments; "
             "call to_numpy() or to_scipy() first"
         )
-    needs_gradient = function not in _MAKERS and any(map(is_tracked, tensors))
+    needs_gradient = function not in _SHAPE_ONLY and any(map(is_tracked, tensors))
     if needs_gradient and targets:
         raise ValueError(f"numpy's {name} cannot write while recording a gradient; use no_grad()")
-    arrays = {key: _arrays(value, targets) for key, value in options.items()}
-    written = [_arrays(target, targets) for target in targets]
+    arrays = {key: _as_arrays(value, targets) for key, value in options.items()}
+    written = [_as_arrays(target, targets) for target in targets]
     # ufunc.at does not check this itself, and would write into a sparse tensor's own arrays.
     if any(isinstance(array, np.ndarray) and not array.flags.writeable for array in written):
         raise ValueError(f"numpy's {name} cannot write to a read-only tensor; clone() it first")
-    result = function(*_arrays(args, targets), **arrays)
+    result = function(*_as_arrays(args, targets), **arrays)
     if needs_gradient and _has_floats(result):
         raise TypeError(f"numpy's {name} would drop a gradient; detach() the tensor first")
     for array in written:
         note_write(array)
-    return _restored(result, _tensors_in(targets))
+    return _restore_targets(result, _tensors_in(targets))
 
 
-def _leaves(value: Any) -> list[Any]:
+def _leaves(value: object) -> list[Any]:
+    """Return the items of nested lists and tuples, as one flat list."""
     if isinstance(value, list | tuple):
         return [leaf for item in value for leaf in _leaves(item)]
     return [value]
 
 
-def _tensors_in(value: Any) -> list[Variable]:
+def _tensors_in(value: object) -> list[Variable]:
     return [leaf for leaf in _leaves(value) if isinstance(leaf, Variable)]
 
 
@@ -195,9 +207,10 @@ def _has_sparse(tensors: list[Variable]) -> bool:
     return any(isinstance(tensor._storage, SparseBase) for tensor in tensors)
 
 
-def _arrays(value: Any, targets: Sequence[Any]) -> Any:
+def _as_arrays(value: object, targets: Sequence[Any]) -> Any:
+    """Replace each tensor in ``value`` by its ndarray, writeable only if it is in ``targets``."""
     if isinstance(value, list | tuple):
-        items = [_arrays(item, targets) for item in value]
+        items = [_as_arrays(item, targets) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if not isinstance(value, Variable):
         return value
@@ -205,14 +218,15 @@ def _arrays(value: Any, targets: Sequence[Any]) -> Any:
     return value._storage if any(value is target for target in targets) else array
 
 
-def _restored(result: Any, targets: list[Variable]) -> Any:
-    """``result``, with each of ``targets`` in the place of its array."""
+def _restore_targets(result: object, targets: list[Variable]) -> object:
+    """Return ``result``, with the array of each of ``targets`` replaced by that tensor."""
     if type(result) is tuple:
-        return tuple(_restored(item, targets) for item in result)
+        return tuple(_restore_targets(item, targets) for item in result)
     return next((target for target in targets if target._storage is result), result)
 
 
-def _has_floats(result: Any) -> bool:
+def _has_floats(result: object) -> bool:
+    """Return whether a result holds floats or complex numbers, which could carry a gradient."""
     if isinstance(result, list | tuple):
         return any(map(_has_floats, result))
     return np.asarray(result).dtype.kind in "fc"

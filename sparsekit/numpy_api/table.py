@@ -1,4 +1,4 @@
-"""The NumPy functions that we implement, each with our function of the same parameters.
+"""The table from each NumPy function that we implement to our function of the same signature.
 
 Most come from the ops' declarations. Those that take more than a renaming are in this package's
 other modules.
@@ -6,19 +6,28 @@ other modules.
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
 from sparsekit.dispatch.registry import OPS, Function
+from sparsekit.dispatch.tape import Variable
 from sparsekit.ops.create.conversion import copy_into
+from sparsekit.storage.arrays import Array
 
+if TYPE_CHECKING:
+    from sparsekit.tensor.base import Tensor as Tensor
+    from sparsekit.tensor.sparse import SparseTensor as SparseTensor
+else:  # those classes are built on this package
+    Tensor = SparseTensor = Variable
+
+Out: TypeAlias = Tensor | Array | None
 F = TypeVar("F", bound=Function)
 
 TABLE: dict[Function, Function] = {}
 SPARSE_ONLY: set[Function] = set()
 
-_OUR_NAMES = {"axes": "perm", "k": "diagonal", "correction": "ddof"}  # where ours lacks NumPy's
+_OUR_NAMES = {"axes": "perm", "k": "diagonal", "correction": "ddof"}  # for NumPy's parameters
 
 
 def implements(*functions: Function) -> Callable[[F], F]:
@@ -32,20 +41,21 @@ def implements(*functions: Function) -> Callable[[F], F]:
 
 
 def sparse_only(function: Function) -> Callable[[F], F]:
-    """`implements`, for a function that NumPy itself computes unless an operand is sparse."""
+    """Register a function that is used only if an operand is sparse; NumPy handles the rest."""
     SPARSE_ONLY.add(function)
     return implements(function)
 
 
 def with_signature_of(function: Function, ours: Function, operands: int = 1) -> Function:
-    """``ours`` under NumPy's names and order for the parameters. An unknown one is not supported.
+    """Return ``ours``, adapted to the parameter names and order of NumPy's ``function``.
 
-    The first ``operands`` go by position, and the others by name.
+    The first ``operands`` arguments are passed by position, and the others by name. The adapter
+    returns NotImplemented for a parameter that ``ours`` lacks.
     """
     names = [*inspect.signature(function).parameters]
     accepted = frozenset(inspect.signature(ours).parameters)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         named = dict(zip(names, args, strict=False), **kwargs)  # NumPy has checked that they fit
         leading = [named.pop(name) for name in names[:operands]]
         if named.get("correction", 0) is None:
@@ -63,7 +73,7 @@ def with_signature_of(function: Function, ours: Function, operands: int = 1) -> 
 
 
 def add_declared() -> None:
-    """Enter the NumPy functions of every op that has been imported."""
+    """Add to the table the NumPy functions that the imported ops have declared."""
     for op, declaration in OPS.items():
         for function in declaration.numpy:
             count = len(declaration.operands)

@@ -1,4 +1,4 @@
-"""Calls of ufuncs on sparse tensors that no single op of ours stands for."""
+"""Calls of ufuncs on sparse tensors for which there is no single op."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +8,13 @@ import numpy as np
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.registry import Function
-from sparsekit.numpy_api.table import sparse_only
+from sparsekit.numpy_api.table import Out, Tensor, sparse_only
 from sparsekit.ops.arguments import as_axis
 from sparsekit.ops.create.conversion import copy_into
-from sparsekit.ops.elementwise import arithmetic, complex_parts, ufuncs
+from sparsekit.ops.elementwise import arithmetic, complex_parts, logic, ufuncs, where_clip
 from sparsekit.ops.reduce import lanes, reductions
 from sparsekit.ops.shape import transposes
+from sparsekit.storage.annotations import Axes, DTypeLike
 
 _REDUCTIONS: dict[np.ufunc, Function] = {
     np.maximum: reductions.amax,
@@ -23,8 +24,8 @@ _REDUCTIONS: dict[np.ufunc, Function] = {
 }
 
 
-def call(ufunc: np.ufunc, inputs: Sequence[Any], outs: Sequence[Any]) -> Any:
-    """``outs`` has an array or None for each result."""
+def call(ufunc: np.ufunc, inputs: Sequence[Any], outs: Sequence[Any]) -> object:
+    """Apply any element-wise ufunc. ``outs`` has an array or None for each of its results."""
     with errors_named(ufunc.__name__):
         results = [ufuncs.apply_ufunc(list(inputs), ufunc, at) for at in range(ufunc.nout)]
         pairs = zip(results, outs, strict=True)
@@ -33,8 +34,13 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any], outs: Sequence[Any]) -> Any:
 
 
 def reduce(
-    ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, keepdims: bool = False
-) -> Any:
+    ufunc: np.ufunc,
+    x: Tensor,
+    axis: Axes | None = 0,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """Compute ``ufunc.reduce``, by a dedicated reduction if there is one."""
     with errors_named(f"{ufunc.__name__}.reduce"):
         if ufunc is np.add:
             return reductions.sum(x, axis, dtype, keepdims)
@@ -43,8 +49,10 @@ def reduce(
         return lanes.reduce_by(x, ufunc, axis, dtype, keepdims)
 
 
-def vecdot(x1: Any, x2: Any, axis: int = -1) -> Any:
-    def axis_last(x: Any) -> Any:
+def vecdot(x1: Tensor, x2: Tensor, axis: int = -1) -> Tensor:
+    """Compute ``np.vecdot``: the sum of ``conj(x1) * x2`` along ``axis``."""
+
+    def axis_last(x: Tensor) -> Tensor:
         shape = data_of(x).shape
         moved = as_axis("vecdot", axis, shape)
         return transposes.transpose(x, sorted(range(len(shape)), key=lambda at: at == moved))
@@ -58,13 +66,21 @@ def vecdot(x1: Any, x2: Any, axis: int = -1) -> Any:
 
 @sparse_only(np.prod)
 def prod(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-) -> Any:
+    a: Tensor,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+) -> Tensor:
     return copy_into(lanes.reduce_by(a, np.multiply, axis, dtype, keepdims), out=out)
 
 
 @sparse_only(np.nanprod)
 def nanprod(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-) -> Any:
-    return prod(np.where(np.isnan(a), True, a), axis, dtype, out, keepdims)
+    a: Tensor,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+) -> Tensor:
+    return prod(where_clip.where(logic.isnan(a), True, a), axis, dtype, out, keepdims)

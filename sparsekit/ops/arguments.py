@@ -1,21 +1,21 @@
-"""What several ops accept, checked and brought into one form: axes, integers and real operands."""
+"""Checks and conversions of arguments that many ops share: axes, integers and real operands."""
 
 import operator
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import Variable
-from sparsekit.storage.arrays import Array, Shape, as_integer
+from sparsekit.storage.arrays import Array, Shape, as_integer, items_of
 from sparsekit.storage.places import CPU, converted, moved
-from sparsekit.storage.sparse import Data, SparseBase
+from sparsekit.storage.sparse import SparseBase, Storage
 
 
-def as_axes(op: str, axis: Any, shape: Shape, added: int = 0) -> Shape:
-    """Distinct axes counted from 0, in the order given, with NumPy's exceptions.
+def as_axes(op: str, axis: object, shape: Shape, added: int = 0) -> Shape:
+    """Return one axis or several as distinct non-negative ints, in the order given.
 
-    They are those of a result that has ``added`` more axes than ``shape``.
+    They refer to a result that has ``added`` more axes than ``shape``. The exceptions are NumPy's.
     """
     axes, rank = [], len(shape) + added
     items = axis if isinstance(axis, tuple | list | range) else np.asarray(axis).ravel().tolist()
@@ -30,34 +30,43 @@ def as_axes(op: str, axis: Any, shape: Shape, added: int = 0) -> Shape:
     return tuple(axes)
 
 
-def as_axis(op: str, axis: Any, shape: Shape, added: int = 0) -> int:
-    """`as_axes` of one axis."""
+def as_axis(op: str, axis: object, shape: Shape, added: int = 0) -> int:
+    """Return one axis as a non-negative int; see `as_axes`."""
     return as_axes(op, (axis,), shape, added)[0]
 
 
-def on_host(indices: Any) -> Array:
+def on_host(indices: object) -> Array:
+    """Return a dense operand, such as an array of indices, as an ndarray on the CPU."""
     array = data_of(indices)
     if isinstance(array, SparseBase):
         raise TypeError("indices must be dense, but are sparse; convert them with to_dense()")
     return moved(array, CPU)
 
 
-def as_integers(given: Any, name: str) -> tuple[int, ...]:
-    """One integer or a sequence of them, in which tensors may stand for either."""
-    plain = on_host(given) if isinstance(given, Variable) else given
-    items = plain if np.iterable(plain) else [plain]
+def as_integers(given: object, name: str) -> tuple[int, ...]:
+    """Return one integer or a sequence of them as a tuple. Tensors may stand for either."""
+    items = items_of(on_host(given) if isinstance(given, Variable) else given)
     try:
         return tuple(as_integer(on_host(i) if isinstance(i, Variable) else i) for i in items)
     except TypeError:
         raise TypeError(f"{name} must be an integer or a sequence of them, not {given!r}") from None
 
 
-def require_real(x: Data, label: str = "x") -> None:
+def as_count(name: str, given: SupportsIndex) -> int:
+    """Return ``given`` as an int, or raise ValueError if it is negative."""
+    count = operator.index(given)
+    if count < 0:
+        raise ValueError(f"{name} must not be negative, but is {count}")
+    return count
+
+
+def require_real(x: Storage, label: str = "x") -> None:
+    """Raise TypeError if ``x`` is complex."""
     if x.dtype.kind == "c":
         raise TypeError(f"{label} must be real, but is {x.dtype}; take real() or abs() of it")
 
 
 def as_floats(array: Array, label: str = "x") -> Array:
-    """A real array as a contiguous one of floats: its own, or else float64."""
+    """Return a real array as contiguous floats. Integers and bools become float64."""
     require_real(array, label)
     return converted(array, np.result_type(array.dtype, 1.0))

@@ -1,1 +1,1 @@
-"""Immutable patterns, and the data that puts values on them. Nothing here knows of tensors."""
+"""Immutable sparsity patterns and the values on them. Nothing here knows of tensors."""

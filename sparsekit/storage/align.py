@@ -1,11 +1,12 @@
-"""Reading an operand at the stored cells of a result, and the adjoint of that."""
+"""Gathering an operand's values at the entries of a sparse result, and the adjoint scatter-add."""
 
 import math
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from sparsekit.storage.arrays import Array, Shape, padded
+from sparsekit.storage.annotations import Number
+from sparsekit.storage.arrays import Array, padded
 from sparsekit.storage.merging import merged, shared_keys
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import backend_of, converted, is_on_cpu
@@ -16,40 +17,42 @@ from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import index_dtype
 
 
-def is_scalar(operand: Any) -> bool:
-    """A number, or a 0-d array."""
+def is_scalar(operand: object) -> bool:
+    """Return whether ``operand`` is a number or a 0-d array."""
     return not getattr(operand, "ndim", 0)
 
 
-def values_on(operand: Any, pattern: Pattern, rank: int) -> Array:
-    """What ``operand`` holds at each entry of ``pattern``, the sparse axes of a result of ``rank``.
+def values_on(operand: Data | complex | np.generic | None, pattern: Pattern, rank: int) -> Array:
+    """Return the value of ``operand`` at each entry of ``pattern``.
 
-    The operand broadcasts to that result, and if sparse has no more sparse axes than it. The values
-    have one axis for the entries, and then the operand's own lengths on the dense axes. A scalar
-    stays as it is.
+    ``pattern`` covers the sparse axes of a result with ``rank`` axes. The operand must broadcast to
+    that result and, if sparse, have no more sparse axes. The values have one axis for the entries,
+    followed by the operand's own lengths on the dense axes. A scalar is returned as it is.
     """
     if is_scalar(operand):
         return cast(Array, operand)
+    operand = cast(Data, operand)
     sparse_dim = len(pattern.shape)
     if isinstance(operand, Sparse):
         operand = operand.with_rank(rank).with_sparse_dim(sparse_dim)
         if operand.pattern.same_as(pattern):
-            return cast(Array, operand.values)
+            return operand.values
         return picked(operand, locate(operand.pattern, pattern))
     shape = padded(operand.shape, rank)
-    if is_on_cpu(operand) and not _suits_kernels(operand):
-        # Read in place: a copy for the kernel's sake could be vast.
-        cells = zip(pattern.coords, shape, strict=False)
-        return cast(
-            Array, operand.reshape(shape)[tuple(row * (length != 1) for row, length in cells)]
-        )
+    if is_on_cpu(operand) and not _is_kernel_ready(operand):
+        # Index with NumPy, since a contiguous copy for the kernel could be huge.
+        index = tuple(row * (n != 1) for row, n in zip(pattern.coords, shape, strict=False))
+        return cast(Array, operand.reshape(shape)[index])
     backend = backend_of(operand)
     cells = operand.reshape(math.prod(shape[:sparse_dim]), *shape[sparse_dim:])
     return backend.gather(cells, backend.upload(pattern.offsets(shape[:sparse_dim])))
 
 
-def values_at(operand: Any, like: Sparse) -> Array:
-    """``operand``, which broadcasts to ``like``, as a new or shared value array for its pattern."""
+def values_at(operand: Data | Number, like: Sparse) -> Array:
+    """Return ``operand``, broadcast to ``like``, as an array shaped like ``like.values``.
+
+    The array may share memory with the operand.
+    """
     rank = like.ndim
     own = operand.sparse_dim + rank - operand.ndim if isinstance(operand, Sparse) else 0
     target = like.with_sparse_dim(max(like.sparse_dim, own))
@@ -58,7 +61,9 @@ def values_at(operand: Any, like: Sparse) -> Array:
 
 
 def summed_onto(operand: Data, source: Sparse) -> Array:
-    """The adjoint of `values_on`: each of the values of ``source`` added to the one that it read.
+    """Sum the values of ``source`` onto the cells of ``operand`` that broadcast to them.
+
+    This is the adjoint of `values_on`.
 
     The sums are shaped like a dense operand, or like the values of a sparse one, apart from any
     broadcasting inside dense blocks.
@@ -78,12 +83,13 @@ def summed_onto(operand: Data, source: Sparse) -> Array:
     return sums.reshape(leading + values.shape[1:])
 
 
-def _suits_kernels(array: Array) -> bool:
+def _is_kernel_ready(array: Array) -> bool:
+    """Return whether a kernel can read ``array`` without a copy."""
     return bool(array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative)
 
 
 def locate(source: Pattern, target: Pattern) -> Array:
-    """For each entry of ``target``, the entry of ``source`` that broadcasts to it, or -1."""
+    """Return the index of the entry of ``source`` that broadcasts to each of ``target``, or -1."""
     dtype = index_dtype(source.nnz)
     if source.shape == target.shape:
         _, in_source, in_target = merged(source, target, is_union=False)
@@ -97,23 +103,19 @@ def locate(source: Pattern, target: Pattern) -> Array:
 
 
 def picked(operand: Sparse, positions: Array) -> Array:
-    """The values at ``positions``, and the fill where a position is -1."""
+    """Return the stored values at ``positions``, with the fill where a position is -1."""
     values, backend = operand.values, backend_of(operand.values)
     if not len(values):
         return backend.full((len(positions), *values.shape[1:]), operand.fill, values.dtype)
     if positions.min(initial=0) >= 0:
         return backend.gather(values, backend.upload(positions))
-    is_stored = backend.upload((positions >= 0).reshape(_column(values.ndim)))
+    is_stored = backend.upload((positions >= 0).reshape(-1, *[1] * (values.ndim - 1)))
     stored = backend.gather(values, backend.upload(np.maximum(positions, 0)))
     return np.where(is_stored, stored, operand.fill)
 
 
-def _column(rank: int) -> Shape:
-    return (-1, *[1] * (rank - 1))
-
-
 def _sum_by(targets: Array, count: int, values: Array) -> Array:
-    """``count`` sums, the i-th of the values whose target is i. A target of -1 is none."""
+    """Return ``count`` sums, the i-th of the values whose target is i. Target -1 is skipped."""
     entries = np.flatnonzero(targets >= 0).astype(index_dtype(len(targets)))
     order = entries[group(targets[entries][None].astype(index_dtype(count)), (count,)).order]
     starts = pointers(targets[order], count).astype(order.dtype, copy=False)

@@ -1,10 +1,11 @@
 """Annotations for the arguments of public functions: what a user may pass, before conversion.
 
-None of them includes None; write ``DTypeLike | None``. Only `Layout` is enforced at run time, by
-`sparsekit.dispatch.settings`. The others are checked where they are converted, as by `as_dtype`.
+Only `Layout` is enforced at run time, by `sparsekit.dispatch.settings`. The others are checked
+where they are converted, as by `as_dtype`.
 """
 
 from collections.abc import Iterable, Sequence
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 class SciPySparse(Protocol):
     """A SciPy sparse array or matrix."""
 
-    def asformat(self, format: Any, /) -> Any: ...
+    def asformat(self, format: Literal["csr"], /) -> object: ...
 
 
 class SupportsArray(Protocol):
@@ -56,4 +57,7 @@ Seed: TypeAlias = (
 
 Number: TypeAlias = complex | np.number[Any] | np.bool
 ArrayLike: TypeAlias = SupportsArray | NestedSequence | Number  # also a fill value
+IndexLike: TypeAlias = (
+    SupportsIndex | slice | EllipsisType | SupportsArray | NestedSequence | SciPySparse | None
+)
 OperandLike: TypeAlias = ArrayLike | SciPySparse  # any tensor too, as it has ``__array__``

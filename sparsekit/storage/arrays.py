@@ -1,4 +1,4 @@
-"""Users' arrays, dtypes, shapes and numbers, checked and brought into one form."""
+"""Conversion and validation of arrays, dtypes, shapes and numbers, and checks of memory."""
 
 import contextlib
 import math
@@ -6,27 +6,30 @@ import numbers
 import operator
 import os
 import reprlib
+from collections.abc import Iterable
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsekit.storage.annotations import DTypeLike, Number, ShapeLike
 from sparsekit_kernels.runtime.threads import container
 
-Array: TypeAlias = NDArray[Any]  # or a GPU array, which imitates the part that portable code uses
+Array: TypeAlias = NDArray[Any]  # or a GPU array, which implements a subset of ndarray
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+Scalar: TypeAlias = np.number[Any] | np.bool
 
 MAX_RANK = 64
 MAX_LENGTH = 2**63 - 1
 
-_SURELY_FITS = 1 << 27
+_UNCHECKED_BYTES = 1 << 27
 _NATIVE = [np.dtype(code) for code in "?bBhHiIqQefdFD"]
 SUPPORTED = {form: np.dtype(one.name) for one in _NATIVE for form in (one, one.newbyteorder())}
 
 
-def as_dtype(dtype: Any) -> DType:
-    """A supported dtype, in native byte order."""
+def as_dtype(dtype: DTypeLike | None) -> DType:
+    """Return ``dtype`` in native byte order, or raise TypeError if it is not supported."""
     try:
         return SUPPORTED[np.dtype(dtype)]
     except KeyError:
@@ -40,12 +43,12 @@ def as_dtype(dtype: Any) -> DType:
 
 
 def computed_in(dtype: DType) -> DType:
-    """float16 only stores; kernels work in float32."""
+    """Return the dtype that kernels use for ``dtype``: float32 for float16, or else itself."""
     return np.dtype(np.float32) if dtype.type is np.float16 else dtype
 
 
-def as_array(data: Any) -> Array:
-    """A host array of a supported dtype, without copying one that is given."""
+def as_array(data: object) -> Array:
+    """Return ``data`` as an ndarray of a supported dtype. An ndarray is not copied."""
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; call filled() on it first")
     array = np.asarray(data)
@@ -66,18 +69,21 @@ def as_array(data: Any) -> Array:
     return array
 
 
-def as_array_for(data: Any, dtype: DType) -> Array:
-    """`as_array` of what will be cast to ``dtype``, which if inexact holds integers of any size."""
+def as_array_for(data: object, dtype: DType) -> Array:
+    """Convert data that will be cast to ``dtype``, like `as_array`.
+
+    If ``dtype`` is float or complex, Python integers beyond 64 bits are accepted too.
+    """
     if dtype.kind in "fc" and isinstance(data, list | tuple | int):
         data = np.asarray(data)
         if data.dtype == object and all(isinstance(one, numbers.Complex) for one in data.flat):
             is_real = all(isinstance(one, numbers.Real) for one in data.flat)
-            return cast(Array, data.astype(float if is_real else complex))
+            return data.astype(float if is_real else complex)
     return as_array(data)
 
 
-def require_finite_for(dtype: DType, values: Any) -> None:
-    """Raise if NaN, which is how pandas hands over a gap, would become an integer or True."""
+def require_finite_for(dtype: DType, values: object) -> None:
+    """Raise if a cast to ``dtype`` would turn NaN, pandas' missing value, into a number."""
     if dtype.kind not in "biu" or not isinstance(values, np.ndarray | np.inexact | float):
         return
     if np.result_type(values).kind not in "fc":
@@ -90,16 +96,22 @@ def require_finite_for(dtype: DType, values: Any) -> None:
         )
 
 
-def as_integer(value: Any) -> int:
-    """``operator.index``, which as NumPy's shapes and axes do takes no bool."""
+def as_integer(value: object) -> int:
+    """Return ``value`` as an int. Like NumPy's shapes and axes, this refuses a bool."""
     if isinstance(value, bool):
         raise TypeError(f"expected an integer, not {value}")
-    return operator.index(value)
+    return operator.index(value)  # type: ignore[arg-type]  # it raises TypeError for us
 
 
-def as_shape(shape: Any) -> Shape:
+def items_of(given: object) -> Iterable[Any]:
+    """Return ``given`` if it is iterable, and otherwise a list that holds it."""
+    return given if np.iterable(given) else [given]
+
+
+def as_shape(shape: ShapeLike) -> Shape:
+    """Return one length or several as a tuple of ints, checked against the limits."""
     try:
-        lengths = tuple(map(as_integer, shape if np.iterable(shape) else [shape]))
+        lengths = tuple(map(as_integer, items_of(shape)))
     except TypeError:
         raise TypeError(f"a shape is a sequence of integers, not {shape!r}") from None
     if len(lengths) > MAX_RANK:
@@ -110,7 +122,7 @@ def as_shape(shape: Any) -> Shape:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    """As NumPy's, which refuses shapes of more than 2**63 cells."""
+    """Return the shape that ``shapes`` broadcast to. Unlike NumPy, allow over 2**63 cells."""
     rank = max(map(len, shapes))
     result = []
     for lengths in zip(*(padded(shape, rank) for shape in shapes), strict=True):
@@ -122,17 +134,18 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def broadcasts_to(own: Shape, shape: Shape) -> bool:
+    """Return whether an array of shape ``own`` can be broadcast to ``shape``."""
     pairs = zip(own[::-1], shape[::-1], strict=False)
     return own == shape or (len(own) <= len(shape) and all(n in (1, m) for n, m in pairs))
 
 
 def padded(shape: Shape, rank: int) -> Shape:
-    """``shape`` with leading axes of length 1."""
+    """Return ``shape`` with leading axes of length 1 added, up to ``rank`` axes."""
     return (1,) * (rank - len(shape)) + shape
 
 
-def as_fill(value: Any, dtype: DType) -> Any:
-    """``value`` as a scalar of ``dtype``. Floats may round; nothing else may change."""
+def as_fill(value: object, dtype: DType) -> Any:
+    """Return ``value`` as a scalar of ``dtype``. Raise if that changes it beyond rounding."""
     if type(value) is int and value == 0:
         return dtype.type(0)
     given = as_array_for(value, dtype)
@@ -147,7 +160,7 @@ def as_fill(value: Any, dtype: DType) -> Any:
 
 
 def frozen(array: Array) -> Array:
-    """``array``, which we own, made read-only together with the array that it views."""
+    """Make an array that we own read-only, along with its base, and return it."""
     base = getattr(array, "base", None)
     if isinstance(base, np.ndarray):
         base.setflags(write=False)
@@ -156,15 +169,15 @@ def frozen(array: Array) -> Array:
 
 
 def read_only(array: Array) -> Array:
-    """A read-only view, which leaves ``array`` as it is."""
+    """Return a read-only view of ``array``, which itself stays writeable."""
     view = array.transpose(tuple(range(array.ndim)))
     view.setflags(write=False)
     return view
 
 
 def require_memory(nbytes: int, what: str, advice: str = "") -> None:
-    """Refuse at once what could only fail, or get the process killed, while it is being filled."""
-    if nbytes < _SURELY_FITS:
+    """Raise MemoryError if ``nbytes`` cannot fit, before the system kills the process for it."""
+    if nbytes < _UNCHECKED_BYTES:
         return
     if nbytes <= min(_physical_memory(), container.memory_limit() or MAX_LENGTH):
         with contextlib.suppress(MemoryError):
@@ -176,21 +189,23 @@ def require_memory(nbytes: int, what: str, advice: str = "") -> None:
 
 
 def _physical_memory() -> int:
-    if not hasattr(os, "sysconf"):  # Windows, which refuses what it cannot back
+    """Return the machine's memory in bytes."""
+    if not hasattr(os, "sysconf"):  # Windows does not overcommit, so the allocation itself fails
         return MAX_LENGTH
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-def allocate(shape: Shape, fill: Any) -> Array:
-    """A host array that holds the NumPy scalar ``fill`` throughout."""
+def allocate(shape: Shape, fill: np.generic) -> Array:
+    """Return a new ndarray filled with the NumPy scalar ``fill``, if it fits in memory."""
     require_memory(math.prod(shape) * fill.itemsize, f"an array of shape {shape}")
     return np.full(shape, fill) if any(fill.tobytes()) else np.zeros(shape, fill.dtype)
 
 
-def differs(array: Array, fill: Any) -> Array:
-    """Where ``array`` is not ``fill``. NaN equals NaN, and -0.0 equals 0.0."""
+def differs(array: Array | Scalar, fill: Number | Array) -> Array:
+    """Return where ``array`` differs from ``fill``. NaN equals NaN, and -0.0 equals 0.0."""
     return cast(Array, array != fill if fill == fill else array == array)
 
 
 def require_entries(count: int) -> None:
+    """Raise MemoryError if a sparse result with ``count`` entries cannot fit in memory."""
     require_memory(count * 24, f"a result with {count:,} entries")

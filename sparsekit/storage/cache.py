@@ -1,4 +1,4 @@
-"""Derived data: what patterns and tensors keep for speed, and could always build again.
+"""Caches of derived data, which patterns and tensors keep for speed and can always rebuild.
 
 Every kind is listed here, with the most entries of it that one owner keeps.
 """
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Derived:
-    """A kind of derived data."""
+    """A kind of derived data, of which one cache keeps at most ``limit`` entries."""
 
     name: str
     limit: int = 1
@@ -21,7 +21,7 @@ class Derived:
 # Of a `Pattern`.
 OTHER_FORM = Derived("row pointers or coordinates")
 TRANSPOSED_PATTERN = Derived("transposed pattern")
-EXPANDED_PATTERN = Derived("pattern with dense blocks spelled out", 2)
+EXPANDED_PATTERN = Derived("pattern with dense blocks expanded into entries", 2)
 ATTENTION_PATTERN = Derived("pattern with an axis of heads")
 FIBRES = Derived("entries grouped along an axis", 2)
 PROJECTION = Derived("pattern without the axes that einsum sums over", 2)
@@ -38,13 +38,13 @@ SUM_PLAN = Derived("plan to sum duplicates", 2)
 # Of a tensor's data.
 COALESCED = Derived("coalesced tensor")
 TRANSPOSE = Derived("transposed tensor")
-CARRIED_OUT = Derived("pattern and values of a lazy transpose")
+MATERIALISED = Derived("pattern and values of a lazy transpose")
 WITHOUT_FALSE = Derived("bool tensor without its stored False")
 PRODUCT_PLAN = Derived("plan for products with dense factors")
 
 
 class Cache(dict[object, Any]):
-    """The derived data of one owner. An entry without a key is found under its kind alone.
+    """The derived data of one owner, stored under ``(kind, key)``, or ``kind`` if it has no key.
 
     There is no lock, which a fork could leave held: threads that race each build the value, and
     all get the first one stored.
@@ -53,7 +53,7 @@ class Cache(dict[object, Any]):
     __slots__ = ()
 
     def fetch(self, kind: Derived, build: Callable[[], T], key: object = None) -> T:
-        """The entry, which ``build`` makes if it is missing. Past the limit, the oldest goes."""
+        """Return an entry, calling ``build`` if it is missing. Evict the oldest over the limit."""
         slot = kind if key is None else (kind, key)
         found: T | None = self.get(slot)
         if found is not None:

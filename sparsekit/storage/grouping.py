@@ -11,29 +11,35 @@ from sparsekit_kernels.cpu.structure.sort import group
 
 
 class Grouping:
-    """With ``coords`` None there is one group for each cell of the result, in order.
+    """A partition of a pattern's entries into ``count`` groups, each reduced to one value.
 
-    Otherwise ``coords`` names the groups that have entries, and one last, empty group stands for
-    all other cells: whatever is computed for it is the fill value of the result.
+    If ``coords`` is None, there is one group for each cell of the result, in row-major order.
+    Otherwise ``coords`` lists the cells that have entries, and one last, empty group stands for all
+    other cells: its value becomes the fill of the result.
     """
 
     coords: Array | None = None
     count = 1
 
     def arranged(self, values: Array) -> Array:
-        """Values of the pattern's entries, in the order that `fold` takes."""
+        """Return the entries' values in the order that `fold` expects."""
         return values
 
     def fold(self, fold: Fold, values: Array, centres: Array | None = None) -> Array:
+        """Reduce each group's values to one. ``centres`` holds the means, for a variance."""
         raise NotImplementedError
 
 
 class Whole(Grouping):
+    """One group that holds every entry."""
+
     def fold(self, fold: Fold, values: Array, centres: Array | None = None) -> Array:
         return fold_all(fold, values, centres)
 
 
 class Slots(Grouping):
+    """Groups given by a label for each entry: entry ``i`` is in group ``slots[i]``."""
+
     def __init__(self, slots: Array, count: int) -> None:
         self.slots, self.count = slots, count
 
@@ -42,7 +48,7 @@ class Slots(Grouping):
 
 
 class Runs(Grouping):
-    """Group ``i`` is entries ``order[starts[i]:starts[i + 1]]``, which are in row-major order."""
+    """Groups as runs: group ``i`` is ``order[starts[i]:starts[i + 1]]``, in row-major order."""
 
     def __init__(
         self, starts: Array, order: Array | None = None, coords: Array | None = None
@@ -58,7 +64,7 @@ class Runs(Grouping):
 
 
 def grouped(pattern: Pattern, kept: Shape) -> Grouping:
-    """The grouping that is quickest to make; it sorts only where it must."""
+    """Group the entries by their coordinates on the ``kept`` axes, avoiding a sort if possible."""
     if not kept:
         return Whole()
     if len(kept) == 1 and not _are_rows(pattern, kept):
@@ -70,6 +76,7 @@ def grouped(pattern: Pattern, kept: Shape) -> Grouping:
 
 
 def in_runs(pattern: Pattern, kept: Shape) -> Runs:
+    """Group the entries into runs by their coordinates on the ``kept`` axes."""
     if not kept:
         return Runs(np.array([0, pattern.nnz]))
     if _are_rows(pattern, kept):
@@ -85,4 +92,5 @@ def in_runs(pattern: Pattern, kept: Shape) -> Runs:
 
 
 def _are_rows(pattern: Pattern, kept: Shape) -> bool:
+    """Return whether the groups are the rows of a matrix whose row pointers are cheap."""
     return kept == (0,) and len(pattern.shape) == 2 and pattern.has_cheap_rows

@@ -1,4 +1,4 @@
-"""Stored entries counted in a coarse grid over two axes: what a picture of a tensor shows."""
+"""A two-dimensional histogram of where the entries are, for `spy` and notebook thumbnails."""
 
 from typing import NamedTuple
 
@@ -20,18 +20,19 @@ class Histogram(NamedTuple):
 
 
 def pictured_axes(data: SparseBase) -> tuple[int | None, int]:
-    """The last two sparse axes, or else the first two axes. A vector is one row."""
+    """Return the axes to draw: the last two sparse ones, or the first two. A vector is a row."""
     last = max(data.sparse_dim - 1, 1)
     return (last - 1, last) if data.ndim > 1 else (None, 0)
 
 
 def pictured_shape(data: SparseBase) -> tuple[int, int]:
+    """Return the lengths of the two axes to draw."""
     down, across = pictured_axes(data)
     return 1 if down is None else data.shape[down], data.shape[across]
 
 
 def aspect_of(data: SparseBase) -> float:
-    """A picture's height over its width: the tensor's own, within reason."""
+    """Return the picture's height over its width: the tensor's own, limited to 4:1 either way."""
     height, width = (max(length, 1) for length in pictured_shape(data))
     return min(max(height / width, 1 / _MAX_ASPECT), _MAX_ASPECT)
 
@@ -39,7 +40,7 @@ def aspect_of(data: SparseBase) -> float:
 def block_histogram(
     data: SparseBase, most_blocks: tuple[int, int], sample: Array | None = None
 ) -> Histogram:
-    """Count all entries, or those numbered in ``sample``. Values are not read.
+    """Count the entries in each block of a grid: all, or those whose indices are in ``sample``.
 
     A block spans the whole of a dense axis, and of each axis that is not pictured.
     """

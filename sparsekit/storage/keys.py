@@ -1,4 +1,4 @@
-"""Integer keys that stand for coordinates and sort as they do, so that vast axes cost no memory."""
+"""Integer keys that replace coordinates and sort like them, so huge axes cost no memory."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,10 @@ from sparsekit_kernels.csr import CsrMatrix
 
 
 def unique_cells(shape: Shape, *parts: Array) -> tuple[Array, list[Array]]:
-    """``np.unique`` of the columns of some coordinate arrays, with the inverse for each array."""
+    """Return the distinct columns of some coordinate arrays, sorted, and each array's inverse.
+
+    The inverse gives each column's index among the distinct ones, as in ``np.unique``.
+    """
     if not shape:
         return np.empty((0, 1), np.int32), [np.zeros(part.shape[1], np.int32) for part in parts]
     coords = np.concatenate(parts, axis=1, dtype=coordinate_dtype(shape), casting="unsafe")
@@ -24,7 +27,7 @@ def unique_cells(shape: Shape, *parts: Array) -> tuple[Array, list[Array]]:
 
 
 def find_cells(shape: Shape, known: Array, wanted: Array) -> Array:
-    """For each column of ``wanted``, its position among the distinct ones of ``known``, or -1."""
+    """Return the index of each column of ``wanted`` among the distinct ``known`` ones, or -1."""
     cells, (known_keys, wanted_keys) = unique_cells(shape, known, wanted)
     positions = np.full(cells.shape[1], -1)
     positions[known_keys] = np.arange(len(known_keys))
@@ -32,10 +35,10 @@ def find_cells(shape: Shape, known: Array, wanted: Array) -> Array:
 
 
 class Numbering:
-    """Several axes as one of ``length`` cells, on which each array of coordinates has ``keys``.
+    """Several axes flattened into one of ``length`` cells, with ``keys`` for each of ``parts``.
 
-    A key is the cell's row-major position. If there are over ``most`` cells, it is the rank among
-    those in use instead. By default, that is when the cells are too many to count.
+    A key is the cell's row-major position. If there are more than ``most`` cells, it is instead the
+    cell's rank among those in use. By default that happens when `can_count` fails.
     """
 
     def __init__(self, shape: Shape, *parts: Array, most: int | None = None) -> None:
@@ -49,13 +52,15 @@ class Numbering:
             self.length = self._cells.shape[1]
 
     def coords_of(self, keys: Array) -> Array:
+        """Return the coordinates that ``keys`` stand for."""
         return unraveled(keys, self.shape) if self._cells is None else self._cells[:, keys]
 
 
 def pattern_keys(*sides: tuple[Pattern, Sequence[int]]) -> tuple[int, list[Array]]:
-    """The length and keys of a `Numbering` of some axes of each pattern, reusing their arrays.
+    """Return the length and keys of a `Numbering` of some axes of each pattern.
 
-    Each pattern comes with rising axes, whose lengths are the same in all.
+    Each pattern comes with its axes in ascending order, and their lengths are the same in all. A
+    key array may be one of the pattern's own index arrays.
     """
     shape = tuple(sides[0][0].shape[axis] for axis in sides[0][1])
     if not can_count(math.prod(shape), sum(pattern.nnz for pattern, _ in sides)):

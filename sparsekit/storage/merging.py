@@ -15,7 +15,10 @@ from sparsekit_kernels.cpu.structure.merge import merge_positions, merge_values
 
 
 def merged(a: Pattern, b: Pattern, is_union: bool) -> tuple[Pattern, Array, Array]:
-    """The merge of patterns of one shape, and each cell's position in ``a`` and ``b``, or -1."""
+    """Return the union or intersection of two patterns of one shape, with its sources.
+
+    Those are each entry's index in ``a`` and in ``b``, or -1 where it is absent.
+    """
     (a_rows, b_rows), to_pattern = as_rows(a, b)
     rows, in_a, in_b = merge_positions(a_rows, b_rows, is_union)
     return to_pattern(rows), in_a, in_b
@@ -29,18 +32,22 @@ def merged_values(
     operands: tuple[Array, ...],
     dtype: DType,
 ) -> tuple[Pattern, Array]:
-    """The merge of patterns of one shape, with values computed on the way; see `merge_values`."""
+    """Return the union or intersection of two patterns of one shape, with combined values.
+
+    See the kernel `merge_values` for ``combine`` and ``operands``.
+    """
     (a_rows, b_rows), to_pattern = as_rows(a, b)
     matrix = merge_values(a_rows, b_rows, is_union, combine, operands, dtype)
     return to_pattern(matrix), matrix.values
 
 
 def union(a: Pattern, b: Pattern) -> Pattern:
+    """Return the cells that either of two patterns of one shape stores."""
     return a if a.same_as(b) else merged(a, b, is_union=True)[0]
 
 
 def intersection(a: Pattern, b: Pattern) -> Pattern:
-    """The cells that both store once they are broadcast together, without broadcasting either."""
+    """Return the cells that both patterns store after broadcasting, without expanding either."""
     if a.shape == b.shape:
         return a if a.same_as(b) else merged(a, b, is_union=False)[0]
     shape = tuple(m if n == 1 else n for m, n in zip(a.shape, b.shape, strict=True))
@@ -56,7 +63,10 @@ def intersection(a: Pattern, b: Pattern) -> Pattern:
 
 
 def shared_keys(a: Pattern, b: Pattern) -> tuple[Array, Array, int]:
-    """Keys below a count, equal for entries that agree on every axis where neither broadcasts."""
+    """Return a key for each entry of ``a`` and of ``b``, and an upper bound on the keys.
+
+    Two keys are equal if the entries agree on every axis along which neither is broadcast.
+    """
     axes = [axis for axis, length in enumerate(a.shape) if length == b.shape[axis]]
     count, (a_keys, b_keys) = pattern_keys((a, axes), (b, axes))
     return a_keys, b_keys, count

@@ -1,8 +1,8 @@
-"""Which cells of a tensor are stored."""
+"""The sparsity pattern: which cells of a tensor are stored."""
 
 import math
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 
 def coordinate_dtype(shape: Shape) -> DType:
+    """Return int32 if it can index every axis of ``shape``, and otherwise int64."""
     return index_dtype(max(shape))
 
 
@@ -35,17 +36,20 @@ class Pattern:
         self.shape, self.cols, self.nnz = shape, cols, len(cols)
         self._coords, self._indptr = coords, indptr
         self.cache = Cache()
-        self._is_cached = False  # by another pattern
+        self._is_cached = False  # whether another pattern's cache holds this one
 
     @classmethod
     def from_coords(cls, shape: Shape, coords: Array | tuple[Array, ...]) -> Self:
-        """Trust and take over an array of shape (axes, entries)."""
+        """Return the pattern of sorted coordinates, of shape (axes, entries), unchecked.
+
+        The pattern takes ownership of the array, and makes it read-only.
+        """
         coords = frozen(np.asarray(coords, coordinate_dtype(shape), "C"))
         return cls(shape, coords[-1], coords, None)
 
     @classmethod
     def from_rows(cls, shape: Shape, indptr: Array, cols: Array) -> Self:
-        """Trust and take over row pointers and columns."""
+        """Return the pattern of row pointers and columns, unchecked. It takes ownership of them."""
         cols = frozen(np.asarray(cols, coordinate_dtype(shape), "C"))
         return cls(shape, cols, None, frozen(np.asarray(indptr, index_dtype(len(cols)), "C")))
 
@@ -55,29 +59,34 @@ class Pattern:
 
     @property
     def height(self) -> int:
+        """The number of rows, where all axes but the last count as rows."""
         return math.prod(self.shape[:-1])
 
     @property
     def has_cheap_rows(self) -> bool:
-        """Whether `indptr` costs no more than the pattern already does."""
+        """Whether the row pointers exist already, or would take only O(nnz) memory."""
         has_them = self._indptr is not None or OTHER_FORM in self.cache
         return has_them or can_count(self.height, self.nnz)
 
     @property
     def coords(self) -> Array:
+        """The coordinates of the entries, of shape (axes, entries)."""
         coords = self._coords
         return self.cache.fetch(OTHER_FORM, self._expand) if coords is None else coords
 
     @property
     def indptr(self) -> Array:
+        """The CSR row pointers."""
         indptr = self._indptr
         return self.cache.fetch(OTHER_FORM, self._compress) if indptr is None else indptr
 
     @property
     def rows(self) -> CsrMatrix:
+        """The pattern as a matrix without values, for the kernels."""
         return CsrMatrix(self.indptr, self.cols, self.shape[-1])
 
     def _expand(self) -> Array:
+        """Compute the coordinates from the row pointers."""
         coords = empty((len(self.shape), self.nnz), self.cols.dtype)
         coords[-1] = self.cols
         if len(self.shape) == 2:
@@ -89,12 +98,13 @@ class Pattern:
         return frozen(coords)
 
     def _compress(self) -> Array:
+        """Compute the row pointers from the coordinates."""
         indptr = allocate((self.height + 1,), index_dtype(self.nnz).type(0))
         compress_rows(self.offsets((*self.shape[:-1], 1)), indptr)
         return frozen(indptr)
 
     def coords_of(self, entries: Array) -> Array:
-        """Some columns of `coords`, without building the others."""
+        """Return the coordinates of some entries, without computing those of the others."""
         if self._coords is not None or OTHER_FORM in self.cache or len(self.shape) == 1:
             return self.coords.take(entries, axis=1)
         # Keys of another dtype would have NumPy convert all the pointers.
@@ -102,7 +112,7 @@ class Pattern:
         return np.stack([*np.unravel_index(rows, self.shape[:-1]), self.cols[entries]])
 
     def offsets(self, shape: Shape) -> Array:
-        """Where each entry falls in a flat array of ``shape``, which broadcasts to our shape."""
+        """Return each entry's flat index in an array of ``shape``, which broadcasts to ours."""
         axes = [axis for axis, length in enumerate(shape) if length != 1]
         if axes == [len(shape) - 1]:
             return self.cols
@@ -117,18 +127,18 @@ class Pattern:
         return offsets
 
     def offsets_on(self, backend: Backend, shape: Shape) -> Array:
-        """`offsets` where ``backend`` computes, sent there once."""
+        """Return `offsets` in the memory of ``backend``, uploaded once and then cached."""
         key = "offsets", backend, shape
         return self.cache.fetch(UPLOADED, lambda: backend.upload(self.offsets(shape)), key)
 
-    def rows_on(self, backend: Backend, batches: Shape = ()) -> Any:
-        """Our rows as one matrix for ``backend``, to multiply a stack of dense matrices.
+    def rows_on(self, backend: Backend, batches: Shape = ()) -> object:
+        """Return the pattern as one CSR matrix on ``backend``, to multiply a stack of matrices.
 
         ``batches``, the stack's shape, broadcasts to our batch axes. Each row's columns point into
         its own matrix of the stack, so a batched product is one block-diagonal product.
         """
 
-        def build() -> Any:
+        def build() -> object:
             stack = (*batches, 1, self.shape[-1])
             cols = self.offsets(stack) if batches else self.cols
             return backend.upload_pattern(CsrMatrix(self.indptr, cols, math.prod(stack)))
@@ -138,7 +148,7 @@ class Pattern:
     def derive(
         self, kind: Derived, build: "Callable[[], tuple[Pattern, T]]", key: object = None
     ) -> "tuple[Pattern, T]":
-        """`Cache.fetch` for another pattern, with whatever relates its entries to ours.
+        """Fetch a derived pattern from the cache, with data that relates its entries to ours.
 
         An op applied to its own result must not leave a chain of patterns, each in the cache of the
         one before. So a pattern that is itself cached hands out copies, which share the arrays of
@@ -151,6 +161,7 @@ class Pattern:
         return pattern, relation
 
     def same_as(self, other: "Pattern") -> bool:
+        """Return whether both patterns have the same shape and the same entries."""
         if self is other:
             return True
         if self.shape != other.shape or self.nnz != other.nnz:

@@ -7,18 +7,20 @@ got. Work that only the CPU can do is guarded by `require_cpu`, or chosen by `is
 import functools
 import importlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Final, Protocol, TypeAlias, cast
 
 import numpy as np
 
+from sparsekit.storage.annotations import Place
 from sparsekit.storage.arrays import Array, DType
 from sparsekit_kernels import backend, cpu
 
 Backend: TypeAlias = backend.Backend[Array, Any]
 
-CPU, GPU = "cpu", "gpu"
+CPU: Final = "cpu"
+GPU: Final = "gpu"
 
-_SPELLINGS = {"cpu": CPU, "gpu": GPU, "gpu:0": GPU, "cuda": GPU, "cuda:0": GPU}
+_SPELLINGS: dict[str, Place] = {"cpu": CPU, "gpu": GPU, "gpu:0": GPU, "cuda": GPU, "cuda:0": GPU}
 _CPU: Backend = cpu
 
 if TYPE_CHECKING:  # so that mypy checks it too against the protocol, without an import at run time
@@ -28,12 +30,15 @@ if TYPE_CHECKING:  # so that mypy checks it too against the protocol, without an
 
 
 class GpuBackend(Backend, Protocol):
+    """A back end that can also exchange arrays with the host and with other libraries."""
+
     def download(self, array: Array, /) -> Array: ...
 
     def borrow(self, owner: object, /) -> Array: ...
 
 
-def as_place(place: object) -> str:
+def as_place(place: object) -> Place:
+    """Return "cpu" or "gpu" for any accepted spelling of a place."""
     found = _SPELLINGS.get(place.lower()) if isinstance(place, str) else None
     if found is None:
         raise ValueError(
@@ -43,8 +48,8 @@ def as_place(place: object) -> str:
     return found
 
 
-def place_of(data: object) -> str:
-    """Of a tensor, its data, an array or a number."""
+def place_of(data: object) -> Place:
+    """Return the place of a tensor, its data, an array or a number."""
     return getattr(data, "place", CPU)
 
 
@@ -53,6 +58,7 @@ def is_on_cpu(data: object) -> bool:
 
 
 def require_cpu(data: object, action: str = "this op") -> None:
+    """Raise TypeError, naming ``action``, if ``data`` is on the GPU."""
     if not is_on_cpu(data):
         raise TypeError(
             f"{action} has no GPU kernel, but the tensor is on the gpu; call cpu() first"
@@ -61,6 +67,7 @@ def require_cpu(data: object, action: str = "this op") -> None:
 
 @functools.cache
 def gpu() -> GpuBackend:
+    """Import and return the GPU back end."""
     try:
         return cast(GpuBackend, importlib.import_module("sparsekit_kernels.cuda"))
     except ImportError as error:
@@ -69,11 +76,12 @@ def gpu() -> GpuBackend:
 
 
 def backend_of(array: Array) -> Backend:
+    """Return the back end that computes on ``array``."""
     return _CPU if isinstance(array, np.ndarray) else gpu()
 
 
 def backend_for(operands: Iterable[object]) -> Backend:
-    """Of arrays in one place and numbers, which suit any."""
+    """Return the GPU back end if any operand is on the GPU, and otherwise the CPU's."""
     for one in operands:
         if getattr(one, "place", CPU) != CPU:
             return gpu()
@@ -81,14 +89,14 @@ def backend_for(operands: Iterable[object]) -> Backend:
 
 
 def moved(array: Array, place: str) -> Array:
-    """``array`` at ``place``: itself if it is there, or else a copy."""
+    """Return ``array`` at ``place``: itself if it is there already, and otherwise a copy."""
     if place == place_of(array):
         return array
     return gpu().upload(array) if place == GPU else gpu().download(array)
 
 
 def converted(array: Array, dtype: DType | None = None, *, copy: bool = False) -> Array:
-    """``array`` as a C-contiguous one of ``dtype``, in the same place."""
+    """Return ``array`` as a C-contiguous one of ``dtype``, in the same place."""
     backend = backend_of(array)
     make = backend.copy if copy else backend.contiguous
     if dtype is None or dtype is array.dtype:

@@ -1,4 +1,4 @@
-"""Arithmetic on positions: of cells in row-major order, and of entries in runs."""
+"""Index arithmetic: flat row-major positions, row pointers, and runs of entries."""
 
 import math
 from typing import cast
@@ -13,15 +13,16 @@ _BYTES_PER_ENTRY = 32
 
 
 def can_count(length: int, entries: int, bytes_each: int = 4) -> bool:
-    """Whether pointers or counters for each of ``length`` rows, columns or cells are O(entries).
+    """Return whether an array of ``length`` counters or pointers takes O(entries) memory.
 
-    If so, they beat sorting. If not, only the indices in use may be listed.
+    If so, a counting sort beats a comparison sort. If not, as in a hypersparse matrix, only the
+    indices in use may be listed.
     """
     return length * bytes_each <= _BYTES_PER_ENTRY * entries
 
 
 def raveled(coords: Array, shape: Shape) -> Array:
-    """The row-major position of each column of ``coords``; Python integers, past 2**63 cells."""
+    """Return the row-major position of each column of ``coords``; Python ints past 2**63 cells."""
     dtype = np.int64 if math.prod(shape) <= MAX_LENGTH else object
     positions = np.zeros(coords.shape[1], dtype)
     for axis, length in zip(coords, shape, strict=True):
@@ -31,7 +32,7 @@ def raveled(coords: Array, shape: Shape) -> Array:
 
 
 def unraveled(positions: Array, shape: Shape) -> Array:
-    """The inverse of `raveled`."""
+    """Return the coordinates of row-major positions. This is the inverse of `raveled`."""
     coords = np.empty((len(shape), len(positions)), np.int64)
     for axis in range(len(shape) - 1, 0, -1):
         leading = positions // shape[axis]
@@ -42,21 +43,21 @@ def unraveled(positions: Array, shape: Shape) -> Array:
 
 
 def runs(starts: Array, lengths: Array) -> Array:
-    """``range(start, start + length)`` for each pair, end to end."""
+    """Return the concatenation of ``range(start, start + length)`` for each pair."""
     total = int(lengths.sum())
     require_entries(total)
     return cast(Array, np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(total))
 
 
 def pointers(rows: Array, count: int) -> Array:
-    """The pointers of ``count`` rows, from the sorted row of each entry."""
+    """Return the row pointers of ``count`` rows, given each entry's row in ascending order."""
     indptr = np.zeros(count + 1, index_dtype(len(rows)))
     compress_rows(rows, indptr)
     return indptr
 
 
 def run_starts(coords: Array) -> Array:
-    """Where each run of equal columns of ``coords`` starts, and where the last one ends."""
+    """Return where each run of equal columns of ``coords`` starts, and where the last ends."""
     is_start = np.ones(coords.shape[1] + 1, bool)
     np.any(coords[:, 1:] != coords[:, :-1], axis=0, out=is_start[1:-1])
     return np.flatnonzero(is_start)

@@ -1,4 +1,4 @@
-"""Moving a pattern's entries: permuted axes, broadcasting, and dense blocks spelled out."""
+"""Transposing a pattern, broadcasting it, and expanding its dense blocks into entries."""
 
 import math
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Rearrangement(NamedTuple):
 
     @classmethod
     def sorting(cls, shape: Shape, coords: Array, sources: Array | None = None) -> "Rearrangement":
-        """Of distinct coordinates in any order, which stand for the old entries ``sources``."""
+        """Sort distinct coordinates. ``sources``, if given, is the old entry behind each."""
         if is_sorted(coords):
             order = np.arange(coords.shape[1], dtype=index_dtype(coords.shape[1]))
         else:
@@ -32,23 +32,24 @@ class Rearrangement(NamedTuple):
         return cls(Pattern.from_coords(shape, coords), order if sources is None else sources[order])
 
     def move(self, values: Array) -> tuple[Pattern, Array]:
+        """Return the new pattern, and the old entries' ``values`` in its order."""
         backend = backend_of(values)
         return self.pattern, backend.gather(values, backend.upload(self.order))
 
 
 def permute(pattern: Pattern, axes: Shape, values: Array) -> tuple[Pattern, Array]:
-    """The pattern and values with the axes in a new order.
+    """Return the pattern and values with the axes in a new order.
 
-    The first transpose of a matrix carries its values along. If the pattern is transposed again,
-    with other values, the order of its entries is worth finding and keeping.
+    The first transpose of a matrix moves its values during the counting sort. Only if the pattern
+    is transposed again, with other values, is the permutation of the entries computed and cached.
     """
     if axes == tuple(range(len(axes))):
         return pattern, values
     if axes[:-2] != tuple(range(len(axes) - 2)):
         return _permutation(pattern, axes).move(values)
-    can_carry = is_on_cpu(values) and values.ndim == 1 and _suits_counting_sort(pattern)
-    if can_carry and TRANSPOSED_PATTERN not in pattern.cache:
-        transposed, values = _counted(pattern, values)
+    can_move_values = is_on_cpu(values) and values.ndim == 1 and _suits_counting_sort(pattern)
+    if can_move_values and TRANSPOSED_PATTERN not in pattern.cache:
+        transposed, values = _transpose_by_counting(pattern, values)
         return pattern.derive(TRANSPOSED_PATTERN, lambda: (transposed, None))[0], values
     backend = backend_of(values)
     transposed, order = pattern.derive(TRANSPOSED_PATTERN, lambda: _permutation(pattern, axes))
@@ -61,19 +62,22 @@ def permute(pattern: Pattern, axes: Shape, values: Array) -> tuple[Pattern, Arra
 
 
 def _permutation(pattern: Pattern, axes: Shape) -> Rearrangement:
+    """Return the pattern with permuted axes, and the permutation of its entries."""
     if _suits_counting_sort(pattern):
         entries = np.arange(pattern.nnz, dtype=index_dtype(pattern.nnz))
-        return Rearrangement(*_counted(pattern, entries))
+        return Rearrangement(*_transpose_by_counting(pattern, entries))
     shape = tuple(pattern.shape[axis] for axis in axes)
     return Rearrangement.sorting(shape, pattern.coords[list(axes)])
 
 
 def _suits_counting_sort(pattern: Pattern) -> bool:
+    """Return whether the pattern is a matrix with O(nnz) rows and columns."""
     is_narrow = can_count(pattern.shape[-1], pattern.nnz)
     return len(pattern.shape) == 2 and is_narrow and pattern.has_cheap_rows
 
 
-def _counted(pattern: Pattern, values: Array) -> tuple[Pattern, Array]:
+def _transpose_by_counting(pattern: Pattern, values: Array) -> tuple[Pattern, Array]:
+    """Transpose a matrix and its values by a counting sort on the columns."""
     matrix = transpose(CsrMatrix(pattern.indptr, pattern.cols, pattern.shape[1], values))
     return Pattern.from_rows(pattern.shape[::-1], matrix.indptr, matrix.indices), matrix.values
 
@@ -96,7 +100,7 @@ def broadcast(pattern: Pattern, shape: Shape) -> Rearrangement:
 
 
 def _repeated_rows(pattern: Pattern, own: Shape, shape: Shape, count: int) -> Rearrangement:
-    """`broadcast` without a sort, where there are no more rows than entries."""
+    """Broadcast by copying whole rows, which needs no sort but a pointer for each row."""
     dtype = index_dtype(count)
     require_memory(count * 4 * dtype.itemsize, f"a result with {count:,} entries")
     starts, lengths = (
@@ -116,7 +120,7 @@ def _repeated_rows(pattern: Pattern, own: Shape, shape: Shape, count: int) -> Re
 
 
 def expanded(pattern: Pattern, added: Shape) -> Pattern:
-    """Each entry replaced by every cell of a block of shape ``added``."""
+    """Return the pattern with each entry replaced by every cell of a block of shape ``added``."""
     size = math.prod(added) if pattern.nnz else 0
     block = np.indices(added).reshape(len(added), size) if size else np.empty((len(added), 0), int)
     parts = [np.repeat(pattern.coords, size, axis=1), np.tile(block, pattern.nnz)]

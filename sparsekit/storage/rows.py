@@ -1,4 +1,4 @@
-"""Patterns as CSR matrices for the kernels, even where their rows are too many to count."""
+"""Patterns as CSR matrices for the kernels, including hypersparse ones with too many rows."""
 
 import itertools
 import math
@@ -16,7 +16,10 @@ _KEYS_PER_ROW = 1024
 
 
 def rows_in_use(a: Pattern) -> tuple[Array | None, Array]:
-    """None and the pointers of all rows; or the coordinates and pointers of those with entries."""
+    """Return the coordinates of the non-empty rows, and their row pointers.
+
+    If there are only O(nnz) rows, return None and the pointers of all rows instead.
+    """
     if can_count(a.height, a.nnz, bytes_each=32):  # kernels keep several numbers for each row
         return None, a.indptr
     rows = a.coords[:-1]
@@ -25,17 +28,17 @@ def rows_in_use(a: Pattern) -> tuple[Array | None, Array]:
 
 
 def pattern_of_rows(shape: Shape, names: Array | None, indptr: Array, cols: Array) -> Pattern:
-    """The inverse of `rows_in_use`."""
+    """Return the pattern of ``cols`` in rows as `rows_in_use` describes them."""
     if names is None:
         return Pattern.from_rows(shape, indptr, cols)
     return Pattern.from_coords(shape, np.vstack([names.repeat(np.diff(indptr), 1), cols]))
 
 
 def as_rows(*patterns: Pattern) -> tuple[list[CsrMatrix], Callable[[CsrMatrix], Pattern]]:
-    """Patterns of one shape as rows for a merge kernel, and the way back for its result.
+    """Return patterns of one shape as CSR matrices to merge, and a function that converts back.
 
-    Where the rows are too many to count, each entry gets one sortable key instead, and the
-    keys are cut into rows at will.
+    If there are too many rows for row pointers, each entry gets one sortable key as its column, and
+    the keys are split into artificial rows so that threads can share the work.
     """
     shape = patterns[0].shape
     pointer_bytes = 4 * (len(patterns) + 1)  # the result has pointers too
@@ -45,7 +48,7 @@ def as_rows(*patterns: Pattern) -> tuple[list[CsrMatrix], Callable[[CsrMatrix], 
     if 0 < math.prod(shape) <= MAX_LENGTH:
         cells, keys = None, [one.offsets(shape) for one in patterns]
     else:
-        cells, keys = _ranked(patterns)
+        cells, keys = _rank_keys(patterns)
 
     def to_pattern(rows: CsrMatrix) -> Pattern:
         coords = np.unravel_index(rows.indices, shape) if cells is None else cells[:, rows.indices]
@@ -57,8 +60,11 @@ def as_rows(*patterns: Pattern) -> tuple[list[CsrMatrix], Callable[[CsrMatrix], 
     return rows, to_pattern
 
 
-def _ranked(patterns: Sequence[Pattern]) -> tuple[Array, list[Array]]:
-    """Cells by key, and keys where offsets would overflow: how many entries of all come first."""
+def _rank_keys(patterns: Sequence[Pattern]) -> tuple[Array, list[Array]]:
+    """Return the cell of each key, and each pattern's keys, where flat indices would overflow.
+
+    An entry's key is the number of entries, in all the patterns, that precede it.
+    """
     # Big-endian coordinates compare as strings do, and each run of strings is already sorted.
     dtype, rank = patterns[0].cols.dtype, len(patterns[0].shape)
     digit, size = dtype.newbyteorder(">"), dtype.itemsize * rank

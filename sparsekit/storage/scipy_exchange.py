@@ -1,26 +1,30 @@
-"""Sparse data from and to `scipy.sparse`."""
+"""Conversion of sparse data from and to `scipy.sparse`."""
 
 import operator
 from itertools import chain
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
 
-from sparsekit.storage.arrays import Shape, as_dtype, read_only
+from sparsekit.storage.arrays import Array, DType, Shape, as_dtype, read_only
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import CSR, Sparse, SparseBase
 from sparsekit.storage.validation import validated_coo, validated_csr
 from sparsekit_kernels.runtime import index_dtype
 
+SciPyMatrix: TypeAlias = Any  # SciPy's formats share no base class that declares their arrays
 
-def is_scipy(value: Any) -> bool:
+
+def is_scipy(value: object) -> bool:
     return bool(scipy.sparse.issparse(value))
 
 
-def sparse_from_scipy(matrix: Any, copy: bool = True, copy_indices: bool = True) -> SparseBase:
-    """COO gives COO, with the entries as they are. Other formats give CSR, or COO if 1-D."""
+def sparse_from_scipy(
+    matrix: SciPyMatrix, copy: bool = True, copy_indices: bool = True
+) -> SparseBase:
+    """Convert a SciPy matrix. COO and 1-D arrays give COO, and other formats give CSR."""
     if matrix.format == "csc":
         return _compressed(matrix, matrix.data, matrix.shape[::-1], copy, copy_indices).mT
     if matrix.format == "csr" and matrix.ndim == 1:
@@ -32,8 +36,11 @@ def sparse_from_scipy(matrix: Any, copy: bool = True, copy_indices: bool = True)
     return _compressed(matrix, matrix.data, matrix.shape, copy, copy_indices)
 
 
-def _safe_to_convert(matrix: Any) -> Any:
-    """SciPy's conversions trust the attributes, and can crash on those that were edited by hand."""
+def _safe_to_convert(matrix: SciPyMatrix) -> SciPyMatrix:
+    """Validate a BSR, LIL or DIA matrix, and return one that SciPy can safely convert to CSR.
+
+    SciPy's conversions trust the attributes, and can crash if those were edited by hand.
+    """
     height, width = matrix.shape
     if matrix.format == "bsr":
         grid = tuple(map(operator.floordiv, matrix.shape, matrix.blocksize))
@@ -61,9 +68,9 @@ def _safe_to_convert(matrix: Any) -> Any:
 
 
 def _compressed(
-    matrix: Any, data: Any, shape: Shape, copy: bool, copy_indices: bool = True
+    matrix: SciPyMatrix, data: Array, shape: Shape, copy: bool, copy_indices: bool = True
 ) -> Sparse:
-    """``data`` on the checked ``indptr`` and ``indices`` of ``matrix``, as CSR."""
+    """Return CSR data from ``data`` and the validated ``indptr`` and ``indices`` of ``matrix``."""
     used = slice(matrix.indptr[-1])  # SciPy allows spare room after the last row
     # Indices that are shared must themselves become read-only, not a view of them.
     cols = matrix.indices if len(matrix.indices) == used.stop else matrix.indices[used]
@@ -71,7 +78,8 @@ def _compressed(
     return sparse.coalesced.as_layout(CSR)
 
 
-def sparse_to_scipy(sparse: Sparse, copy: bool = True) -> Any:
+def sparse_to_scipy(sparse: Sparse, copy: bool = True) -> SciPyMatrix:
+    """Return a canonical ``csr_array`` for a CSR matrix, and otherwise a ``coo_array``."""
     sparse.require_zero_fill()
     if sparse.dtype == np.float16:
         raise TypeError("SciPy has no float16; cast the values to float32 first")
@@ -79,7 +87,7 @@ def sparse_to_scipy(sparse: Sparse, copy: bool = True) -> Any:
     pattern = sparse.pattern
     dtype = index_dtype(max(*sparse.shape, pattern.nnz))
 
-    def export(array: Any, dtype: Any) -> Any:
+    def export(array: Array, dtype: DType) -> Array:
         return array.astype(dtype) if copy else read_only(array.astype(dtype, copy=False))
 
     values = export(sparse.values, sparse.dtype)
@@ -93,5 +101,5 @@ def sparse_to_scipy(sparse: Sparse, copy: bool = True) -> Any:
     return matrix
 
 
-def _values(data: Any, copy: bool) -> Any:
+def _values(data: Array, copy: bool) -> Array:
     return converted(data, as_dtype(data.dtype), copy=copy)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
-from sparsekit.storage.annotations import Layout
+from sparsekit.storage.annotations import DTypeLike, Layout
 from sparsekit.storage.arrays import (
     MAX_RANK,
     Array,
@@ -19,9 +19,9 @@ from sparsekit.storage.arrays import (
     differs,
 )
 from sparsekit.storage.cache import (
-    CARRIED_OUT,
     COALESCED,
     EXPANDED_PATTERN,
+    MATERIALISED,
     PRODUCT_PLAN,
     TRANSPOSE,
     WITHOUT_FALSE,
@@ -38,20 +38,24 @@ from sparsekit_kernels.cpu.structure.select import keep_entries
 from sparsekit_kernels.cpu.structure.sort import is_sorted
 from sparsekit_kernels.csr import CsrMatrix
 
+Fill: TypeAlias = np.generic | Array  # a scalar, but NumPy's stubs type ``array[()]`` as an array
+
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
 class SparseBase:
-    """Stored values: one number for each entry or, in a hybrid tensor, one dense block.
+    """The base of sparse data: one number for each entry or, in a hybrid tensor, one block.
 
     ``values`` is C-contiguous, in native byte order, and never written to. ``fill`` is a NumPy
-    scalar of its dtype. ``index_dtype`` is what the user would like accessors to return.
+    scalar of its dtype. ``index_dtype`` is the preferred dtype for `indices()` and the like.
     """
 
     layout: ClassVar[Layout] = "coo"
     source: "Sparse | None" = None  # of a lazy transpose
 
-    def __init__(self, sparse_shape: Shape, values: Array, fill: Any, index_dtype: DType) -> None:
+    fill: Any  # its type follows ``dtype``
+
+    def __init__(self, sparse_shape: Shape, values: Array, fill: Fill, index_dtype: DType) -> None:
         self.values, self.fill, self.index_dtype = values, fill, index_dtype
         self.sparse_dim = len(sparse_shape)
         self.shape: Shape = sparse_shape + values.shape[1:]
@@ -59,7 +63,7 @@ class SparseBase:
         self.dtype: DType = values.dtype
         self.place, self.cache = place_of(values), Cache()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         raise TypeError(
             "a sparse tensor is not converted to an array implicitly, which could exhaust memory; "
             "call to_scipy() for a SciPy sparse array, or to_numpy() for every cell"
@@ -67,7 +71,7 @@ class SparseBase:
 
     @property
     def unordered_values(self) -> Array:
-        """The stored values in any order, which carries out no transpose."""
+        """The stored values in any order. Reading them does not materialise a lazy transpose."""
         return (self.source or self).values
 
     @property
@@ -76,28 +80,29 @@ class SparseBase:
         raise NotImplementedError
 
     def coords_of(self, entries: Array) -> Array:
-        """Some columns of `coords`."""
+        """Return the coordinates of the entries with these indices."""
         return self.coords.take(entries, axis=1)
 
     @property
     def coalesced(self) -> "Sparse":
+        """The same tensor with its entries sorted and duplicates summed."""
         raise NotImplementedError
 
-    def with_values(self, values: Array, fill: Any, index_dtype: DType | None = None) -> Self:
-        """Other values for the same entries."""
+    def with_values(self, values: Array, fill: Fill, index_dtype: DType | None = None) -> Self:
+        """Return data with the same entries, but other values and another fill."""
         raise NotImplementedError
 
     def mapped(
-        self, function: Callable[[Array], Array], fill: Any, index_dtype: DType | None = None
+        self, function: Callable[[Array], Array], fill: Fill, index_dtype: DType | None = None
     ) -> Self:
-        """`with_values` of an element-wise function of ours. A lazy transpose stays lazy."""
+        """Apply an element-wise ``function`` to the values. A lazy transpose stays lazy."""
         if self.source:
             return cast(Self, self.source.mapped(function, fill, index_dtype).mT)
         return self.with_values(function(self.values), fill, index_dtype)
 
     @property
     def index_cache(self) -> Cache:
-        """What has been derived from the indices alone, for all tensors that share them."""
+        """The cache of the pattern, which all tensors on that pattern share."""
         raise NotImplementedError
 
     def clear_cache(self) -> None:
@@ -106,7 +111,7 @@ class SparseBase:
 
     @property
     def kept_transpose(self) -> "Sparse | None":
-        """The tensor with its last two axes swapped, if that is at hand."""
+        """The tensor with its last two axes swapped if that is cached, and otherwise None."""
         kept = self.cache.get(TRANSPOSE)
         return kept() if isinstance(kept, weakref.ref) else kept
 
@@ -118,35 +123,41 @@ class SparseBase:
 
     @property
     def accessor_dtype(self) -> DType:
+        """The dtype of the indices that users get: ``index_dtype``, or int64 if that overflows."""
         return self.index_dtype if self.largest_index <= np.iinfo(self.index_dtype).max else INT64
 
 
-class _CarriedOut:
-    """The pattern or the values of a lazy transpose. An instance that has its own hides this."""
+class _Materialised:
+    """A descriptor that computes the pattern or the values of a lazy transpose on first use.
+
+    Ordinary data has instance attributes of the same names, which take precedence.
+    """
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, lazy: "Sparse", owner: type | None = None) -> Any:
+    def __get__(self, lazy: "Sparse", owner: type | None = None) -> object:
         if lazy is None or lazy.source is None:
             raise AttributeError(self._name)
         source = lazy.source
-        both = lazy.cache.fetch(CARRIED_OUT, lambda: permute(source.pattern, (1, 0), source.values))
+        both = lazy.cache.fetch(
+            MATERIALISED, lambda: permute(source.pattern, (1, 0), source.values)
+        )
         return both[self._name == "values"]
 
 
 class Sparse(SparseBase):
     """Values on a `Pattern`: the canonical form, which ops compute on.
 
-    The transpose of a matrix on the CPU is *lazy*: it has a `source`, and is carried out when its
-    pattern or values are first read. An op that can work on the source does so whether or not that
-    has happened, so that it gives the same bits every time.
+    The transpose of a matrix on the CPU is *lazy*: it has a `source`, and is materialised when its
+    pattern or values are first read. An op that can work on the source always does, materialised or
+    not, so that its results are bit-identical from call to call.
     """
 
     if not TYPE_CHECKING:
-        pattern, values = _CarriedOut(), _CarriedOut()
+        pattern, values = _Materialised(), _Materialised()
 
-    def __init__(self, pattern: Pattern, values: Array, fill: Any, index_dtype: DType) -> None:
+    def __init__(self, pattern: Pattern, values: Array, fill: Fill, index_dtype: DType) -> None:
         super().__init__(pattern.shape, values, fill, index_dtype)
         self.pattern, self.backend = pattern, backend_of(values)
 
@@ -165,17 +176,17 @@ class Sparse(SparseBase):
     def coalesced(self) -> Self:
         return self
 
-    def with_values(self, values: Array, fill: Any, index_dtype: DType | None = None) -> Self:
+    def with_values(self, values: Array, fill: Fill, index_dtype: DType | None = None) -> Self:
         return type(self)(self.pattern, values, fill, index_dtype or self.index_dtype)
 
-    def like(self, pattern: Pattern, values: Array, fill: Any = None) -> "Sparse":
-        """A result in our layout, or in COO where CSR cannot hold it; by default with our fill."""
+    def like(self, pattern: Pattern, values: Array, fill: Fill | None = None) -> "Sparse":
+        """Return new data in our layout if it fits, or else COO; by default with our fill."""
         fits_csr = len(pattern.shape) in (2, 3) and values.ndim == 1
         kind = type(self) if fits_csr else COO
         return kind(pattern, values, self.fill if fill is None else fill, self.index_dtype)
 
-    def like_rows(self, shape: Shape, matrix: CsrMatrix, fill: Any = None) -> "Sparse":
-        """`like`, of a matrix from the kernels."""
+    def like_rows(self, shape: Shape, matrix: CsrMatrix, fill: Fill | None = None) -> "Sparse":
+        """Return a kernel's CSR result as data of ``shape`` in our layout; see `like`."""
         pattern = Pattern.from_rows(shape, matrix.indptr, matrix.indices)
         return self.like(pattern, matrix.values, fill)
 
@@ -198,7 +209,7 @@ class Sparse(SparseBase):
 
     @property
     def without_false(self) -> "Sparse":
-        """The tensor as a mask or a graph: where unstored cells are False, so is no stored one.
+        """The tensor without its stored False entries, if it is bool with a fill of False.
 
         Tensors that are not bool keep their stored zeros, which may be edges of length zero.
         """
@@ -212,16 +223,16 @@ class Sparse(SparseBase):
         return next(iter(self.cache.fetch(WITHOUT_FALSE, build)), self)
 
     def rows(self, dtype: DType | None = None) -> CsrMatrix:
-        """A tensor without dense blocks as one matrix for the kernels, with values of ``dtype``."""
+        """Return the tensor, which has no dense blocks, as one CSR matrix for the kernels."""
         values = self.values if dtype is None else converted(self.values, dtype)
         return CsrMatrix(self.pattern.indptr, self.pattern.cols, self.shape[-1], values)
 
     def in_layout_of(self, model: "Sparse") -> "Sparse":
-        """The same tensor as a result of ``model``; see `like`."""
+        """Return the same tensor in the layout and index dtype of ``model``; see `like`."""
         return model.like(self.pattern, self.values, self.fill)
 
     def as_layout(self, kind: "type[Sparse]") -> "Sparse":
-        """The same pattern and values, shared, as COO or CSR."""
+        """Return the same tensor as COO or CSR, sharing the pattern and the values."""
         if kind is CSR and self.ndim not in (2, 3):
             raise ValueError(f"CSR holds 2 or 3 axes, not shape {self.shape}; use COO or reshape")
         source = self.flat if kind is CSR else self
@@ -232,7 +243,7 @@ class Sparse(SparseBase):
         return kind(source.pattern, source.values, self.fill, self.index_dtype)
 
     def with_sparse_dim(self, sparse_dim: int) -> "Sparse":
-        """The same tensor with leading axes of its dense blocks turned into sparse ones."""
+        """Return the same tensor with leading axes of its dense blocks turned into sparse ones."""
         if sparse_dim == self.sparse_dim:
             return self
         added = self.shape[self.sparse_dim : sparse_dim]
@@ -241,22 +252,22 @@ class Sparse(SparseBase):
         return self.like(pattern, self.values.reshape(pattern.nnz, *self.shape[sparse_dim:]))
 
     def with_axis(self, axis: int) -> "Sparse":
-        """The same tensor with a new sparse axis of length 1 at ``axis``."""
+        """Return the tensor with a new sparse axis of length 1 at ``axis``."""
         shape = (*self.pattern.shape[:axis], 1, *self.pattern.shape[axis:])
         pattern = Pattern.from_coords(shape, np.insert(self.coords, axis, 0, axis=0))
         return self.like(pattern, self.values)
 
     def without_axis(self, axis: int) -> "Sparse":
-        """The same tensor without the sparse axis of length 1 at ``axis``."""
+        """Return the tensor without the sparse axis of length 1 at ``axis``."""
         shape = self.pattern.shape[:axis] + self.pattern.shape[axis + 1 :]
         return self.like(Pattern.from_coords(shape, np.delete(self.coords, axis, 0)), self.values)
 
     def with_rank(self, rank: int) -> "Sparse":
-        """The same tensor with leading axes of length 1."""
+        """Return the tensor with leading axes of length 1 added, up to ``rank`` axes."""
         return self if self.ndim == rank else self.with_axis(0).with_rank(rank)
 
     def broadcast_to(self, shape: Shape) -> "Sparse":
-        """The tensor repeated to fill ``shape``, to which its own shape broadcasts."""
+        """Return the tensor broadcast to ``shape``, with its entries repeated."""
         if shape == self.shape:
             return self
         sparse_dim = self.sparse_dim + len(shape) - self.ndim
@@ -266,11 +277,11 @@ class Sparse(SparseBase):
 
     @property
     def flat(self) -> "Sparse":
-        """The same tensor without dense blocks."""
+        """The same tensor with every axis sparse, and so without dense blocks."""
         return self.with_sparse_dim(self.ndim)
 
     def product_plan(self, batches: Shape = ()) -> ProductPlan[Array]:
-        """For products with a dense matrix, or with a stack of them as for `Pattern.rows_on`."""
+        """Return the plan for multiplying by a dense matrix, or by a stack of shape ``batches``."""
         plan: ProductPlan[Array] | None = None if batches else self.cache.get(PRODUCT_PLAN)
         if plan is not None:
             return plan
@@ -286,12 +297,13 @@ class Sparse(SparseBase):
         return plan if batches else self.cache.setdefault(PRODUCT_PLAN, plan)
 
     def permuted(self, axes: Shape) -> "Sparse":
-        """The transpose by a permutation of all axes. That of the last two is kept."""
+        """Return the tensor with its axes permuted. A swap of the last two is cached."""
         if axes == tuple(range(self.ndim)):
             return self
         return self.mT if axes == swap_of_last_two(self.ndim) else self._permuted(axes)
 
     def _permuted(self, axes: Shape) -> "Sparse":
+        """Permute the axes now. Dense axes that move before a sparse one become sparse."""
         if self.sparse_dim == self.ndim:
             return self.like(*permute(self.pattern, axes, self.values))
         leading = 1 + max(axes.index(axis) for axis in range(self.sparse_dim))
@@ -303,6 +315,7 @@ class Sparse(SparseBase):
 
     @property
     def mT(self) -> "Sparse":
+        """The tensor with its last two axes swapped: cached, and lazy for a matrix on the CPU."""
         found = self.kept_transpose or self.source
         if found is None:
             is_lazy = self.ndim == self.sparse_dim == 2 and self.place == CPU
@@ -310,12 +323,15 @@ class Sparse(SparseBase):
                 self._lazy_transpose() if is_lazy else self._permuted(swap_of_last_two(self.ndim))
             )
             if found.sparse_dim == self.sparse_dim:
-                found.cache[TRANSPOSE] = weakref.ref(self)  # so that no cycle holds the arrays
+                found.cache[TRANSPOSE] = weakref.ref(self)  # weak, to avoid a reference cycle
             self.cache[TRANSPOSE] = found
         return found
 
     def _lazy_transpose(self) -> Self:
-        """Its source is a twin of ours, since we hold it."""
+        """Return a transposed view of this matrix, without moving any entry.
+
+        The view refers to a shallow copy, to avoid a reference cycle with our cache.
+        """
         source, lazy = self.with_values(self.values, self.fill), object.__new__(type(self))
         lazy.fill, lazy.index_dtype, lazy.dtype = self.fill, self.index_dtype, self.dtype
         lazy.shape, lazy.ndim, lazy.sparse_dim = self.shape[::-1], 2, 2
@@ -324,6 +340,7 @@ class Sparse(SparseBase):
         return lazy
 
     def to_array(self) -> Array:
+        """Return every cell as a new ndarray."""
         array = allocate(self.shape, self.fill)
         if self.source:
             array.T[tuple(self.source.coords)] = self.source.values
@@ -333,6 +350,7 @@ class Sparse(SparseBase):
         return array
 
     def require_zero_fill(self) -> None:
+        """Raise ValueError unless the unstored cells are zero."""
         if self.fill:
             raise ValueError(
                 f"unstored cells must be zero, but fill_value is {self.fill}; "
@@ -341,22 +359,24 @@ class Sparse(SparseBase):
 
 
 class COO(Sparse):
-    pass
+    """Data that users see as coordinates and values."""
 
 
 class CSR(Sparse):
+    """Data that users see as row pointers, columns and values."""
+
     layout = "csr"
 
 
 class Traced(Sparse):
-    """A result that `fuse` has yet to compute. Element-wise ops only tell it what they would do."""
+    """A symbolic result inside `fuse`. Element-wise ops on it are recorded, not computed."""
 
     def apply(self, function: Callable[..., Any], operands: Sequence[Any]) -> "Traced":
-        """The traced result of ``function(*operands)``, of which this is one."""
+        """Return the symbolic result of ``function(*operands)``; this is one of the operands."""
         raise NotImplementedError
 
-    def astype(self, fill: Any, index_dtype: DType | None) -> "Traced":
-        """The traced result of a cast to the dtype of ``fill``."""
+    def astype(self, fill: Fill, index_dtype: DType | None) -> "Traced":
+        """Return the symbolic result of a cast to the dtype of ``fill``."""
         raise NotImplementedError
 
 
@@ -364,7 +384,7 @@ class Triplets(SparseBase):
     """Values on an `UncoalescedPattern`: a COO tensor that is unsorted or has duplicates."""
 
     def __init__(
-        self, uncoalesced: UncoalescedPattern, values: Array, fill: Any, index_dtype: DType
+        self, uncoalesced: UncoalescedPattern, values: Array, fill: Fill, index_dtype: DType
     ) -> None:
         super().__init__(uncoalesced.shape, values, fill, index_dtype)
         self.uncoalesced = uncoalesced
@@ -385,7 +405,7 @@ class Triplets(SparseBase):
         values = self.uncoalesced.summed(self.values)
         return COO(self.uncoalesced.pattern, values, self.fill, self.index_dtype)
 
-    def with_values(self, values: Array, fill: Any, index_dtype: DType | None = None) -> Self:
+    def with_values(self, values: Array, fill: Fill, index_dtype: DType | None = None) -> Self:
         return type(self)(self.uncoalesced, values, fill, index_dtype or self.index_dtype)
 
 
@@ -394,24 +414,31 @@ Storage: TypeAlias = SparseBase | Array  # what a tensor holds, which may be unc
 
 
 def layout_named(layout: str) -> type[Sparse]:
+    """Return the class of data for the layout "coo" or "csr"."""
     if layout not in ("coo", "csr"):
         raise ValueError(f"layout must be 'coo' or 'csr', not {layout!r}")
     return CSR if layout == "csr" else COO
 
 
-def coo_of(shape: Shape, coords: Array, values: Array, fill: Any, index_dtype: DType) -> SparseBase:
-    """The data of trusted entries in any order. ``shape`` is that of the sparse axes."""
+def coo_of(
+    shape: Shape, coords: Array, values: Array, fill: Fill, index_dtype: DType
+) -> SparseBase:
+    """Return COO data for unchecked entries in any order. ``shape`` covers the sparse axes."""
     if is_sorted(coords):
         return COO(Pattern.from_coords(shape, coords), values, fill, index_dtype)
     return Triplets(UncoalescedPattern(shape, coords), values, fill, index_dtype)
 
 
 def swap_of_last_two(rank: int) -> Shape:
+    """Return the permutation of ``rank`` axes that swaps the last two."""
     return (*range(rank - 2), rank - 1, rank - 2)
 
 
-def sparsified(array: Array, sparse_dim: int, fill_value: Any = 0) -> Sparse:
-    """Store each block of the last ``ndim - sparse_dim`` axes that is not all fill."""
+def sparsified(array: Array, sparse_dim: int, fill_value: object = 0) -> Sparse:
+    """Return a dense array as COO, storing each cell or block that differs from the fill.
+
+    The blocks span the axes after the first ``sparse_dim``.
+    """
     if not 1 <= sparse_dim <= array.ndim:
         raise ValueError(
             f"a sparse tensor needs from 1 to all of its axes sparse, "

@@ -1,4 +1,4 @@
-"""Coordinates as a user gave them: in any order, with any repeats."""
+"""Coordinates as a user gave them: in any order, and possibly with duplicates."""
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from sparsekit_kernels.csr import CsrMatrix
 
 
 class UncoalescedPattern:
-    """It sorts once, so any number of value arrays can be summed onto its coalesced `pattern`."""
+    """Unsorted coordinates. They are sorted once, and the order is reused for all values."""
 
     def __init__(self, shape: Shape, coords: Array) -> None:
-        """Trust and take over an array of shape (axes, entries)."""
+        """Take ownership of unchecked coordinates, of shape (axes, entries)."""
         self.shape, self.cache = shape, Cache()
         self.coords = frozen(np.asarray(coords, coordinate_dtype(shape), "C"))
 
@@ -25,6 +25,7 @@ class UncoalescedPattern:
 
     @property
     def pattern(self) -> Pattern:
+        """The sorted pattern without duplicates."""
         return self.cache.fetch(SORT_ORDER, self._sort)[0]
 
     @property
@@ -33,13 +34,13 @@ class UncoalescedPattern:
         return self.cache.fetch(SORT_ORDER, self._sort)[1]
 
     def summed(self, values: Array) -> Array:
-        """Values for our entries, added up for each cell."""
+        """Return the entries' values, summed over the duplicates of each cell."""
         backend = backend_of(values)
         plan = self.cache.fetch(SUM_PLAN, lambda: backend.plan_sums(self.runs), backend)
         return plan.sum(values)
 
     def spread(self, values: Array) -> Array:
-        """Values for the cells, repeated for each of their entries."""
+        """Repeat each cell's value for each of its duplicates: the adjoint of `summed`."""
         backend = backend_of(values)
         cells = self.cache.fetch(
             UPLOADED, lambda: backend.upload(runs_of_members(self.runs)), backend
@@ -47,7 +48,7 @@ class UncoalescedPattern:
         return backend.gather(values, cells)
 
     def averaged(self, values: Array) -> Array:
-        """Values for our entries, averaged for each cell."""
+        """Return the entries' values, averaged over the duplicates of each cell."""
         backend = backend_of(values)
         counts = np.diff(self.runs.indptr).reshape(-1, *[1] * (values.ndim - 1))
         means = backend.apply(np.divide, self.summed(values), backend.upload(counts))

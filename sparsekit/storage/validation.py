@@ -1,14 +1,15 @@
-"""Sparse data from users' arrays. Kernels check no bounds, so everything is checked here.
+"""Building sparse data from users' arrays. Kernels check no bounds, so all is checked here.
 
 Index arrays are copied before they are checked, so the caller cannot change them in between.
 With ``copy_indices=False`` they are taken over instead, and become read-only.
 """
 
 import math
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
+from sparsekit.storage.annotations import ShapeLike
 from sparsekit.storage.arrays import Array, DType, Shape, as_array, as_dtype, as_fill, as_shape
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
@@ -18,9 +19,13 @@ from sparsekit_kernels.cpu.structure import sort
 
 
 def validated_coo(
-    indices: Any, values: Array, shape: Any, fill_value: Any, copy_indices: bool = True
+    indices: object,
+    values: Array,
+    shape: ShapeLike | None,
+    fill_value: object,
+    copy_indices: bool = True,
 ) -> SparseBase:
-    """``values`` is taken over as it is; see `SparseBase`."""
+    """Check COO indices, and return their data. ``values`` is not copied; see `SparseBase`."""
     coords = _index_array("indices", indices, 2, copy_indices)
     sparse_dim, count = coords.shape
     if values.ndim == 0 or len(values) != count:
@@ -45,9 +50,14 @@ def validated_coo(
 
 
 def validated_csr(
-    crows: Any, cols: Any, values: Array, shape: Any, fill_value: Any, copy_indices: bool = True
+    crows: object,
+    cols: object,
+    values: Array,
+    shape: ShapeLike | None,
+    fill_value: object,
+    copy_indices: bool = True,
 ) -> SparseBase:
-    """The entries of a CSR tensor: as triplets, if some row is unsorted or has duplicates."""
+    """Check CSR arrays, and return their data: `Triplets` if a row is unsorted or has repeats."""
     crows = _index_array("crows", crows, 1, copy_indices)
     cols = _index_array("cols", cols, 1, copy_indices)
     if values.shape != cols.shape:
@@ -65,7 +75,7 @@ def validated_csr(
 
 
 def restarting_pointers(data: Sparse) -> Array:
-    """Paddle's ``crows``: the row pointers of each batch, counted from the batch's start."""
+    """Return Paddle's ``crows``: row pointers that restart from 0 for each matrix of a batch."""
     indptr = data.pattern.indptr
     if data.ndim == 2:
         return indptr
@@ -74,7 +84,8 @@ def restarting_pointers(data: Sparse) -> Array:
     return cast(Array, (per_batch - per_batch[:, :1]).ravel())
 
 
-def _index_array(name: str, given: Any, ndim: int, copy: bool) -> Array:
+def _index_array(name: str, given: object, ndim: int, copy: bool) -> Array:
+    """Return an argument as a contiguous array of integers with ``ndim`` axes."""
     array = as_array(given)
     if array.dtype.kind not in "iu":
         if array.size:
@@ -88,14 +99,17 @@ def _index_array(name: str, given: Any, ndim: int, copy: bool) -> Array:
 
 
 def _accessor_dtype(*given: Array) -> DType:
+    """Return int32 if the user gave every index array as int32, and otherwise int64."""
     return INT32 if all(array.dtype == INT32 for array in given) else INT64
 
 
 def _inferred_length(indices: Array) -> int:
+    """Return the length of the shortest axis that holds these indices."""
     return max(int(indices.max()) + 1, 0) if indices.size else 0
 
 
 def _check_range(indices: Array, label: str, shape: Shape, axis: int) -> None:
+    """Raise for the first index outside ``axis``. ``label`` is a template for its position."""
     # Seen as unsigned, a negative index is huge, so one pass finds both kinds of fault.
     limit = min(shape[axis], 1 << 8 * indices.itemsize - (indices.dtype.kind == "i"))
     unsigned = indices.view(f"u{indices.itemsize}")
@@ -109,7 +123,11 @@ def _check_range(indices: Array, label: str, shape: Shape, axis: int) -> None:
 
 
 def _inferred_csr_shape(crows: Array, cols: Array) -> Shape:
-    """The fewest batches under which ``crows`` is valid, since an empty batch leaves no drop."""
+    """Infer the shape of a CSR tensor from the points at which its row pointers restart.
+
+    An empty matrix leaves no such point, so this takes the fewest matrices that make ``crows``
+    valid.
+    """
     width, length = _inferred_length(cols), len(crows)
     drops = np.flatnonzero(crows[1:] < crows[:-1]) + 1
     if not drops.size:
@@ -119,6 +137,7 @@ def _inferred_csr_shape(crows: Array, cols: Array) -> Shape:
 
 
 def _running_pointers(crows: Array, shape: Shape, count: int) -> Array:
+    """Check Paddle's ``crows``, and return row pointers that run on through the whole batch."""
     batches, height = math.prod(shape[:-2]), shape[-2]
     if len(crows) != batches * (height + 1):
         raise ValueError(
@@ -133,7 +152,7 @@ def _running_pointers(crows: Array, shape: Shape, count: int) -> Array:
         at = int(faults.argmax())
         raise ValueError(
             f"crows[{at}] is {crows[at]}, but the row pointers of each matrix must start at 0 "
-            "and never fall"
+            "and never decrease"
         )
     sizes = per_batch[:, -1].tolist()
     if sum(sizes) != count:
@@ -145,13 +164,16 @@ def _running_pointers(crows: Array, shape: Shape, count: int) -> Array:
 
 
 def _rows_are_sorted(pattern: Pattern) -> bool:
-    """In blocks, so that checking a mapped matrix takes no memory to speak of."""
+    """Return whether the columns of every row are strictly ascending.
+
+    It works in blocks, so that checking a memory-mapped matrix takes little memory.
+    """
     cols, indptr = pattern.cols, np.require(pattern.indptr, requirements="A")
     for start in range(1, pattern.nnz, sort.ENTRIES_PER_CHECK):
         stop = min(start + sort.ENTRIES_PER_CHECK, pattern.nnz)
-        rises = cols[start:stop] > cols[start - 1 : stop - 1]
+        is_ascending = cols[start:stop] > cols[start - 1 : stop - 1]
         first, last = indptr.searchsorted(np.array([start, stop], indptr.dtype))
-        rises[indptr[first:last] - start] = True
-        if not rises.all():
+        is_ascending[indptr[first:last] - start] = True
+        if not is_ascending.all():
             return False
     return True

@@ -1,1 +1,1 @@
-"""The tensor classes: thin, with methods that call ops."""
+"""The tensor classes, whose methods only call ops."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Self, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, SupportsIndex, cast, overload
 
 import numpy as np
 
@@ -12,10 +12,20 @@ from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import is_operand
 from sparsekit.numpy_api import adapters, protocols, table
 from sparsekit.ops.create import conversion
+from sparsekit.ops.elementwise import logic
 from sparsekit.ops.index import indexing
 from sparsekit.ops.shape import shapes, transposes
+from sparsekit.storage.annotations import (
+    Axis,
+    DTypeLike,
+    IndexLike,
+    Integers,
+    OperandLike,
+    Place,
+    ShapeLike,
+)
 from sparsekit.storage.arrays import Array, DType, Shape
-from sparsekit.storage.places import CPU, GPU, require_cpu
+from sparsekit.storage.places import CPU, GPU
 from sparsekit.storage.sparse import SparseBase
 from sparsekit.tensor import pickling
 from sparsekit.tensor.at import At
@@ -40,7 +50,7 @@ class Tensor(TensorMethods, tape.Variable):
     """
 
     __slots__ = ()
-    layout: ClassVar[str]
+    layout: ClassVar[Literal["dense", "coo", "csr"]]
 
     __array_ufunc__ = protocols.call_ufunc
     __array_function__ = protocols.call_function
@@ -50,15 +60,17 @@ class Tensor(TensorMethods, tape.Variable):
 
     __hash__ = object.__hash__
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(
             f"{type(self).__name__} is not called directly; use sparse_coo_tensor, "
             "sparse_csr_tensor, from_dense, from_scipy or to_tensor"
         )
 
-    def __getitem__(self, index: Any) -> "Tensor":
-        selected: Tensor = indexing.getitem(self, index)
-        return selected
+    def __getitem__(self, index: IndexLike) -> "Tensor":
+        return indexing.getitem(self, index)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        raise NotImplementedError
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes
@@ -75,13 +87,13 @@ class Tensor(TensorMethods, tape.Variable):
         return bool(self.to_numpy())
 
     def __iter__(self) -> Iterator["Tensor"]:
-        """``x[0]``, ``x[1]`` and so on, as in NumPy. These are not the stored entries."""
+        """Yield ``x[0]``, ``x[1]`` and so on, as in NumPy. These are not the stored entries."""
         if not self.shape:
             raise TypeError("a tensor of shape () has nothing to iterate over; call item()")
         return map(self.__getitem__, range(self.shape[0]))
 
-    def __contains__(self, value: Any) -> bool:
-        return is_operand(value, self) and bool(self.equal(value).any())
+    def __contains__(self, value: object) -> bool:
+        return is_operand(value, self) and bool(logic.equal(self, value).any())
 
     @property
     def at(self) -> At[Self]:
@@ -98,8 +110,7 @@ class Tensor(TensorMethods, tape.Variable):
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        lengths: Shape = self._storage.shape
-        return lengths
+        return self._storage.shape
 
     @property
     def ndim(self) -> int:
@@ -113,17 +124,16 @@ class Tensor(TensorMethods, tape.Variable):
 
     @property
     def nbytes(self) -> int:
-        """The size of the tensor's arrays."""
+        """The size of the tensor's arrays, in bytes."""
         raise NotImplementedError
 
     @property
     def dtype(self) -> DType:
         """The NumPy dtype of the cells."""
-        dtype: DType = self._storage.dtype
-        return dtype
+        return self._storage.dtype
 
     @property
-    def place(self) -> str:
+    def place(self) -> Place:
         """Where the values are: "cpu" or "gpu"."""
         return self._place
 
@@ -141,33 +151,39 @@ class Tensor(TensorMethods, tape.Variable):
 
     @public
     def swapaxes(self, axis1: int, axis2: int) -> Self:
-        """The tensor with two axes swapped."""
-        swapped: Self = adapters.swapaxes(self, axis1, axis2)
-        return swapped
+        """Return the tensor with two axes swapped."""
+        return cast(Self, adapters.swapaxes(self, axis1, axis2))
 
+    @overload
+    def reshape(self, length: SupportsIndex, /, *lengths: SupportsIndex) -> "Tensor": ...
+    @overload
+    def reshape(self, shape: ShapeLike, name: str | None = None) -> "Tensor": ...
     def reshape(self, *lengths: Any, **named: Any) -> "Tensor":
-        """`sparsekit.reshape`. The lengths may also be separate arguments: ``x.reshape(2, 3)``."""
-        reshaped: Tensor = shapes.reshape(self, *_as_one(lengths), **named)
-        return reshaped
+        """Return `sparsekit.reshape` of the tensor. ``x.reshape(2, 3)`` works too."""
+        return shapes.reshape(self, *_packed(lengths), **named)
 
+    @overload
+    def transpose(self, *order: Axis) -> Self: ...
+    @overload
+    def transpose(self, perm: Integers | None = None, name: str | None = None) -> Self: ...
     def transpose(self, *order: Any, **named: Any) -> Self:
-        """`sparsekit.transpose`. The axes may also be separate arguments: ``x.transpose(1, 0)``."""
-        transposed: Self = transposes.transpose(self, *_as_one(order), **named)
-        return transposed
+        """Return `sparsekit.transpose` of the tensor. ``x.transpose(1, 0)`` works too."""
+        return transposes.transpose(self, *_packed(order), **named)
 
     def ravel(self) -> "Tensor":
-        """``reshape(-1)``."""
+        """Return the cells as a vector, in row-major order: ``reshape(-1)``."""
         return self.reshape(-1)
 
     def flatten(self) -> "Tensor":
-        """`ravel`, but never a view that a write to this tensor changes."""
+        """Return the cells as a vector. Unlike `ravel`, it never shares writeable memory."""
         return self.ravel() if self.is_sparse() else self.clone().ravel()
 
     @public
-    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> "Tensor":
-        """The sum of `diagonal`."""
-        total: Tensor = adapters.trace(self, offset, axis1, axis2, dtype)
-        return total
+    def trace(
+        self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+    ) -> "Tensor":
+        """Return the sum of `diagonal`."""
+        return adapters.trace(self, offset, axis1, axis2, dtype)
 
     @overload
     def dot(self, b: "DenseTensor") -> "DenseTensor": ...
@@ -176,8 +192,8 @@ class Tensor(TensorMethods, tape.Variable):
     @overload
     def dot(self, b: "ArrayLike") -> "DenseTensor | Array": ...
     @public
-    def dot(self, b: Any) -> Any:
-        """NumPy's ``dot``: for vectors and matrices, ``self @ b``."""
+    def dot(self, b: OperandLike) -> "Tensor | Array":
+        """Return NumPy's ``dot``, which for vectors and matrices is ``self @ b``."""
         return adapters.dot(self, b)
 
     def clear_cache(self) -> None:
@@ -196,78 +212,71 @@ class Tensor(TensorMethods, tape.Variable):
             self._storage.clear_cache()
 
     def numel(self) -> int:
-        """`size`."""
+        """Return the number of cells, as `size` does."""
         return self.size
 
     def clone(self) -> Self:
-        """An equal tensor that no write to this one changes. Gradients flow through it."""
-        cloned: Self = conversion.cast(self)
-        return cloned
+        """Return a copy that later writes to this tensor do not affect. Gradients flow through."""
+        return conversion.cast(self)
 
     def copy(self) -> Self:
-        """`clone`."""
+        """Return a copy, as `clone` does."""
         return self.clone()
 
     @public
-    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
-        """The tensor with values of ``dtype``: itself if it has them and ``copy`` is False."""
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
+        """Return the tensor cast to ``dtype``; with ``copy=False``, itself if no cast is needed."""
         if not copy and self.dtype == dtype:
             return self
-        converted: Self = conversion.cast(self, value_dtype=dtype)
-        return converted
+        return conversion.cast(self, value_dtype=dtype)
 
     @public
-    def to(self, place: str) -> Self:
-        """The tensor on "cpu" or "gpu". Its values are copied only if they are elsewhere."""
-        placed: Self = conversion.to_place(self, place)
-        return placed
+    def to(self, place: Place) -> Self:
+        """Return the tensor on "cpu" or "gpu". Its values are copied only if they are elsewhere."""
+        return conversion.to_place(self, place)
 
     def cpu(self) -> Self:
-        """``to("cpu")``."""
+        """Return the tensor on the CPU: ``to("cpu")``."""
         return self.to(CPU)
 
     def cuda(self) -> Self:
-        """``to("gpu")``."""
+        """Return the tensor on the GPU: ``to("gpu")``."""
         return self.to(GPU)
 
     def to_numpy(self) -> Array:
-        """Every cell, as an ndarray."""
+        """Return every cell, as an ndarray."""
         raise NotImplementedError
 
     def is_dense(self) -> bool:
-        """Whether `layout` is "dense"."""
+        """Return whether `layout` is "dense"."""
         return self.layout == "dense"
 
     def is_sparse(self) -> bool:
-        """Whether `layout` is "coo" or "csr"."""
+        """Return whether `layout` is "coo" or "csr"."""
         return self.layout != "dense"
 
     def is_sparse_coo(self) -> bool:
-        """Whether `layout` is "coo"."""
+        """Return whether `layout` is "coo"."""
         return self.layout == "coo"
 
     def is_sparse_csr(self) -> bool:
-        """Whether `layout` is "csr"."""
+        """Return whether `layout` is "csr"."""
         return self.layout == "csr"
 
     def sparse_dim(self) -> int:
-        """The number of sparse axes; 2 for CSR, batched or not."""
+        """Return the number of sparse axes; 2 for CSR, batched or not."""
         raise NotImplementedError
 
     def dense_dim(self) -> int:
-        """The number of dense axes, which follow the sparse ones."""
+        """Return the number of dense axes, which follow the sparse ones."""
         raise NotImplementedError
 
-    def _host_data(self, action: str) -> Any:
-        require_cpu(self, action)
-        return self._storage
-
-    def _remarks(self) -> str:
-        """The end of a repr."""
+    def _repr_suffix(self) -> str:
+        """Return the end of the repr: the place and ``stop_gradient``, unless they are defaults."""
         place = "" if self._place == CPU else f", place={self._place!r}"
         return place + ("" if self.stop_gradient else ", stop_gradient=False")
 
 
-def _as_one(args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The arguments of ``f(2, 3)`` as those of ``f((2, 3))``."""
+def _packed(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Turn the arguments of ``f(2, 3)`` into those of ``f((2, 3))``; leave others unchanged."""
     return (args,) if len(args) > 1 and not np.iterable(args[0]) else args

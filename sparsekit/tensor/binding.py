@@ -1,4 +1,4 @@
-"""The forms that an op takes on a tensor, besides a plain method."""
+"""Adapters that turn an op into an in-place method or one of Python's operators."""
 
 import inspect
 import sys
@@ -15,43 +15,46 @@ from sparsekit.numpy_api import dask_chunks
 
 Operator = Callable[[Any, Any], Any]
 
-_USUAL = frozenset({np.ndarray, float, int})
+_COMMON_TYPES = frozenset({np.ndarray, float, int})
 
 
 def in_place(op: Function) -> Function:
-    """``x.op_(...)``, which is ``op(x, ..., out=x)``."""
+    """Return the method ``x.op_(...)``, which calls ``op(x, ..., out=x)``."""
 
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Variable, /, *args: object, **kwargs: object) -> object:
         return op(self, *args, **kwargs, out=self)
 
     signature = inspect.signature(op)
     parameters = [one for one in signature.parameters.values() if one.name != "out"]
     method.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     method.__name__ = method.__qualname__ = f"{op.__name__}_"
-    method.__doc__ = f"`{op.__name__}`, written into this tensor, which is returned."
+    method.__doc__ = f"Write the result of `{op.__name__}` into this tensor, and return it."
     return method
 
 
 def forward(op: Operator) -> Operator:
-    """``op`` as an operator, which leaves an operand of an unknown class to that class."""
+    """Return the operator for ``tensor + other``, which defers to a class that it does not know."""
     return lambda self, other: (
         op(self, other)
-        if type(other) in _USUAL or _takes(op, self, other)
+        if type(other) in _COMMON_TYPES or _handles(op, self, other)
         else _deferred(op, self, other)
     )
 
 
 def reflected(op: Operator) -> Operator:
+    """Return the reflected operator, for ``other + tensor``."""
     return lambda self, other: (
         op(other, self)
-        if type(other) in _USUAL or _takes(op, self, other)
+        if type(other) in _COMMON_TYPES or _handles(op, self, other)
         else _deferred(op, other, self)
     )
 
 
 def augmented(op: Function) -> Operator:
-    def method(self: Any, other: Any) -> Any:
-        if not _takes(op, self, other):
+    """Return the in-place operator, for ``tensor += other``."""
+
+    def method(self: Variable, other: object) -> object:
+        if not _handles(op, self, other):
             return NotImplemented
         return op(self, other) if _is_running_total(self, other) else op(self, other, out=self)
 
@@ -59,17 +62,21 @@ def augmented(op: Function) -> Operator:
 
 
 def _is_running_total(tensor: Variable, other: object) -> bool:
-    """``loss += term`` cannot be recorded as a write, so it makes a new number, as on a float."""
+    """Return whether ``tensor += other`` is like ``loss += term``, on a scalar with a gradient.
+
+    A write cannot be recorded, so that case makes a new tensor, as ``+=`` on a float does.
+    """
     is_leaf = tensor._node is not None and not tensor._node.edges
     return not (tensor._storage.ndim or is_leaf) and (is_tracked(tensor) or is_tracked(other))
 
 
 def _may_mean_matrix_product(op: Operator, tensor: Variable) -> bool:
-    """Return whether a matrix class reads the operator in another way. A scalar only scales."""
+    """Return whether the operator would be a matrix product for ``np.matrix`` or ``spmatrix``."""
     return OPS[op].operator == "pow" or (OPS[op].operator == "mul" and tensor._storage.ndim > 0)
 
 
-def _takes(op: Operator, tensor: Variable, other: object) -> bool:
+def _handles(op: Operator, tensor: Variable, other: object) -> bool:
+    """Return whether our operator handles ``other``. Raise if its meaning would be ambiguous."""
     if isinstance(other, np.matrix | spmatrix) and _may_mean_matrix_product(op, tensor):
         kind = "an np.matrix" if isinstance(other, np.matrix) else f"a {type(other).__name__}"
         raise TypeError(
@@ -79,8 +86,11 @@ def _takes(op: Operator, tensor: Variable, other: object) -> bool:
     return isinstance(other, Variable) or is_operand(other, tensor)
 
 
-def _deferred(op: Operator, *operands: Any) -> Any:
-    """NotImplemented, except that Dask, which may have had its turn already, gets another."""
+def _deferred(op: Operator, *operands: object) -> object:
+    """Return NotImplemented, so that Python asks the other operand.
+
+    A Dask array may have declined already, before it knew of tensors, so it is called directly.
+    """
     torch = sys.modules.get("torch")
     if torch and any(isinstance(one, torch.Tensor) for one in operands):
         raise TypeError(

@@ -1,11 +1,11 @@
-"""A count that reads as an attribute, as SciPy's ``nnz`` does, and as a method, as Paddle's."""
+"""Support for both ``x.nnz``, as in SciPy, and ``x.nnz()``, as in Paddle."""
 
 from collections.abc import Callable
 from typing import Any, overload
 
 
 class Count(int):
-    """An integer, which a call returns as a plain one."""
+    """An integer that can be called, and then returns itself as a plain int."""
 
     __slots__ = ()
 
@@ -17,7 +17,7 @@ class Count(int):
 
 
 class counted:
-    """The decorator that makes ``x.method`` a `Count`. On the class it stays a function."""
+    """A decorator that makes ``x.method`` a `Count`. On the class it stays a function."""
 
     def __init__(self, method: Callable[[Any], int]) -> None:
         self.method, self.__doc__ = method, method.__doc__
@@ -26,5 +26,5 @@ class counted:
     def __get__(self, instance: None, owner: type) -> Callable[[Any], int]: ...
     @overload
     def __get__(self, instance: object, owner: type | None = None) -> Count: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> object:
         return self.method if instance is None else Count(self.method(instance))

@@ -31,7 +31,7 @@ from sparsekit.tensor.binding import augmented, forward, in_place, reflected
 
 
 class TensorMethods:
-    """Those of every tensor."""
+    """The methods of every tensor."""
 
     __slots__ = ()
 
@@ -191,7 +191,7 @@ class TensorMethods:
 
 
 class SparseMethods:
-    """Those of sparse tensors alone."""
+    """The methods that only sparse tensors have."""
 
     __slots__ = ()
 
@@ -203,7 +203,7 @@ class SparseMethods:
 
 
 class DenseMethods:
-    """Those of dense tensors alone, which can also be written in place."""
+    """The methods that only dense tensors have, such as those that write in place."""
 
     __slots__ = ()
 

@@ -25,7 +25,7 @@ _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
 def sparse_html(x: "SparseTensor") -> str:
-    """A thumbnail beside the main facts, above the first and last entries."""
+    """Return HTML with a thumbnail of the pattern, a summary, and the repr folded away."""
     nnz = f"{x.nnz():,}" + ("" if x.is_coalesced() else ", not coalesced")
     facts = {"nnz": nnz, "density": f"{100 * x.density:.3g}%"}
     if x.dense_dim():
@@ -41,7 +41,7 @@ def sparse_html(x: "SparseTensor") -> str:
 
 
 def dense_html(x: "DenseTensor") -> str:
-    """The main facts above the values. A picture of what is stored would be one solid block."""
+    """Return HTML with a summary above the values."""
     return _summary(x, {}) + _text(x)
 
 
@@ -50,7 +50,8 @@ def _text(x: object) -> str:
 
 
 def _summary(x: "DenseTensor | SparseTensor", own: dict[str, str]) -> str:
-    facts = {"shape": str(x.shape), "dtype": str(x.dtype), **own, "memory": _size(x.nbytes)}
+    """Return an HTML list of the shape, dtype and memory, and of the further facts in ``own``."""
+    facts = {"shape": str(x.shape), "dtype": str(x.dtype), **own, "memory": _format_bytes(x.nbytes)}
     if x.place != CPU:
         facts["place"] = x.place
     if not x.stop_gradient:
@@ -63,13 +64,14 @@ def _summary(x: "DenseTensor | SparseTensor", own: dict[str, str]) -> str:
     return f'<div style="line-height:1.5"><b>{html.escape(type(x).__name__)}</b>{lines}</div>'
 
 
-def _size(nbytes: int) -> str:
+def _format_bytes(nbytes: int) -> str:
+    """Return a number of bytes in binary units, such as "1.5 MiB"."""
     power = max(nbytes.bit_length() - 1, 0) // 10
     return f"{nbytes / 1024**power:.{1 if power else 0}f} {_UNITS[power]}"
 
 
 def _thumbnail(data: SparseBase) -> str:
-    """Where the entries are. It neither coalesces nor reads values, which may be on a GPU."""
+    """Return an HTML image of the pattern. This neither coalesces nor reads the values."""
     notes = ["axes {} and {}".format(*pictured_axes(data))] if data.ndim > 2 else []
     sample = None
     if len(data.values) > MAX_PICTURED_ENTRIES:  # at random: a stride would miss whole diagonals
@@ -95,7 +97,7 @@ def _thumbnail(data: SparseBase) -> str:
 
 
 def _shaded(counts: Array) -> Array:
-    """RGBA bytes whose opacity grows with the logarithm of the count."""
+    """Return RGBA pixels whose opacity grows with the logarithm of the count."""
     levels = np.log(np.maximum(counts, 1))
     strength = levels / levels.max() if levels.any() else 1
     pixels = np.full((*counts.shape, 4), (*_BLUE, 0), np.uint8)
@@ -104,6 +106,7 @@ def _shaded(counts: Array) -> Array:
 
 
 def _png(pixels: Array) -> bytes:
+    """Encode RGBA pixels as a PNG file."""
     height, width, _ = pixels.shape
     header = struct.pack(">2I5B", width, height, 8, 6, 0, 0, 0)  # 8 bits a channel, RGBA
     lines = np.insert(pixels.reshape(height, -1), 0, 0, axis=1)  # each starts with filter type 0

@@ -10,30 +10,32 @@ from typing import Any
 import numpy as np
 
 from sparsekit.dispatch.memory import note_shared
-from sparsekit.dispatch.tape import wrap
+from sparsekit.dispatch.tape import Variable, wrap
 from sparsekit.storage.arrays import as_dtype
-from sparsekit.storage.places import converted
-from sparsekit.storage.sparse import CSR
+from sparsekit.storage.places import converted, require_cpu
+from sparsekit.storage.sparse import CSR, SparseBase
 from sparsekit.storage.validation import restarting_pointers, validated_coo, validated_csr
-from sparsekit.tensor import pickling
 
 VERSION = 1
 
 
-def reduce(tensor: Any) -> tuple[Any, ...]:
-    data = tensor._host_data("pickle")
-    state = {"version": VERSION, "layout": tensor.layout, "stop_gradient": tensor.stop_gradient}
-    if tensor.layout == "dense":
+def reduce(tensor: Variable) -> tuple[Any, ...]:
+    """Implement ``__reduce__``: return `restore`, and the tensor's state as its argument."""
+    require_cpu(tensor, "pickle")
+    data, layout = tensor._storage, getattr(tensor._storage, "layout", "dense")
+    state = {"version": VERSION, "layout": layout, "stop_gradient": tensor.stop_gradient}
+    if not isinstance(data, SparseBase):
         note_shared(data)  # protocol 5 may hand the buffer itself to the new tensor
         return restore, (state | {"values": data},)
     state |= {"shape": data.shape, "values": data.values, "fill_value": data.fill}
     state["index_dtype"] = data.index_dtype.name
-    if tensor.layout == "csr":
+    if isinstance(data, CSR):
         return restore, (state | {"crows": restarting_pointers(data), "cols": data.pattern.cols},)
     return restore, (state | {"indices": data.coords},)
 
 
-def restore(state: dict[str, Any]) -> Any:
+def restore(state: dict[str, Any]) -> Variable:
+    """Rebuild a tensor from its pickled state."""
     if state["version"] > VERSION:
         raise ValueError(f"this pickle has format version {state['version']}; upgrade sparsekit")
     data = values = state["values"]
@@ -49,6 +51,6 @@ def restore(state: dict[str, Any]) -> Any:
     return tensor
 
 
-def tokenize(tensor: Any) -> Any:
-    """``__dask_tokenize__``: a hash of the pickled state, without the cost of pickling it."""
-    return sys.modules["dask.tokenize"].normalize_token(pickling.reduce(tensor)[1])
+def tokenize(tensor: Variable) -> object:
+    """Implement ``__dask_tokenize__``: hash the state without the cost of pickling it."""
+    return sys.modules["dask.tokenize"].normalize_token(reduce(tensor)[1])

@@ -1,4 +1,4 @@
-"""Giving a tensor other contents while it stays the same object, as training and loading must."""
+"""Replacing a tensor's contents while it stays the same object, for training and loading."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, cast
@@ -15,8 +15,8 @@ from sparsekit.storage.places import converted, moved
 from sparsekit.storage.sparse import SparseBase, layout_named
 
 
-def replacement(tensor: Variable, value: Any) -> SparseBase | Array:
-    """``value``, checked and in the form of ``tensor``. It is a copy, so later writes spare it."""
+def replacement(tensor: Variable, value: object) -> SparseBase | Array:
+    """Check ``value``, and return a copy of it in the layout, dtype and place of ``tensor``."""
     own = tensor._storage
     with no_grad():
         new = data_of(value)
@@ -41,17 +41,17 @@ def replacement(tensor: Variable, value: Any) -> SparseBase | Array:
 
 
 def replace(tensor: Variable, data: SparseBase | Array) -> None:
-    """Dense data is written in place. Sparse data never changes, so the tensor gets the new one."""
+    """Give ``tensor`` new contents. Dense data is written in place; sparse data is swapped."""
     if not isinstance(data, SparseBase):
         no_grad()(setitem)(tensor, ..., data)
         return
     if tensor._node is not None and not _have_same_entries(cast(SparseBase, tensor._storage), data):
-        tensor._node = Node()  # gradients, collected or still to come, are of the old entries
+        tensor._node = Node()  # the old node's gradients belong to the old entries
     tensor._storage = data
 
 
 def replace_all(tensors: Mapping[str, Variable], values: Mapping[str, Any]) -> None:
-    """`replace` each tensor by the value under its key; or none, if any does not fit."""
+    """Replace each tensor by the value under its key. If any does not fit, change none."""
     require_keys(values, tensors)
     checked = []
     for key, tensor in tensors.items():
@@ -62,6 +62,7 @@ def replace_all(tensors: Mapping[str, Variable], values: Mapping[str, Any]) -> N
 
 
 def require_keys(state: Mapping[str, Any], keys: Collection[str]) -> None:
+    """Raise unless ``state`` is a mapping with exactly these keys."""
     if not isinstance(state, Mapping):
         raise TypeError(f"expected a dict, not {type(state).__name__}")
     missing = [key for key in keys if key not in state]

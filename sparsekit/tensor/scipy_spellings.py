@@ -1,4 +1,4 @@
-"""The names that SciPy has and we lack, each with our spelling.
+"""The names that SciPy has and sparsekit lacks, each with its equivalent here.
 
 They make the advice in an AttributeError, and ``make generate`` writes them into docs/scipy.md.
 """
@@ -6,7 +6,7 @@ They make the advice in an AttributeError, and ``make generate`` writes them int
 import re
 from collections.abc import Mapping
 
-# Of sparse arrays and matrices. A row answers for each ``a.name`` on its left.
+# Attributes of sparse arrays and matrices. A row applies to each ``a.name`` in its key.
 ATTRIBUTES = {
     "`a.todense()`, `a.A`": "`a.toarray()`",
     "`a.format`, `a.getformat()`": "`a.layout`",
@@ -37,7 +37,7 @@ ATTRIBUTES = {
     "`a.pop()`, `a.popitem()`, `a.clear()` of DOK": "`a = a.at[index].set(0)`",
 }
 
-# Of the module. A row answers for each name that starts a piece of code on its left.
+# Functions of `scipy.sparse`. A row applies to each name that follows a backtick in its key.
 FUNCTIONS = {
     "`coo_array((data, (row, col)), shape)`, `coo_matrix`": (
         "`sk.sparse_coo_tensor([row, col], data, shape)`; of a dense array, `sk.from_dense(x)`"
@@ -68,18 +68,19 @@ FUNCTIONS = {
 
 
 def no_attribute(owner: object, name: str) -> AttributeError:
-    """The error for an attribute that a sparse tensor lacks."""
+    """Return the error for a sparse tensor's missing attribute, with advice if it is SciPy's."""
     message = f"{type(owner).__name__!r} object has no attribute {name!r}"
     return AttributeError(message + _advice(ATTRIBUTES, "a.", name))
 
 
 def module_getattr(name: str) -> None:
-    """The ``__getattr__`` of the package, which only raises."""
+    """Raise AttributeError, with advice for SciPy's names: the package's ``__getattr__``."""
     message = f"module 'sparsekit' has no attribute {name!r}"
     raise AttributeError(message + _advice(FUNCTIONS, "", name))
 
 
 def _advice(table: Mapping[str, str], prefix: str, name: str) -> str:
+    """Return the advice that ``table`` has for ``name``, or an empty string."""
     if name.startswith("_"):  # libraries probe for many protocols
         return ""
     code = re.compile(rf"`{re.escape(prefix + name)}[`(]")

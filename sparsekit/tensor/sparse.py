@@ -2,9 +2,20 @@
 
 import builtins
 import math
-from collections.abc import Callable, Sequence
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, cast, overload
+from collections.abc import Callable
+from types import MappingProxyType, ModuleType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Literal,
+    NoReturn,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    cast,
+    overload,
+)
 
 import numpy as np
 import scipy.sparse
@@ -14,10 +25,11 @@ from sparsekit.dispatch.op import public
 from sparsekit.dispatch.tape import refuse_tracked, wrap
 from sparsekit.ops.create import conversion
 from sparsekit.ops.products import matrices
-from sparsekit.storage.arrays import Array, read_only
+from sparsekit.storage.annotations import ArrayLike, DTypeLike, IndexLike, Layout, ShapeLike
+from sparsekit.storage.arrays import Array, Scalar, read_only
 from sparsekit.storage.cache import ACCESSOR
 from sparsekit.storage.pattern import coordinate_dtype
-from sparsekit.storage.places import CPU, moved
+from sparsekit.storage.places import CPU, moved, require_cpu
 from sparsekit.storage.scipy_exchange import is_scipy, sparse_to_scipy
 from sparsekit.storage.sparse import COO, CSR, Sparse, SparseBase, Triplets
 from sparsekit.storage.validation import restarting_pointers
@@ -32,8 +44,8 @@ from sparsekit_kernels.runtime import index_dtype
 
 _SHOWN_AT_EACH_END = 4
 
-_Several: TypeAlias = "slice | list[Any] | Array | SparseTensor"
-_KeepsAxis: TypeAlias = "_Several | tuple[_Several, object] | tuple[object, _Several]"
+_ManyIndices: TypeAlias = "slice | list[Any] | Array | SparseTensor"
+_KeepsAxis: TypeAlias = "_ManyIndices | tuple[_ManyIndices, object] | tuple[object, _ManyIndices]"
 
 
 class SparseTensor(SparseMethods, Tensor):
@@ -44,6 +56,7 @@ class SparseTensor(SparseMethods, Tensor):
 
     __slots__ = ()
     _storage: SparseBase
+    layout: ClassVar[Layout]
     __pandas_priority__ = ABOVE_PANDAS
 
     if TYPE_CHECKING:  # the methods of `Tensor`, whose results are sparse if they keep an axis
@@ -53,16 +66,16 @@ class SparseTensor(SparseMethods, Tensor):
         @overload
         def __getitem__(self, index: _KeepsAxis) -> "SparseTensor": ...
         @overload
-        def __getitem__(self, index: int | tuple[Any, ...] | Tensor | None) -> Tensor: ...
-        def __getitem__(self, index: Any) -> Tensor: ...
+        def __getitem__(self, index: IndexLike) -> Tensor: ...
+        def __getitem__(self, index: IndexLike) -> Tensor: ...
 
-        @overload
-        def reshape(self, length: int, /, *lengths: int) -> "SparseTensor": ...
+        @overload  # type: ignore[override]  # the base's second overload is split in two
+        def reshape(self, length: SupportsIndex, /, *lengths: SupportsIndex) -> "SparseTensor": ...
         @overload
         def reshape(self, shape: tuple[int, *tuple[int, ...]]) -> "SparseTensor": ...
         @overload
-        def reshape(self, shape: Sequence[int], name: str | None = None) -> Tensor: ...
-        def reshape(self, *lengths: Any, **named: Any) -> Tensor: ...
+        def reshape(self, shape: ShapeLike, name: str | None = None) -> Tensor: ...
+        def reshape(self, *lengths: object, **named: object) -> Tensor: ...
 
         def ravel(self) -> "SparseTensor": ...
         def flatten(self) -> "SparseTensor": ...
@@ -74,34 +87,38 @@ class SparseTensor(SparseMethods, Tensor):
 
     @property
     def T(self) -> Self:
-        """The tensor with its axes reversed. That of a matrix is free until rows are needed."""
+        """The tensor with its axes reversed. A matrix is not copied until an op needs its rows."""
         data = self._storage
         if self._node is None and data.ndim == 2 and isinstance(data, Sparse):
             return wrap(data.mT)  # type: ignore[return-value]  # a cast() would cost a call
         return self.transpose()
 
     @property
-    def fill_value(self) -> np.number[Any] | np.bool:
+    def fill_value(self) -> Scalar:
         """What every unstored cell holds, as a NumPy scalar."""
-        fill: np.number[Any] = self._storage.fill
-        return fill
+        return self._storage.fill
 
     @property
     def density(self) -> float:
-        """Stored numbers over cells; 0 if there are no cells."""
-        return int(self._storage.unordered_values.size) / self.size if self.size else 0.0
+        """The share of cells that are stored; 0 if there are no cells."""
+        return self._storage.unordered_values.size / self.size if self.size else 0.0
 
     @property
     def nbytes(self) -> int:
-        """The size of the values and of the layout's index arrays, without derived data."""
-        return int(self._storage.unordered_values.nbytes) + self._index_bytes()
+        """The size in bytes of the values and the layout's index arrays, without cached data."""
+        return self._storage.unordered_values.nbytes + self._index_bytes()
 
     def _index_bytes(self) -> int:
         raise NotImplementedError
 
+    def _host_data(self, action: str) -> SparseBase:
+        """Return the data, or raise an error that names ``action`` if it is on the GPU."""
+        require_cpu(self, action)
+        return self._storage
+
     @counted
     def nnz(self) -> int:
-        """The number of stored entries, as ``x.nnz`` or ``x.nnz()``.
+        """Return the number of stored entries. Both ``x.nnz`` and ``x.nnz()`` work.
 
         Stored zeros and duplicates count, and a dense block is one.
         """
@@ -113,31 +130,29 @@ class SparseTensor(SparseMethods, Tensor):
         return read_only(self._host_data("data").values)
 
     @data.setter
-    def data(self, values: Any) -> NoReturn:
+    def data(self, values: object) -> NoReturn:
         raise AttributeError("a sparse tensor is immutable; x.with_values(v) returns a new one")
 
     def is_coalesced(self) -> bool:
-        """Whether the entries are in row-major order, without duplicates."""
+        """Return whether the entries are in row-major order, without duplicates."""
         return isinstance(self._storage, Sparse)
 
     def dense_dim(self) -> int:
-        return int(self._storage.ndim - self._storage.sparse_dim)
+        return self._storage.ndim - self._storage.sparse_dim
 
     @public
     def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
-        """The tensor as COO, sharing its values. As in Paddle, ``sparse_dim`` is ignored."""
-        converted: COOTensor = conversion.relayout(self, "coo")
-        return converted
+        """Return the tensor as COO, sharing its values. As in Paddle, ``sparse_dim`` is ignored."""
+        return conversion.relayout(self, "coo")
 
     @public
     def to_sparse_csr(self) -> "CSRTensor":
-        """The matrix, or batch of matrices, as CSR, sharing the coalesced values."""
-        converted: CSRTensor = conversion.relayout(self, "csr")
-        return converted
+        """Return the matrix, or batch of matrices, as CSR, sharing the coalesced values."""
+        return conversion.relayout(self, "csr")
 
     @public
     def to_numpy(self) -> Array:
-        return cast(Array, self._host_data("to_numpy").coalesced.to_array())
+        return self._host_data("to_numpy").coalesced.to_array()
 
     @overload
     def to_scipy(
@@ -151,7 +166,7 @@ class SparseTensor(SparseMethods, Tensor):
     def to_scipy(self, copy: bool = True, *, matrix: bool) -> Any: ...
     @public
     def to_scipy(self, copy: bool = True, *, matrix: bool = False) -> Any:
-        """A canonical ``csr_array`` for 2-D CSR, and otherwise a ``coo_array``.
+        """Return a canonical ``csr_array`` for 2-D CSR, and otherwise a ``coo_array``.
 
         ``copy=False`` hands out read-only views of our own arrays. ``matrix=True`` gives a
         ``csr_matrix`` or a ``coo_matrix``, for libraries that take only those. Stored zeros
@@ -174,80 +189,78 @@ class SparseTensor(SparseMethods, Tensor):
         return exported
 
     @public
-    def toarray(self, order: str | None = None) -> Array:
-        """`to_numpy`, laid out in "C" or "F" order."""
-        if order not in (None, "C", "F", "c", "f"):
-            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    def toarray(self, order: Literal["C", "F", "c", "f"] | None = None) -> Array:
+        """Return every cell as an ndarray, laid out in "C" or "F" order."""
         return self.T.to_numpy().T if order in ("F", "f") else self.to_numpy()
 
     @public
     def tocsr(self, copy: bool = False) -> scipy.sparse.csr_array:
-        """A SciPy ``csr_array``. It is a copy that may be edited, whatever ``copy`` is."""
+        """Return a SciPy ``csr_array``. It is a copy that may be edited, whatever ``copy`` is."""
         if self.ndim == 1:
             return self.to_scipy().tocsr()
         return self._as_matrix().to_sparse_csr().to_scipy()
 
     @public
     def tocsc(self, copy: bool = False) -> scipy.sparse.csc_array:
-        """A SciPy ``csc_array``; see `tocsr`."""
+        """Return a SciPy ``csc_array``; see `tocsr`."""
         return self._as_matrix().T.tocsr().T
 
     @public
     def tocoo(self, copy: bool = False) -> scipy.sparse.coo_array:
-        """A SciPy ``coo_array``; see `tocsr`."""
+        """Return a SciPy ``coo_array``; see `tocsr`."""
         return self.to_sparse_coo().to_scipy()
 
     def _as_matrix(self) -> Self:
+        """Return the tensor itself, or raise if it is not 2-D."""
         if self.ndim != 2:
             raise ValueError(f"this format holds a matrix, not shape {self.shape}; use tocoo()")
         return self
 
-    def matmat(self, x: Any) -> Array:
-        """``self @ x`` as an ndarray. SciPy's solvers call this and the next three methods."""
+    def matmat(self, x: ArrayLike) -> Array:
+        """Return ``self @ x`` as an ndarray. This is part of SciPy's protocol for operators."""
         if isinstance(x, SparseTensor) or is_scipy(x):
             raise TypeError(f"matvec: x must be dense, not a {type(x).__name__}; use @ instead")
         for factor in (self, x):
             refuse_tracked(factor, "the ndarray that matvec() and SciPy's solvers return")
         return np.asarray(matrices.matmul(self, x))
 
-    def matvec(self, x: Any) -> Array:
+    def matvec(self, x: ArrayLike) -> Array:
         """Return ``self @ x`` as an ndarray. This is `matmat` under SciPy's name for a vector."""
         return self.matmat(x)
 
-    def rmatmat(self, x: Any) -> Array:
-        """The conjugate transpose times ``x``, as an ndarray."""
+    def rmatmat(self, x: ArrayLike) -> Array:
+        """Return the conjugate transpose times ``x``, as an ndarray."""
         if self.dtype.kind != "c":
             return self.T.matmat(x)
-        product: Array = np.conj(self.T.matmat(np.conj(x)))
-        return product
+        return np.conj(self.T.matmat(np.conj(cast(Array, x))))
 
-    def rmatvec(self, x: Any) -> Array:
-        """`rmatmat` of a vector."""
+    def rmatvec(self, x: ArrayLike) -> Array:
+        """Return the conjugate transpose times the vector ``x``, as an ndarray."""
         return self.rmatmat(x)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if is_in_scipy_operator():
             return np.empty((), object)
-        return np.asarray(self._storage)  # which refuses
+        return np.asarray(self._storage)  # raises TypeError
 
     def __len__(self) -> NoReturn:
         raise TypeError(
-            "a sparse tensor has no len(), lest it be read as a list; use shape[0] or nnz(), or "
+            "len() of a sparse tensor is ambiguous; use shape[0] or nnz, or "
             "pass other libraries to_scipy() or to_numpy()"
         )
 
     def _indices(self, name: str, read: Callable[[], Array]) -> DenseTensor:
+        """Return the index array from ``read`` as a read-only tensor, cached under ``name``."""
         dtype, place = self._storage.accessor_dtype, self._place
 
         def convert() -> Array:
             return moved(read().astype(dtype, copy=False), place)
 
         array = self._storage.index_cache.fetch(ACCESSOR, convert, (name, dtype, place))
-        tensor: DenseTensor = wrap(read_only(array))
-        return tensor
+        return wrap(read_only(array))
 
-    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        """NumPy, whose functions call ours. Without it, xarray drops a sparse reduction."""
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        """Return NumPy, whose functions call ours. xarray needs this to keep a result sparse."""
         if api_version is not None:
             raise ValueError(
                 f"sparse tensors do not follow the array API standard {api_version}; "
@@ -255,7 +268,7 @@ class SparseTensor(SparseMethods, Tensor):
             )
         return np
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+    def __setitem__(self, index: IndexLike, value: object) -> NoReturn:
         raise TypeError(
             "a sparse tensor is immutable; x.at[index].set(v) and x.at[index].add(v) return a "
             "new one"
@@ -266,7 +279,7 @@ class SparseTensor(SparseMethods, Tensor):
         copied.stop_gradient = self.stop_gradient
         return copied
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         data = self._storage
         copied = cast(Self, wrap(data.with_values(data.values.copy(), data.fill)))
         copied.stop_gradient = self.stop_gradient
@@ -275,7 +288,7 @@ class SparseTensor(SparseMethods, Tensor):
     def __repr__(self) -> str:
         fill = f", fill_value={self.fill_value}" if self.fill_value else ""
         summary = f"shape={self.shape}, dtype={self.dtype}, nnz={self.nnz()}{fill}"
-        lines = [f"{type(self).__name__}({summary}{self._remarks()})"]
+        lines = [f"{type(self).__name__}({summary}{self._repr_suffix()})"]
         if self._place == CPU:
             count, ends = self.nnz(), _SHOWN_AT_EACH_END
             entries = [*range(ends), None, *range(count - ends, count)]
@@ -286,6 +299,7 @@ class SparseTensor(SparseMethods, Tensor):
         return sparse_html(self)
 
     def _describe(self, entry: int | None) -> str:
+        """Return the repr's line for one entry, or "..." for None."""
         if entry is None:
             return "..."
         value = np.array2string(self._storage.values[entry], threshold=8, max_line_width=10**6)
@@ -294,7 +308,7 @@ class SparseTensor(SparseMethods, Tensor):
 
 
 class _Coordinates(tuple[Array, ...]):
-    """Index arrays. xarray reads any operand's ``coords`` as its labels, and finds none here."""
+    """A tuple of index arrays that xarray, which reads ``coords`` as labels, finds empty."""
 
     __slots__ = ()
     variables = xindexes = MappingProxyType[str, Any]({})
@@ -310,11 +324,11 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
     layout = "coo"
 
     def indices(self) -> DenseTensor:
-        """The coordinates of `values`, of shape (sparse_dim, nnz), read-only."""
+        """Return the coordinates of `values`, of shape (sparse_dim, nnz), read-only."""
         return self._indices("indices", lambda: self._storage.coords)
 
     def inverse_indices(self) -> DenseTensor:
-        """For each entry as it was given, the entry of `coalesce` that it goes into.
+        """Return, for each entry as it was given, the index of its entry in `coalesce`.
 
         Examples
         --------
@@ -333,22 +347,23 @@ class COOTensor(SparseTensor, wraps=[COO, Triplets]):
 
     @property
     def row(self) -> Array:
-        """The last but one of `coords`. As in SciPy, a vector is one row."""
+        """The row of each entry: the second to last of `coords`. As in SciPy, a vector is a row."""
         coords = self._rows_and_columns()
         return coords[-2] if len(coords) > 1 else np.broadcast_to(coords.dtype.type(0), self.nnz())
 
     @property
     def col(self) -> Array:
-        """The last of `coords`."""
-        return cast(Array, self._rows_and_columns()[-1])
+        """The column of each entry: the last of `coords`."""
+        return self._rows_and_columns()[-1]
 
     def _rows_and_columns(self) -> Array:
+        """Return the coordinates for `row` and `col`, read-only."""
         if self.sparse_dim() == 1 < self.ndim:
             raise AttributeError  # the entries are whole rows, whose indices would pass for columns
         return read_only(self._storage.coords)
 
     def sparse_dim(self) -> int:
-        return int(self._storage.sparse_dim)
+        return self._storage.sparse_dim
 
     def _index_bytes(self) -> int:
         leading = self.shape[: self.sparse_dim()]
@@ -364,11 +379,11 @@ class CSRTensor(SparseTensor, wraps=[CSR]):
 
     @public
     def crows(self) -> DenseTensor:
-        """Where each row's entries start, read-only. In a batch, each matrix restarts from 0."""
+        """Return the row pointers, read-only. In a batch, each matrix restarts from 0."""
         return self._indices("crows", lambda: restarting_pointers(self._storage))
 
     def cols(self) -> DenseTensor:
-        """The column of each of `values`, read-only."""
+        """Return the column of each of `values`, read-only."""
         return self._indices("cols", lambda: self._storage.pattern.cols)
 
     @property

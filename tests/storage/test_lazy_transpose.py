@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparsekit as sk
-from sparsekit.storage.cache import CARRIED_OUT
+from sparsekit.storage.cache import MATERIALISED
 from tests.strategies import assert_matches, whole_numbers
 
 
@@ -19,7 +19,7 @@ def numbers(*shape):
 
 
 def is_carried_out(x):
-    return CARRIED_OUT in x._storage.cache
+    return MATERIALISED in x._storage.cache
 
 
 # Each is written for a tensor or an array of shape (rows, columns).

@@ -1,1 +1,1 @@
-"""Writes the files that follow from the ops' declarations: ``make generate``."""
+"""The generator of the files that follow from the ops' declarations: ``make generate``."""

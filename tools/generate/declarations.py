@@ -1,4 +1,4 @@
-"""Every op, read from the source without the generated files, which may be out of date."""
+"""Loading of every op from the source, without the generated files, which may be out of date."""
 
 import ast
 import importlib
@@ -16,6 +16,8 @@ HEADER = f"{NOTICE}# ruff: noqa\n# fmt: off\n"
 
 
 class Op(NamedTuple):
+    """An op, with its `Declaration` and the syntax tree of its definition."""
+
     function: Any
     declaration: Any
     definition: ast.FunctionDef
@@ -34,7 +36,7 @@ class Op(NamedTuple):
 
 
 def load() -> list[Op]:
-    """By module, and in the order of their definitions."""
+    """Import and return all ops, sorted by module and then in the order of their definitions."""
     package = sys.modules["sparsekit"] = ModuleType("sparsekit")  # skips its __init__.py
     package.__path__ = [str(ROOT / "sparsekit")]
     for module in pkgutil.walk_packages([str(ROOT / "sparsekit" / "ops")], "sparsekit.ops."):

@@ -38,6 +38,7 @@ _compile_notice.register()
 
 
 def files(ops: list[Op]) -> dict[str, str]:
+    """Return the text of each namespace and stub, by path."""
     summary = "Fast COO and CSR tensors on Numba kernels, with NumPy's answers."
     top, top_stub = _namespace(ops, "sparsekit", summary, OTHERS)
     top += _HOOKS
@@ -54,6 +55,7 @@ def files(ops: list[Op]) -> dict[str, str]:
 def _namespace(
     ops: list[Op], name: str, docstring: str, others: dict[str, list[str]]
 ) -> tuple[str, str]:
+    """Return the source and the stub of the module ``name``, which exports ops and ``others``."""
     ops = [op for op in ops if op.declaration.export == name]
     imports = "".join(f"from {module} import {', '.join(others[module])}\n" for module in others)
     aliases = "".join(f"{one} = {op.name}\n" for op in ops for one in op.declaration.aliases)

@@ -7,13 +7,14 @@ from tools.generate.declarations import HEADER, Op
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}  # which Python reflects by itself
 _CLASSES = {
-    "TensorMethods": "Those of every tensor.",
-    "SparseMethods": "Those of sparse tensors alone.",
-    "DenseMethods": "Those of dense tensors alone, which can also be written in place.",
+    "TensorMethods": "The methods of every tensor.",
+    "SparseMethods": "The methods that only sparse tensors have.",
+    "DenseMethods": "The methods that only dense tensors have, such as those that write in place.",
 }
 
 
 def files(ops: list[Op]) -> dict[str, str]:
+    """Return the text of the module and of its stub, by path."""
     members = [(op, *member) for op in ops for member in _members(op)]
     modules = sorted({op.module for op, *_ in members})
     code = f'"""The ops that take a tensor first, as methods and operators."""\n\n{HEADER}\n'
@@ -30,7 +31,7 @@ def files(ops: list[Op]) -> dict[str, str]:
 
 
 def _members(op: Op) -> Iterator[tuple[str, str, str | None]]:
-    """The class, the assignment in it, and its stub if that is another."""
+    """Yield each method of an op: its class, its line of source, and its stub if that differs."""
     declared, path = op.declaration, f"{op.module.rpartition('.')[2]}.{op.name}"
     if declared.method:
         kind = declared.kinds[declared.operands[0]]

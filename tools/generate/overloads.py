@@ -17,28 +17,32 @@ NO_ARRAY = f"{TENSOR} | {SCIPY} | {NUMBER}"
 
 
 class Row(NamedTuple):
+    """One overload: the types of the operands, of the result, and of any settings that matter."""
+
     operands: tuple[str, ...]
     result: str
     settings: Mapping[str, str] = {}
 
 
-Rule = Callable[[int], Iterator[Row]]  # of the number of operands
+Rule = Callable[[int], Iterator[Row]]  # takes the number of operands
 
 
 def _with_arrays(count: int) -> Iterator[Callable[[str], tuple[str, ...]]]:
-    """For each way in which some operands are arrays, a function that fills in the others."""
+    """For each choice of which operands are arrays, yield a function that types the others."""
     for is_array in itertools.product([False, True], repeat=count):
         if any(is_array):
             yield lambda other, flags=is_array: tuple(ARRAYS if one else other for one in flags)
 
 
 def _one_is(first: str, types: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Yield ``types`` with each item in turn, unless it is an array, replaced by ``first``."""
     for at, one in enumerate(types):
         if one != ARRAYS:
             yield *types[:at], first, *types[at + 1 :]
 
 
 def broadcast(count: int) -> Iterator[Row]:
+    """Yield the rows of an element-wise op."""
     yield from (Row(types, OWN) for types in _one_is(OWN, (NUMBER,) * count))
     if count == 2:
         yield from [Row((COO, ANY_SPARSE), COO), Row((CSR, CSR), CSR)]
@@ -53,7 +57,10 @@ def broadcast(count: int) -> Iterator[Row]:
 
 
 def product(count: int) -> Iterator[Row]:
-    """That of two sparse vectors is dense, so a sparse result takes a CSR factor to be sure of."""
+    """Yield the rows of a matrix product.
+
+    The product of two sparse vectors is dense, so only a CSR factor guarantees a sparse result.
+    """
     yield Row((CSR,) * count, CSR)
     if count == 2:
         yield from (Row(types, SPARSE) for types in _one_is(CSR, (ANY_SPARSE,) * count))
@@ -66,11 +73,12 @@ def product(count: int) -> Iterator[Row]:
 
 
 def contraction(count: int) -> Iterator[Row]:
-    """As a product, but of any rank, so not even CSR factors are sure to give a sparse result."""
+    """Yield the rows of a contraction, which may be 0-d and so dense even for CSR factors."""
     return (row for row in product(count) if row.result not in (CSR, SPARSE))
 
 
 def joined(count: int) -> Iterator[Row]:
+    """Yield the rows of an op whose result is sparse if any operand is."""
     yield from (Row(types, SPARSE) for types in _one_is(ANY_SPARSE, (NO_ARRAY,) * count))
     yield Row((f"{DENSE} | {NUMBER}",) * count, DENSE)
     yield Row((NO_ARRAY,) * count, TENSOR)
@@ -82,6 +90,7 @@ def joined(count: int) -> Iterator[Row]:
 
 
 def dense(count: int) -> Iterator[Row]:
+    """Yield the rows of an op whose result is always dense."""
     yield Row((NO_ARRAY,) * count, DENSE)
     for others in _with_arrays(count):
         yield Row(others(f"{ANY_SPARSE} | {NUMBER}"), NDARRAY)
@@ -90,12 +99,13 @@ def dense(count: int) -> Iterator[Row]:
 
 
 def _by_first(*rows: Row, of_arrays: str = NDARRAY) -> Rule:
-    """A rule in which only the first operand counts. ``rows`` are those for sparse ones."""
+    """Return a rule in which only the first operand counts. ``rows`` cover the sparse cases."""
     rest = Row((f"{DENSE} | {NUMBER}",), DENSE), Row((TENSOR,), TENSOR), Row((ARRAYS,), of_arrays)
     return lambda count: iter([*rows, *rest])
 
 
 def _always(*rows: Row) -> Rule:
+    """Return a rule with the same rows for any number of operands."""
     return lambda count: iter(rows)
 
 

@@ -12,6 +12,7 @@ _BLOCK = re.compile(r"^(<!-- (?:ops: (.*)|aliases) -->\n\n)(?:.+\n)*", re.MULTIL
 
 
 def files(ops: list[Op]) -> dict[str, str]:
+    """Return the text of each reference page, with its lists brought up to date, by path."""
     exported = [op for op in ops if op.declaration.export]
 
     def filled(block: re.Match[str]) -> str:
@@ -24,11 +25,13 @@ def files(ops: list[Op]) -> dict[str, str]:
 
 
 def _entries(ops: list[Op], modules: list[str]) -> str:
+    """Return a mkdocstrings directive for each op of ``modules``."""
     found = [op for module in modules for op in ops if op.module == f"sparsekit.ops.{module}"]
     return "".join(f"::: {op.declaration.export}.{op.name}\n" for op in found)
 
 
 def _aliases(ops: list[Op]) -> str:
+    """Return the Markdown table of the ops' aliases."""
     rows = []
     for op in ops:
         home = op.declaration.export

@@ -1,4 +1,4 @@
-"""The tables of docs/scipy.md that errors quote too, each after ``<!-- spellings: NAME -->``."""
+"""The tables of SciPy's names in docs/scipy.md, each after ``<!-- spellings: NAME -->``."""
 
 import importlib
 import re
@@ -10,6 +10,7 @@ _BLOCK = re.compile(r"^(<!-- spellings: (\w+) -->\n\n)(?:.+\n)*", re.MULTILINE)
 
 
 def files() -> dict[str, str]:
+    """Return the text of the page, with its tables brought up to date, by path."""
     tables = importlib.import_module("sparsekit.tensor.scipy_spellings")
 
     def filled(block: re.Match[str]) -> str:

@@ -40,27 +40,26 @@ _SCALES = {"alpha", "beta", "value", "weight"}  # operands that do not decide th
 
 
 class Signature(NamedTuple):
-    """The annotations that differ from those in the op's source."""
+    """One overload: the annotations that replace those in the op's source, and the result."""
 
     annotations: Mapping[str, str]
     result: str
 
 
 def signatures(op: Op) -> list[Signature]:
+    """Return the overloads of an op, narrowest first and without duplicates."""
     kinds, returns = op.declaration.kinds, ast.unparse(op.definition.returns)
     returns = re.sub(r"Annotated\[Any, (\w+)\]", r"\1", returns)
     widest = {name: _widest(kind) for name, kind in kinds.items()}
     found = [Signature(widest | own, result) for own, result in _typed_rows(op, returns)]
     if "out" in kinds:
         found.append(Signature(widest | {"out": "OutT"}, "OutT"))
-    return [one for at, one in enumerate(found) if _is_first(one, found[:at])]
-
-
-def _is_first(signature: Signature, earlier: list[Signature]) -> bool:
-    return all(one.annotations != signature.annotations for one in earlier)
+    every = [one.annotations for one in found]
+    return [one for at, one in enumerate(found) if every.index(one.annotations) == at]
 
 
 def _widest(kind: object) -> str:
+    """Return the annotation that covers all that an operand of this kind accepts."""
     if kind.is_written:
         return "None"
     if kind.is_sequence:
@@ -69,6 +68,7 @@ def _widest(kind: object) -> str:
 
 
 def _typed_rows(op: Op, returns: str) -> Iterator[tuple[dict[str, str], str]]:
+    """Yield the annotations and the result type of each overload that ``returns`` stands for."""
     kinds, parameters = op.declaration.kinds, {name for name, _, _ in _parameters(op)}
     ignored = _SCALES.union(one.arg for one in op.definition.args.kwonlyargs)
     deciding = [name for name in op.declaration.operands if name not in ignored]
@@ -94,7 +94,7 @@ def _typed_rows(op: Op, returns: str) -> Iterator[tuple[dict[str, str], str]]:
 
 
 def _allowed(union: str, kind: object) -> str:
-    """The members of a union that an operand of this kind may have."""
+    """Return the members of a union that an operand of this kind may have."""
     members = union.split(" | ")
     if not kind.dense:
         sparse = {
@@ -115,6 +115,7 @@ def imports(ops: list[Op]) -> str:
 
 
 def _alias(module: str) -> str:
+    """Return the private name under which a stub imports ``module``."""
     return "_" + module.removeprefix("sparsekit.").replace(".", "_")
 
 
@@ -142,7 +143,7 @@ def _origins(op: Op) -> dict[str, str]:
 
 
 def _qualified(op: Op, annotation: ast.expr) -> str:
-    """Return an annotation with each name prefixed by its module, as `imports` calls that."""
+    """Return an annotation with each name prefixed by the alias of its module."""
     origins, copied = _origins(op), copy.deepcopy(annotation)
     for node in ast.walk(copied):
         if isinstance(node, ast.Name) and node.id in origins:
@@ -151,7 +152,7 @@ def _qualified(op: Op, annotation: ast.expr) -> str:
 
 
 def _parameters(op: Op) -> Iterator[tuple[str, str, bool]]:
-    """Each one's name and annotation, and whether it has a default. A name may also be "*"."""
+    """Yield each parameter's name, annotation, and whether it has a default; "*" is one too."""
     args = op.definition.args
     required = len(args.args) - len(args.defaults)
     for at, one in enumerate(args.args):
@@ -164,8 +165,8 @@ def _parameters(op: Op) -> Iterator[tuple[str, str, bool]]:
         yield one.arg, _qualified(op, one.annotation), default is not None
 
 
-def _spelled(op: Op, signature: Signature) -> dict[str, str]:
-    """Each parameter as it stands in a ``def``."""
+def _parameter_texts(op: Op, signature: Signature) -> dict[str, str]:
+    """Return the source text of each parameter, by name."""
     spelled = {}
     for name, source, has_default in _parameters(op):
         annotation = signature.annotations.get(name.lstrip("*"), source)
@@ -179,38 +180,47 @@ def _spelled(op: Op, signature: Signature) -> dict[str, str]:
 
 
 def _definitions(name: str, variants: list[tuple[list[str], str]], indent: str = "") -> str:
+    """Return the ``def`` of each variant, marked as overloads if there are several."""
     lines = [f"def {name}({', '.join(args)}) -> {result}: ..." for args, result in variants]
     mark = f"{indent}@overload\n" if len(lines) > 1 else ""
     return "".join(f"{mark}{indent}{line}\n" for line in dict.fromkeys(lines))
 
 
 def _self(signature: Signature, name: str) -> str | None:
-    """``self`` in the place of the operand ``name``, if a tensor can be that."""
+    """Return the ``self`` parameter that replaces the operand ``name``; None if no tensor fits."""
     members = signature.annotations[name].replace("TensorLike", TENSOR).split(" | ")
     tensors = [one for one in members if one in _TENSORS]
     return f"self: {' | '.join(tensors)}" if tensors else None
 
 
 def function(op: Op) -> str:
-    variants = [([*_spelled(op, one).values()], one.result) for one in signatures(op)]
+    """Return the stub of an op as a function."""
+    variants = [([*_parameter_texts(op, one).values()], one.result) for one in signatures(op)]
     return _definitions(op.name, variants)
 
 
 def method(op: Op) -> str:
+    """Return the stub of an op as a method."""
     first, variants = op.declaration.operands[0], []
     for one in signatures(op):
         if receiver := _self(one, first):
-            variants.append(([*(_spelled(op, one) | {first: receiver}).values()], one.result))
+            variants.append(
+                ([*(_parameter_texts(op, one) | {first: receiver}).values()], one.result)
+            )
     return _definitions(op.name, variants, "    ")
 
 
 def in_place(op: Op) -> str:
-    _, *rest = (text for name, text in _spelled(op, signatures(op)[-1]).items() if name != "out")
+    """Return the stub of an op's in-place method."""
+    _, *rest = (
+        text for name, text in _parameter_texts(op, signatures(op)[-1]).items() if name != "out"
+    )
     args = ["self", *(rest[:-1] if rest[-1:] == ["*"] else rest)]
     return _definitions(f"{op.name}_", [(args, "Self")], "    ")
 
 
 def operator(op: Op, name: str, is_reflected: bool = False) -> str:
+    """Return the stub of an op as the operator ``name``."""
     own, *others = op.declaration.operands[:: -1 if is_reflected else 1]
     variants = []
     for one in signatures(op)[:-1]:  # the last is for ``out``

@@ -139,7 +139,7 @@ class _CallState:
             if tensor._version != version:
                 note_write(array)  # an error, if a rule needs the array
         gradients = backpropagate(
-            (result._node, result._seed(_view_as_ours(grad)))
+            (result._node, result._as_output_gradient(_view_as_ours(grad)))
             for result, grad in zip(self._results, grads, strict=True)
             if grad is not None and _has_gradient(result)
         )

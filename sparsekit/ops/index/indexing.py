@@ -172,10 +172,10 @@ def ufunc_at(ufunc: np.ufunc, x: Array, index: Any, *values: Any) -> None:
 
     NumPy itself reads past the end of a vector that it must broadcast to a matrix.
     """
-    broadcast_value = (
-        np.broadcast_to(one, np.shape(x[index])) if np.ndim(one) else one for one in values
-    )
-    ufunc.at(x, index, *broadcast_value)
+    if values and np.ndim(values[0]):
+        # Cells of zero bytes give the selection's shape without reading or allocating any data.
+        values = (np.broadcast_to(values[0], np.empty(x.shape, [])[index].shape), *values[1:])
+    ufunc.at(x, index, *values)
 
 
 def write(x: Array, index: Any, value: Any) -> Array:

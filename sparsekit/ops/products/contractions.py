@@ -8,7 +8,7 @@ import numpy as np
 from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import Operand, Out
 from sparsekit.dispatch.results import Contraction, Product
-from sparsekit.ops.arguments import as_axes, as_integers
+from sparsekit.ops.arguments import as_axes, as_count, as_integers
 from sparsekit.ops.products.matricize import Matricized
 from sparsekit.ops.products.scaled import scaled_product
 from sparsekit.storage.annotations import Axes
@@ -46,8 +46,7 @@ def paired_axes(axes: Any, x: Shape, y: Shape) -> tuple[Shape, Shape]:
     """Return the axes of each shape that `tensordot` sums over, as non-negative numbers."""
     if not np.iterable(axes):
         (count,) = as_integers(axes, "axes")
-        if count < 0:
-            raise ValueError(f"axes must not be negative, but is {count}")
+        count = as_count("axes", count)
         axes = range(-count, 0), range(count)
     if len(axes) != 2:
         raise ValueError(f"axes must be a number, or a pair with the axes of x and of y: {axes}")

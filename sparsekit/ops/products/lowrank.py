@@ -9,6 +9,7 @@ import numpy as np
 from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import Operand
 from sparsekit.dispatch.results import Dense
+from sparsekit.ops.arguments import as_count
 from sparsekit.ops.create import seeding
 from sparsekit.ops.products.engine import product
 from sparsekit.ops.reduce.engine import WIDE, inexact, reduction
@@ -63,8 +64,7 @@ def pca_lowrank(
     (array([4.]), array([[1., 0.]]))
     """
     rank = _as_rank(x, q, center)
-    if operator.index(niter) < 0:
-        raise ValueError(f"niter must not be negative, but is {niter}")
+    niter = as_count("niter", niter)
     with np.errstate(all="ignore"):
         return _randomised_svd(_BlockProducts(x, center), rank, niter, seed)
 

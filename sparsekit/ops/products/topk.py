@@ -7,11 +7,12 @@ import numpy as np
 from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import MaskOperand, Operand
 from sparsekit.dispatch.results import Dense, SparseProduct
+from sparsekit.ops.arguments import as_count
 from sparsekit.ops.products.engine import product_shape
 from sparsekit.ops.products.masks import marked_cells, require_mask, restricted
 from sparsekit.ops.products.sparse_sparse import Factors, is_cheap_to_repeat
 from sparsekit.ops.products.topk_tiles import TopKOptions, largest_by_tiles
-from sparsekit.ops.reduce.sorting import as_count, as_rankable, empty_result, ranked_rows
+from sparsekit.ops.reduce.sorting import as_rankable, empty_result, ranked_rows
 from sparsekit.storage.arrays import (
     Array,
     Shape,
@@ -83,7 +84,7 @@ def matmul_topk(
         threshold = as_array(threshold).item()  # Python compares its numbers exactly
         if np.isnan(threshold):
             raise ValueError("threshold is NaN, which nothing exceeds; pass a number or None")
-    a, b, k = as_rankable("a", a), as_rankable("b", b), as_count(k)
+    a, b, k = as_rankable("a", a), as_rankable("b", b), as_count("k", k)
     if ranked:
         require_entries(math.prod(shape[:-1]) * k)
     listed = None if exclude is None else _as_exclusion(exclude, shape)

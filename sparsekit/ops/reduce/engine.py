@@ -9,7 +9,7 @@ import bisect
 import copy
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from sparsekit.storage.sparse import INT64, Data, Sparse
 from sparsekit_kernels.cpu.reduce.first import NOWHERE, first_by_slot, first_in_runs
 from sparsekit_kernels.cpu.reduce.fold import fold_by, identity, one, squared_distance
 
-Axes: TypeAlias = int | Sequence[int] | None
+Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 FLOAT64 = np.dtype(np.float64)
 

@@ -1,6 +1,5 @@
 """Ranking the cells along an axis."""
 
-import operator
 from typing import cast
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import DenseOperand, Operand
 from sparsekit.dispatch.results import Dense, Sparsified
-from sparsekit.ops.arguments import as_axis
+from sparsekit.ops.arguments import as_axis, as_count
 from sparsekit.storage.arrays import Array, DType, Shape, allocate, as_dtype, as_shape, computed_in
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
@@ -75,7 +74,7 @@ def topk(x: Operand, k: int, *, ranked: bool = False) -> Sparsified | tuple[Dens
     DenseTensor([[ 1,  0],
                  [ 1, -1]])
     """
-    x, k = as_rankable("x", x), as_count(k)
+    x, k = as_rankable("x", x), as_count("k", k)
     kept = largest_entries(x, k) if isinstance(x, Sparse) else _largest_cells(x, k)
     return ranked_rows(kept, k) if ranked else kept
 
@@ -88,12 +87,6 @@ def as_rankable(name: str, x: Data) -> Data:
         return x
     x.require_zero_fill()
     return x.flat
-
-
-def as_count(k: int) -> int:
-    if k < 0:
-        raise ValueError(f"k must not be negative, but is {k}")
-    return operator.index(k)
 
 
 def largest_entries(x: Sparse, k: int) -> Sparse:
