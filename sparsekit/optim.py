@@ -26,7 +26,14 @@ __all__ = ["SGD", "Adam"]
 class _Optimizer:
     """The base of optimizers, which checks the parameters and applies a subclass's `_update`."""
 
-    def __init__(self, learning_rate: float, parameters: Any, weight_decay: float | None) -> None:
+    @property
+    def _is_lazy(self) -> bool:
+        """Whether the rows that a sparse gradient lacks are left alone."""
+        return True
+
+    def __init__(
+        self, learning_rate: float, parameters: object, weight_decay: float | None
+    ) -> None:
         self.learning_rate = self._in_range("learning_rate", learning_rate)
         self.weight_decay = self._in_range("weight_decay", weight_decay or 0)
         if not isinstance(parameters, Iterable) or hasattr(parameters, "shape"):
@@ -86,11 +93,6 @@ class _Optimizer:
         state = self.state_dict()
         replace_all(state, state_dict)
         self._resume({key: tensor._storage for key, tensor in state.items()})
-
-    @property
-    def _is_lazy(self) -> bool:
-        """Whether the rows that a sparse gradient lacks are left alone."""
-        return True
 
     def _step_rows(self, at: int, table: Array, grad: Sparse) -> None:
         """Update only the rows of parameter number ``at`` that a sparse gradient stores."""
@@ -195,10 +197,8 @@ class Adam(_Optimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay)
         self.lazy_mode = bool(lazy_mode)
-        self.beta1, self.beta2 = (
-            self._in_range("beta1", beta1, 1),
-            self._in_range("beta2", beta2, 1),
-        )
+        self.beta1 = self._in_range("beta1", beta1, 1)
+        self.beta2 = self._in_range("beta2", beta2, 1)
         self.epsilon = self._in_range("epsilon", epsilon)
         self._steps = [0] * len(self.parameters)
         self._moments = [(_zeros_for(one), _zeros_for(one)) for one in self.parameters]

@@ -232,7 +232,7 @@ class _ProgramBuilder:
                 name, operands = "sqrt", operands[:1]
         return self._call(name, working[0], dtype, [self._as(x, working[0]) for x in operands])
 
-    def _clip(self, dtype: DType, x: Any, low: Any, high: Any) -> int:
+    def _clip(self, dtype: DType, x: object, low: object, high: object) -> int:
         """Add the steps of ``np.clip``, matching its signed zeros and NaN, and return the last."""
         step = self._as(x, dtype)
         if low is None or high is None:  # NumPy then calls one of these ufuncs
@@ -257,7 +257,7 @@ class _ProgramBuilder:
             raise UnfusableError
         return self._step(name, dtype, arguments)
 
-    def _as(self, operand: Any, dtype: DType) -> int:
+    def _as(self, operand: object, dtype: DType) -> int:
         """Return a step that holds an operand as ``dtype``."""
         if isinstance(operand, np.ndarray) and operand.ndim:
             self.dense.append(_converted(operand, dtype))
@@ -281,7 +281,7 @@ class _ProgramBuilder:
         return len(self.steps) - 1
 
 
-def _is_sparse(operand: Any) -> bool:
+def _is_sparse(operand: object) -> bool:
     """Return whether the operand would be a sparse tensor if the function ran unfused."""
     return isinstance(operand, Sparse) and not is_dense_symbol(operand)
 

@@ -106,7 +106,7 @@ class Symbol(Traced):
         )
 
 
-def is_dense_symbol(operand: Any) -> bool:
+def is_dense_symbol(operand: object) -> bool:
     return isinstance(operand, Symbol) and operand.is_dense
 
 

@@ -137,12 +137,12 @@ class _Call:
         return self.function(*self.args, **self.kwargs)
 
 
-def _as_tensor(value: Any) -> Any:
+def _as_tensor(value: object) -> object:
     """Convert a SciPy matrix to a tensor, and leave anything else unchanged."""
     return wrap(data_of(value)) if is_scipy(value) else value
 
 
-def _stand_in(value: Any) -> Any:
+def _stand_in(value: object) -> object:
     """Replace a sparse tensor with a `_StandIn`, and leave anything else unchanged."""
     if not isinstance(value, SparseTensor):
         return value
@@ -150,7 +150,7 @@ def _stand_in(value: Any) -> Any:
     return wrap(Symbol(None, [data], data.fill))
 
 
-def _in_one_pass(call: _Call, strategy: Strategy) -> Any:
+def _in_one_pass(call: _Call, strategy: Strategy) -> object:
     """Trace, compile and run a call, or raise `UnfusableError`."""
     given = [*call.args, *call.kwargs.values()]
     # Given stand-ins, the call is part of another fused function.

@@ -1,16 +1,15 @@
 """Gradients of constructors and conversions. The tape itself undoes coalescing, casts and moves."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit.dispatch.recording import gradient, non_differentiable, unchanged
 from sparsekit.gradients.gather_rule import gather_gradient
-from sparsekit.gradients.local_rule import on_pattern_of, onto, zero_gradient
+from sparsekit.gradients.local_rule import on_pattern_of, same_cells, zero_gradient
 from sparsekit.ops.arguments import on_host
 from sparsekit.ops.create import constructors, conversion, generators
+from sparsekit.storage.annotations import ArrayLike
 from sparsekit.storage.arrays import Array
-from sparsekit.storage.sparse import Data, Sparse, SparseBase, Triplets
+from sparsekit.storage.sparse import Sparse, SparseBase, Triplets
 from sparsekit.storage.validation import validated_csr
 
 unchanged(constructors.sparse_coo_tensor, "values")
@@ -19,7 +18,7 @@ unchanged(constructors.to_tensor, "data")
 
 @gradient(constructors.sparse_csr_tensor, "values")
 def _csr_values(
-    grad: Array, crows: Any, cols: Any, values_form: Array, result_form: Sparse
+    grad: Array, crows: ArrayLike, cols: ArrayLike, values_form: Array, result_form: Sparse
 ) -> Array:
     """Map the gradient back to the values as given, before their rows were sorted and summed."""
     indices = on_host(crows), on_host(cols)
@@ -50,10 +49,8 @@ unchanged(conversion.with_values, "values")
 non_differentiable(conversion.with_values, "x")
 
 
-@gradient(conversion.to_dense, "x")
-@gradient(conversion.prune, "x")
-def _same_cells(grad: Array, x_form: Data, result_form: Data) -> Array:
-    return onto(x_form, grad, result_form)
+gradient(conversion.to_dense, "x")(same_cells)
+gradient(conversion.prune, "x")(same_cells)
 
 
 @gradient(conversion.relayout, "x")

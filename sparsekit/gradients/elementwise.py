@@ -28,10 +28,11 @@ from sparsekit.ops.elementwise import (
 from sparsekit.ops.elementwise.arithmetic import add, divide, multiply
 from sparsekit.ops.elementwise.routes import evaluate
 from sparsekit.ops.shape.shapes import unsqueeze
+from sparsekit.storage.annotations import OperandLike
 from sparsekit.storage.arrays import Array
 
 
-def _maximum_gradient(grad: Array, larger: Any, smaller: Any) -> Array:
+def _maximum_gradient(grad: Array, larger: Array, smaller: Array) -> Array:
     """Return the gradient of ``maximum(larger, smaller)`` for ``larger``; a tie gets half."""
     return np.where(larger == smaller, grad / 2, np.where(larger < smaller, 0, grad))
 
@@ -97,12 +98,12 @@ holomorphic(powers.log, lambda x: 1 / x)
 holomorphic(powers.log1p, lambda x: 1 / (1 + x))
 
 
-def _pow_base(grad: Array, x: Any, factor: Any) -> Array:
+def _pow_base(grad: Array, x: Array, factor: Array) -> Array:
     lowered = factor * 1.0 - (factor != 0)  # x ** 0 has a zero derivative, even at zero
     return cast(Array, grad * conj(factor * evaluate(np.power, x, lowered)))
 
 
-def _pow_exponent(grad: Array, x: Any, result: Array) -> Array:
+def _pow_exponent(grad: Array, x: Array, result: Array) -> Array:
     base = x + (x == 0) * result.dtype.type(1)  # 0 ** factor has a zero derivative
     return cast(Array, grad * conj(result * evaluate(np.log, base)))
 
@@ -127,11 +128,11 @@ holomorphic(trigonometry.deg2rad, lambda x: math.pi / 180)
 holomorphic(trigonometry.rad2deg, lambda x: 180 / math.pi)
 
 
-def _clip_min(grad: Array, x: Any, min: Any, result: Array) -> Array:
+def _clip_min(grad: Array, x: Array, min: Array, result: Array) -> Array:
     return np.where((result != x) & (result == min), grad, 0)
 
 
-def _clip_max(grad: Array, x: Any, min: Any, result: Array) -> Array:
+def _clip_max(grad: Array, x: Array, min: Array, result: Array) -> Array:
     is_bound = result != x if min is None else (result != x) & (result != min)
     return np.where(is_bound, grad, 0)
 
@@ -170,17 +171,23 @@ for _op in (
 
 
 @decomposition(updates.addcmul)
-def _addcmul(input: Any, tensor1: Any, tensor2: Any, value: Any) -> Any:
+def _addcmul(
+    input: OperandLike, tensor1: OperandLike, tensor2: OperandLike, value: OperandLike
+) -> Any:
     return add(input, multiply(multiply(value, tensor1), tensor2))
 
 
 @decomposition(updates.addcdiv)
-def _addcdiv(input: Any, tensor1: Any, tensor2: Any, value: Any) -> Any:
+def _addcdiv(
+    input: OperandLike, tensor1: OperandLike, tensor2: OperandLike, value: OperandLike
+) -> Any:
     return add(input, divide(multiply(value, tensor1), tensor2))
 
 
 @decomposition(updates.addr)
-def _addr(input: Any, vec1: Any, vec2: Any, beta: Any, alpha: Any) -> Any:
+def _addr(
+    input: OperandLike, vec1: OperandLike, vec2: OperandLike, beta: OperandLike, alpha: OperandLike
+) -> Any:
     updates.check_vectors(data_of(vec1).shape, data_of(vec2).shape)
     return add(multiply(beta, input), multiply(alpha, multiply(unsqueeze(vec1, 1), vec2)))
 

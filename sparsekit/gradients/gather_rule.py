@@ -18,7 +18,7 @@ from sparsekit.gradients.local_rule import fill_depends_on, on_pattern_of
 from sparsekit.ops.index import indexing
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, differs
-from sparsekit.storage.sparse import Sparse
+from sparsekit.storage.sparse import Data, Sparse
 
 Op = Callable[..., Any]
 
@@ -29,10 +29,9 @@ def gather_gradient(op: Op, *operands: str) -> None:
         f"{name}_form" if name in OPS[op].operands else name
         for name in inspect.signature(op).parameters
     ]
+    needs = *forms, "result_form", "position"
     for name in operands:
-        register = gradient(
-            op, name, (*forms, "result_form", "position"), stored_cells_check(op, name)
-        )
+        register = gradient(op, name, needs, stored_cells_check(op, name))
         register(functools.partial(_pull, op, name))
 
 
@@ -41,12 +40,14 @@ def stored_cells_check(op: Op, name: str) -> Callable[..., None]:
     return functools.partial(_check_stored, op, name)
 
 
-def _pull(op: Op, name: str, grad: Array, /, result_form: Any, position: int, **kept: Any) -> Array:
+def _pull(
+    op: Op, name: str, grad: Array, /, result_form: Data, position: int, **kept: Any
+) -> Array:
     """Return the gradient of operand ``name``, by adding each cell's gradient to its origin."""
     call = {key.removesuffix("_form"): value for key, value in kept.items()}
-    origins, grad = _origins(op, name, position, call), on_pattern_of(grad, result_form)
+    origins = _origins(op, name, position, call)
     if isinstance(origins, Sparse):
-        grad = values_at(grad, origins)
+        grad = values_at(on_pattern_of(grad, result_form), origins)
     values = stored(_item(call[name], position))
     targets, grad = np.ravel(stored(origins)), grad.ravel()
     sums = np.empty(values.size, grad.dtype)
@@ -90,7 +91,7 @@ def _zeroed(operand: Any) -> Any:
     return on_pattern_of(np.zeros(np.shape(stored(operand)), np.intp), operand)
 
 
-def _check_stored(op: Op, name: str, /, result: Any, position: int = 0, **call: Any) -> None:
+def _check_stored(op: Op, name: str, /, result: Data, position: int = 0, **call: Any) -> None:
     """Raise ValueError if the sparse result drops cells of an operand that needs a gradient.
 
     An op may leave out cells that happen to equal zero or the result's fill.
@@ -115,7 +116,7 @@ def _check_stored(op: Op, name: str, /, result: Any, position: int = 0, **call: 
         )
 
 
-def selected(grad: Array, result: Any, index: Any) -> Any:
+def selected(grad: Array, result: Data, index: object) -> Any:
     """Return the gradient of the cells ``result[index]``, sparse if ``result`` is."""
     cells = inspect.unwrap(indexing.getitem)(on_pattern_of(grad, result), index)
     return np.asarray(cells) if isinstance(cells, np.generic) else cells

@@ -62,6 +62,11 @@ def onto(operand: Data, grad: Array, result: Data) -> Array:
     return grad
 
 
+def same_cells(grad: Array, x_form: Data, result_form: Data) -> Array:
+    """Return the gradient of an op that keeps, drops or repeats the cells of ``x`` in place."""
+    return onto(x_form, grad, result_form)
+
+
 def elementwise_gradient(op: Callable[..., Any], **rules: Local) -> None:
     """Register a local rule for each operand."""
     for operand, local in rules.items():
@@ -79,14 +84,14 @@ def holomorphic(op: Callable[..., Any], derivative: Callable[..., Array | float]
         elementwise_gradient(op, x=lambda grad, x: grad * conj(derivative(x)))
 
 
-def _pull(local: Local, name: str, grad: Array, result_form: Any, **kept: Any) -> Array:
+def _pull(local: Local, name: str, grad: Array, result_form: Data, **kept: Any) -> Array:
     """Align the saved operands with the result, apply a local rule, and map its outcome back."""
     operand = kept.pop(f"{name}_form")
     arrays = {key: aligned_with(value, result_form) for key, value in kept.items()}
     return onto(operand, local(grad, **arrays), result_form)
 
 
-def aligned_with(value: Any, result: Any) -> Any:
+def aligned_with(value: Any, result: Data) -> Any:
     """Return an operand's values at the entries of a sparse result, or else as an array."""
     if isinstance(result, Sparse):
         return values_on(value, result.pattern, result.ndim)

@@ -28,6 +28,7 @@ from sparsekit.ops.neural.windows import (
     sliding_windows,
     volumes,
 )
+from sparsekit.storage.annotations import Integers, OutputSize, Padding
 from sparsekit.storage.arrays import Array, computed_in
 from sparsekit.storage.places import backend_of, converted
 from sparsekit.storage.sparse import INT64, Data, Sparse, SparseBase, coo_of
@@ -116,11 +117,10 @@ def _cross_entropy_input(grad: Array, **call: Any) -> Array:
     terms, grad = _cross_entropy_terms(grad, call)
     targets, mass = terms.targets, terms.summed(terms.targets)
     if call["use_softmax"]:
-        return cast(
-            Array,
-            np.where(mass != 0, np.exp(terms.logs) * mass - targets, 0) * (grad * terms.shares),
-        )
-    return cast(Array, np.where(targets != 0, -targets / call["input"], 0) * (grad * terms.shares))
+        slopes = np.where(mass != 0, np.exp(terms.logs) * mass - targets, 0)
+    else:
+        slopes = np.where(targets != 0, -targets / call["input"], 0)
+    return cast(Array, slopes * (grad * terms.shares))
 
 
 @gradient(losses.cross_entropy, "label", _ARGUMENTS)
@@ -128,21 +128,16 @@ def _cross_entropy_label(grad: Array, **call: Any) -> Array:
     terms, grad = _cross_entropy_terms(grad, call)
     total = -terms.logs * (grad * terms.shares)
     if call["weight"] is not None:
-        total = (
-            total + _sample_weight_gradient(terms, grad, call["reduction"]) * terms.class_weights
-        )
+        by_sample = _sample_weight_gradient(terms, grad, call["reduction"])
+        total = total + by_sample * terms.class_weights
     return cast(Array, total * (1 - float(call["label_smoothing"])))
 
 
 @gradient(losses.cross_entropy, "weight", _ARGUMENTS)
 def _cross_entropy_weight(grad: Array, **call: Any) -> Array:
     terms, grad = _cross_entropy_terms(grad, call)
-    return cast(
-        Array,
-        (_sample_weight_gradient(terms, grad, call["reduction"]) * terms.targets).swapaxes(
-            terms.axis, -1
-        ),
-    )
+    by_class: Array = _sample_weight_gradient(terms, grad, call["reduction"]) * terms.targets
+    return by_class.swapaxes(terms.axis, -1)
 
 
 @gradient(grids.affine_grid, "theta")
@@ -168,15 +163,10 @@ def _batch_norm_x(
 ) -> Array:
     if from_batch:
         scores = normalization.standardized(x, mean, variance, epsilon)
-        grad = (
-            grad
-            - normalization.channel_means(grad)
-            - scores * normalization.channel_means(grad * scores)
-        )
-    return cast(
-        Array,
-        grad * ((1 if weight is None else weight) / np.sqrt(variance.astype(float) + epsilon)),
-    )
+        means = normalization.channel_means
+        grad = grad - means(grad) - scores * means(grad * scores)
+    scale: Array = (1 if weight is None else weight) / np.sqrt(variance.astype(float) + epsilon)
+    return grad * scale
 
 
 @gradient(normalization.batch_norm, "weight")
@@ -229,9 +219,9 @@ def _max_pool(
     grad: Array,
     x: Sparse,
     result: Sparse,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
+    kernel_size: Integers,
+    stride: Integers | None,
+    padding: Padding,
     ceil_mode: bool,
 ) -> Array:
     """Give a window's whole gradient to every site that equals its maximum."""
@@ -244,7 +234,7 @@ def _max_pool(
 @gradient(pooling.adaptive_avg_pool1d, "x")
 @gradient(pooling.adaptive_avg_pool2d, "x")
 @gradient(pooling.adaptive_avg_pool3d, "x")
-def _adaptive_avg_pool(grad: Array, x_form: Data, output_size: Any) -> Array:
+def _adaptive_avg_pool(grad: Array, x_form: Data, output_size: OutputSize) -> Array:
     """Divide each window's gradient evenly among its cells."""
     sites = as_sites(x_form, x_form.ndim - 2)
     windows = adaptive_windows(sites, output_size)
@@ -256,7 +246,7 @@ def _adaptive_avg_pool(grad: Array, x_form: Data, output_size: Any) -> Array:
 @gradient(pooling.adaptive_max_pool1d, "x")
 @gradient(pooling.adaptive_max_pool2d, "x")
 @gradient(pooling.adaptive_max_pool3d, "x")
-def _adaptive_max_pool(grad: Array, x: Data, output_size: Any) -> Array:
+def _adaptive_max_pool(grad: Array, x: Data, output_size: OutputSize) -> Array:
     """Give each window's gradient to the first site that holds its maximum."""
     sites = as_sites(x, x.ndim - 2)
     windows = adaptive_windows(sites, output_size)

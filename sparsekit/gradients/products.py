@@ -96,13 +96,13 @@ def _mv_vector(grad: Array, x: Data, vec_form: Data, result_form: Data) -> Array
 
 
 @gradient(matrices.addmm, "input")
-def addend(grad: Array, input_form: Data, beta: Any, result_form: Data) -> Array:
+def addend(grad: Array, input_form: Data, beta: complex, result_form: Data) -> Array:
     """Return the gradient of ``beta * input + alpha * (x @ y)`` for ``input``."""
     return onto(input_form, grad * conj(beta), result_form)
 
 
 def _inner_product_gradient(
-    grad: Array, x: Data, y: Data, alpha: Any, result: Data
+    grad: Array, x: Data, y: Data, alpha: complex, result: Data
 ) -> tuple[Array, Any]:
     """Return the gradient of the product inside `addmm`, and that product's form."""
     grad, shape = grad * conj(alpha), product_shape(x.shape, y.shape)
@@ -115,14 +115,14 @@ def _inner_product_gradient(
 
 
 @gradient(matrices.addmm, "x")
-def scaled_left(grad: Array, x_form: Data, y: Data, alpha: Any, result_form: Data) -> Array:
+def scaled_left(grad: Array, x_form: Data, y: Data, alpha: complex, result_form: Data) -> Array:
     """Return the gradient of ``beta * input + alpha * (x @ y)`` for ``x``."""
     grad, form = _inner_product_gradient(grad, x_form, y, alpha, result_form)
     return left(grad, x_form, y, form)
 
 
 @gradient(matrices.addmm, "y")
-def scaled_right(grad: Array, x: Data, y_form: Data, alpha: Any, result_form: Data) -> Array:
+def scaled_right(grad: Array, x: Data, y_form: Data, alpha: complex, result_form: Data) -> Array:
     """Return the gradient of ``beta * input + alpha * (x @ y)`` for ``y``."""
     grad, form = _inner_product_gradient(grad, x, y_form, alpha, result_form)
     return right(grad, x, y_form, form)
@@ -156,7 +156,7 @@ def _tensordot_as_matrix(grad: Array, factors: Matricized, result: Data) -> tupl
 
 
 @gradient(contractions.tensordot, "x")
-def _tensordot_left(grad: Array, x_form: Data, y: Data, axes: Any, result_form: Data) -> Array:
+def _tensordot_left(grad: Array, x_form: Data, y: Data, axes: object, result_form: Data) -> Array:
     factors = Matricized(x_form, y, *contractions.paired_axes(axes, x_form.shape, y.shape))
     grad, form = _tensordot_as_matrix(grad, factors, result_form)
     grad = left(grad, factors.left, factors.right, form)
@@ -164,7 +164,7 @@ def _tensordot_left(grad: Array, x_form: Data, y: Data, axes: Any, result_form: 
 
 
 @gradient(contractions.tensordot, "y")
-def _tensordot_right(grad: Array, x: Data, y_form: Data, axes: Any, result_form: Data) -> Array:
+def _tensordot_right(grad: Array, x: Data, y_form: Data, axes: object, result_form: Data) -> Array:
     factors = Matricized(x, y_form, *contractions.paired_axes(axes, x.shape, y_form.shape))
     grad, form = _tensordot_as_matrix(grad, factors, result_form)
     grad = right(grad, factors.left, factors.right, form)
@@ -172,14 +172,14 @@ def _tensordot_right(grad: Array, x: Data, y_form: Data, axes: Any, result_form:
 
 
 @gradient(contractions.addbmm, "x")
-def _addbmm_left(grad: Array, x_form: Data, y: Data, alpha: Any, result_form: Data) -> Array:
+def _addbmm_left(grad: Array, x_form: Data, y: Data, alpha: complex, result_form: Data) -> Array:
     factors = Matricized(x_form, y, *contractions.BATCH_AND_INNER)
     grad = scaled_left(grad, factors.left, factors.right, alpha, result_form)
     return _unmatricized(grad, x_form, factors.x_order)
 
 
 @gradient(contractions.addbmm, "y")
-def _addbmm_right(grad: Array, x: Data, y_form: Data, alpha: Any, result_form: Data) -> Array:
+def _addbmm_right(grad: Array, x: Data, y_form: Data, alpha: complex, result_form: Data) -> Array:
     factors = Matricized(x, y_form, *contractions.BATCH_AND_INNER)
     grad = scaled_right(grad, factors.left, factors.right, alpha, result_form)
     return _unmatricized(grad, y_form, factors.y_order)
@@ -211,9 +211,8 @@ def _entry_values(grad: Array, x_form: Sparse, factors: list[Data], labels: entr
 def _entry_factor(
     grad: Array, x: Sparse, factors: list[Data], labels: entries.Pass, position: int
 ) -> Array:
-    return _shaped_like(
-        _contract_backward(grad, x, factors, labels, 1 + position), factors[position]
-    )
+    sums = _contract_backward(grad, x, factors, labels, 1 + position)
+    return _shaped_like(sums, factors[position])
 
 
 def _contract_backward(

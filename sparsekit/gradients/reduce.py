@@ -12,12 +12,13 @@ from sparsekit.ops.reduce import lanes, norms, reductions, sorting
 from sparsekit.ops.reduce.engine import FLOAT64, WIDE, Reduction, reduced_axes, reduction
 from sparsekit.ops.shape.reshaping import reshaped
 from sparsekit.storage.align import values_at
+from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.sparse import Data, Sparse
 
 
-def broadcast_back(reduced: Data, x: Data, axis: Any) -> Array:
+def broadcast_back(reduced: Data, x: Data, axis: Axes | None) -> Array:
     """Return for each stored value of ``x`` the cell of ``reduced`` that it was reduced into."""
     axes = reduced_axes("backward", axis, x.shape)
     reduced = reshaped(reduced, tuple(1 if at in axes else n for at, n in enumerate(x.shape)))
@@ -26,7 +27,7 @@ def broadcast_back(reduced: Data, x: Data, axis: Any) -> Array:
     return np.broadcast_to(stored(reduced), x.shape)
 
 
-def extreme_weights(x: Data, axis: Any, ufunc: np.ufunc) -> Array:
+def extreme_weights(x: Data, axis: Axes | None, ufunc: np.ufunc) -> Array:
     """Return for each stored value ``1 / ties`` if it is its group's extreme, and otherwise 0."""
     cells, values = reduction("backward", x, axis, keepdims=True), stored(x)
     best = _per_stored_value(cells, cells.extreme(ufunc))
@@ -43,76 +44,68 @@ def _per_stored_value(cells: Reduction, items: Array) -> Array:
     return broadcast_back(cells.intermediate(np.asarray(items)), cells.x, tuple(cells.axes))
 
 
-def _count_in_group(flags: Array, x: Data, axis: Any) -> Array:
+def _count_in_group(flags: Array, x: Data, axis: Axes | None) -> Array:
     """Return for each stored value of ``x`` how many flags in its group are True."""
     cells = reduction("backward", on_pattern_of(flags, x), axis, keepdims=True)
     return _per_stored_value(cells, cells.total(FLOAT64))
 
 
-def _group_size(x: Data, axis: Any) -> Any:
+def _group_size(x: Data, axis: Axes | None) -> Any:
     """Return the number of cells in each group, as a float64: it could overflow float16."""
     return np.prod([x.shape[at] for at in reduced_axes("backward", axis, x.shape)], dtype=FLOAT64)
 
 
 @gradient(reductions.sum, "x")
-def _sum(grad: Array, x_form: Data, axis: Any, result_form: Data) -> Array:
+def _sum(grad: Array, x_form: Data, axis: Axes | None, result_form: Data) -> Array:
     return broadcast_back(on_pattern_of(grad, result_form), x_form, axis)
 
 
 @gradient(reductions.mean, "x")
-def _mean(grad: Array, x_form: Data, axis: Any, result_form: Data) -> Array:
+def _mean(grad: Array, x_form: Data, axis: Axes | None, result_form: Data) -> Array:
     return _sum(grad / _group_size(x_form, axis), x_form, axis, result_form)
 
 
 @gradient(reductions.var, "x")
-def _var(grad: Array, x: Data, axis: Any, ddof: float, result_form: Data) -> Array:
+def _var(grad: Array, x: Data, axis: Axes | None, ddof: float, result_form: Data) -> Array:
     cells, group_size = reduction("backward", x, axis, keepdims=True), _group_size(x, axis)
     deviations = stored(x) - _per_stored_value(cells, cells.total(WIDE[x.dtype.kind]) / group_size)
-    return cast(
-        Array,
-        _sum(grad.real / np.maximum(group_size - ddof, 0) * 2, x, axis, result_form) * deviations,
-    )
+    scales = _sum(grad.real / np.maximum(group_size - ddof, 0) * 2, x, axis, result_form)
+    return cast(Array, scales * deviations)
 
 
 @gradient(reductions.std, "x")
-def _std(grad: Array, x: Data, axis: Any, ddof: float, result: Data) -> Array:
+def _std(grad: Array, x: Data, axis: Axes | None, ddof: float, result: Data) -> Array:
     roots = stored(result).real.astype(FLOAT64)
     return _var(np.where(roots == 0, 0, grad / (2 * roots)), x, axis, ddof, result)
 
 
 @gradient(reductions.amax, "x")
-def _amax(grad: Array, x: Data, axis: Any, result_form: Data) -> Array:
+def _amax(grad: Array, x: Data, axis: Axes | None, result_form: Data) -> Array:
     return _aminmax(grad, x, axis, result_form, output=1)
 
 
 @gradient(reductions.amin, "x")
-def _amin(grad: Array, x: Data, axis: Any, result_form: Data) -> Array:
+def _amin(grad: Array, x: Data, axis: Axes | None, result_form: Data) -> Array:
     return _aminmax(grad, x, axis, result_form, output=0)
 
 
 @gradient(reductions.aminmax, "x")
-def _aminmax(grad: Array, x: Data, axis: Any, result_form: Data, output: int) -> Array:
+def _aminmax(grad: Array, x: Data, axis: Axes | None, result_form: Data, output: int) -> Array:
     parts = extreme_weights(x, axis, np.maximum if output else np.minimum)
     return np.where(parts == 0, 0, parts * _sum(grad, x, axis, result_form))
 
 
 _op: Callable[..., object]
-for _op in (
-    reductions.argmax,
-    reductions.argmin,
-    reductions.any,
-    reductions.all,
-    reductions.count_nonzero,
-):
+for _op in (reductions.argmax, reductions.argmin, reductions.any, reductions.all):
     non_differentiable(_op, "x")
+non_differentiable(reductions.count_nonzero, "x")
 
 
 @gradient(norms.norm, "x")
-def _norm(grad: Array, x: Data, ord: Any, axis: Any, result: Data) -> Array:
+def _norm(grad: Array, x: Data, ord: Any, axis: Axes | None, result: Data) -> Array:
     axes = reduced_axes("norm", axis, x.shape)
-    return broadcast_back(on_pattern_of(grad, result), x, axes) * _norm_derivative(
-        x, ord, axes, result
-    )
+    incoming = broadcast_back(on_pattern_of(grad, result), x, axes)
+    return incoming * _norm_derivative(x, ord, axes, result)
 
 
 def _norm_derivative(x: Data, order: Any, axes: Shape, result: Data) -> Array:
@@ -125,10 +118,8 @@ def _norm_derivative(x: Data, order: Any, axes: Shape, result: Data) -> Array:
     sizes = np.asarray(np.abs(values))
     is_of_sums = len(axes) == 2 and order in (1, -1, np.inf, -np.inf)
     if not is_of_sums and order not in (np.inf, -np.inf):
-        power, norms = (
-            2 if order in (None, "fro") else float(order),
-            broadcast_back(result, x, axes),
-        )
+        power = 2 if order in (None, "fro") else float(order)
+        norms = broadcast_back(result, x, axes)
         return np.where(norms == 0, 0, np.sign(values) * _power_minus_one(sizes / norms, power))
     magnitudes = x.with_values(sizes, FLOAT64.type(abs(x.fill))) if isinstance(x, Sparse) else sizes
     extreme = np.maximum if order > 0 else np.minimum
@@ -137,11 +128,8 @@ def _norm_derivative(x: Data, order: Any, axes: Shape, result: Data) -> Array:
     along = axes[0] if order in (1, -1) else axes[1]
     cells = reduction("norm", magnitudes, along, keepdims=True)
     sums = cells.intermediate(cells.total(FLOAT64))
-    return cast(
-        Array,
-        np.sign(values)
-        * broadcast_back(on_pattern_of(extreme_weights(sums, axes, extreme), sums), x, along),
-    )
+    weights = on_pattern_of(extreme_weights(sums, axes, extreme), sums)
+    return cast(Array, np.sign(values) * broadcast_back(weights, x, along))
 
 
 def _power_minus_one(ratios: Array, power: float) -> Array:
@@ -153,10 +141,8 @@ def _spectral_norm_derivative(x: Array, order: Any, axes: Shape) -> Array:
     """Return ``U @ V^H`` over the singular values that the norm of this order uses."""
     left, values, right = np.linalg.svd(np.moveaxis(x, axes, (-2, -1)), full_matrices=False)
     if order != "nuc":
-        left = (
-            left
-            * extreme_weights(values, -1, np.maximum if order > 0 else np.minimum)[..., None, :]
-        )
+        weights = extreme_weights(values, -1, np.maximum if order > 0 else np.minimum)
+        left = left * weights[..., None, :]
     return cast(Array, np.moveaxis((left * (values != 0)[..., None, :]) @ right, (-2, -1), axes))
 
 

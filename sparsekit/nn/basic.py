@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.op import public
-from sparsekit.nn.layer import Layer, is_wanted, parameter, require_weight
+from sparsekit.nn.layer import Layer, ParameterAttr, is_wanted, parameter, require_weight
 from sparsekit.ops.arguments import as_integers
 from sparsekit.ops.create import seeding
 from sparsekit.ops.elementwise.arithmetic import add
@@ -16,6 +16,7 @@ from sparsekit.ops.neural.activations import leaky_relu, relu, relu6, softmax
 from sparsekit.ops.neural.dropout import as_rate, dropout
 from sparsekit.ops.neural.sites import per_axis
 from sparsekit.ops.products.matrices import matmul
+from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import Array
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.dense import DenseTensor
@@ -118,7 +119,7 @@ class Dropout(Layer):
     def __init__(
         self,
         p: float = 0.5,
-        axis: Any = None,
+        axis: Axes | None = None,
         mode: Literal["upscale_in_train", "downscale_in_infer"] = "upscale_in_train",
         name: str | None = None,
     ) -> None:
@@ -155,8 +156,8 @@ class Linear(Layer):
         self,
         in_features: int,
         out_features: int,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: ParameterAttr = None,
+        bias_attr: ParameterAttr = None,
         name: str | None = None,
         *,
         keep_sparse: bool = False,

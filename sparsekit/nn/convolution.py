@@ -3,19 +3,22 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, cast
 
 import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.op import public
-from sparsekit.nn.layer import Layer, is_wanted, parameter, require_weight
+from sparsekit.nn.layer import Layer, ParameterAttr, is_wanted, parameter, require_weight
 from sparsekit.ops.create import seeding
 from sparsekit.ops.neural import convolution
 from sparsekit.ops.neural.rulebook import check_groups
 from sparsekit.ops.neural.sites import FORMATS, Geometry, as_margins, check_format, per_axis
 from sparsekit.ops.neural.transposed import conv_transpose
+from sparsekit.storage.annotations import Integers, Padding
 from sparsekit.tensor.sparse import COOTensor
+
+DataFormat: TypeAlias = Literal["NHWC", "NDHWC"]
 
 
 class _Convolution(Layer):
@@ -24,36 +27,41 @@ class _Convolution(Layer):
     _rank: ClassVar[int]
     _function: ClassVar[Callable[..., Any]]
 
+    @public
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any,
-        padding: Any,
-        dilation: Any,
-        groups: int,
-        padding_mode: str,
-        weight_attr: Any,
-        bias_attr: Any,
-        data_format: str,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        padding: Padding = 0,
+        dilation: Integers = 1,
+        groups: int = 1,
+        padding_mode: Literal["zeros"] = "zeros",
+        weight_attr: ParameterAttr = None,
+        bias_attr: ParameterAttr = None,
+        data_format: DataFormat | None = None,
     ) -> None:
         check_groups(groups)
-        check_format(data_format, self._rank)
+        if data_format is not None:
+            check_format(data_format, self._rank)
         as_margins(padding, self._rank)
-        if padding_mode != "zeros":
-            raise ValueError(f"padding_mode must be 'zeros', not {padding_mode!r}")
         require_weight(weight_attr)
         (self.in_channels,) = per_axis("in_channels", in_channels, 1)
         (self.out_channels,) = per_axis("out_channels", out_channels, 1)
         self.kernel_size = per_axis("kernel_size", kernel_size, self._rank)
         self.stride = per_axis("stride", stride, self._rank)
         self.dilation = per_axis("dilation", dilation, self._rank)
-        self.padding, self.data_format = padding, data_format
+        self.padding = padding
         shape = (*self.kernel_size, self.in_channels, self.out_channels)
         deviation = math.sqrt(2 / math.prod(shape[:-1]))
         self.weight = parameter(seeding.generator().normal(0, deviation, shape))
         self.bias = parameter(np.zeros(shape[-1])) if is_wanted("bias_attr", bias_attr) else None
+
+    @property
+    def data_format(self) -> str:
+        """The order of the axes. Channels are always last."""
+        return FORMATS[self._rank]
 
     def forward(self, x: COOTensor) -> COOTensor:
         function = type(self)._function
@@ -64,9 +72,28 @@ class _Convolution(Layer):
         __call__ = forward
 
 
-def _check_backend(backend: str | None) -> None:
-    if backend not in (None, "igemm"):
-        raise ValueError(f"backend must be None or 'igemm', not {backend!r}")
+class _SubmanifoldConvolution(_Convolution):
+    """A convolution that also accepts, and ignores, Paddle's ``key`` and ``backend``."""
+
+    @public
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        padding: Padding = 0,
+        dilation: Integers = 1,
+        groups: int = 1,
+        padding_mode: Literal["zeros"] = "zeros",
+        key: str | None = None,
+        weight_attr: ParameterAttr = None,
+        bias_attr: ParameterAttr = None,
+        data_format: DataFormat | None = None,
+        backend: Literal["igemm"] | None = None,
+    ) -> None:
+        geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
+        super().__init__(*geometry, groups, padding_mode, weight_attr, bias_attr, data_format)
 
 
 class Conv3D(_Convolution):
@@ -82,24 +109,6 @@ class Conv3D(_Convolution):
 
     _rank, _function = 3, convolution.conv3d
 
-    @public
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
-        padding_mode: str = "zeros",
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NDHWC",
-    ) -> None:
-        geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
-        super().__init__(*geometry, groups, padding_mode, weight_attr, bias_attr, data_format)
-
 
 class Conv2D(_Convolution):
     """Apply `conv2d`, with the parameters of `Conv3D` for two spatial axes.
@@ -112,26 +121,8 @@ class Conv2D(_Convolution):
 
     _rank, _function = 2, convolution.conv2d
 
-    @public
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
-        padding_mode: str = "zeros",
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NHWC",
-    ) -> None:
-        geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
-        super().__init__(*geometry, groups, padding_mode, weight_attr, bias_attr, data_format)
 
-
-class SubmConv3D(_Convolution):
+class SubmConv3D(_SubmanifoldConvolution):
     """Apply `subm_conv3d` with the parameters of `Conv3D`. ``key`` and ``backend`` are ignored.
 
     Examples
@@ -142,29 +133,8 @@ class SubmConv3D(_Convolution):
 
     _rank, _function = 3, convolution.subm_conv3d
 
-    @public
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
-        padding_mode: str = "zeros",
-        key: str | None = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NDHWC",
-        backend: str | None = None,
-    ) -> None:
-        _check_backend(backend)
-        geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
-        super().__init__(*geometry, groups, padding_mode, weight_attr, bias_attr, data_format)
 
-
-class SubmConv2D(_Convolution):
+class SubmConv2D(_SubmanifoldConvolution):
     """Apply `subm_conv2d`, with the parameters of `SubmConv3D` for two spatial axes.
 
     Examples
@@ -175,27 +145,6 @@ class SubmConv2D(_Convolution):
 
     _rank, _function = 2, convolution.subm_conv2d
 
-    @public
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
-        padding_mode: str = "zeros",
-        key: str | None = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NHWC",
-        backend: str | None = None,
-    ) -> None:
-        _check_backend(backend)
-        geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
-        super().__init__(*geometry, groups, padding_mode, weight_attr, bias_attr, data_format)
-
 
 class _TransposedConvolution(_Convolution):
     """The implementation of the transposed convolutions, for any number of spatial axes."""
@@ -205,25 +154,24 @@ class _TransposedConvolution(_Convolution):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        padding: Padding = 0,
+        output_padding: Integers = 0,
+        dilation: Integers = 1,
         groups: int = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str | None = None,
+        weight_attr: ParameterAttr = None,
+        bias_attr: ParameterAttr = None,
+        data_format: DataFormat | None = None,
     ) -> None:
         geometry = in_channels, out_channels, kernel_size, stride, padding, dilation
-        data_format = FORMATS[self._rank] if data_format is None else data_format
         super().__init__(*geometry, groups, "zeros", weight_attr, bias_attr, data_format)
         self.output_padding = per_axis("output_padding", output_padding, self._rank, least=0)
         if any(map(operator.ge, self.output_padding, self.stride)):
             raise ValueError(f"output_padding {output_padding} must be less than stride {stride}")
 
     def forward(
-        self, x: COOTensor, output_size: Any = None, *, sites: COOTensor | None = None
+        self, x: COOTensor, output_size: Integers | None = None, *, sites: COOTensor | None = None
     ) -> COOTensor:
         with errors_named(type(self).__name__):
             if output_size is not None and (

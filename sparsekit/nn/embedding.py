@@ -2,14 +2,14 @@
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.mode import no_grad
 from sparsekit.dispatch.op import public
-from sparsekit.nn.layer import Layer, parameter, require_weight
+from sparsekit.nn.layer import Layer, ParameterAttr, parameter, require_weight
 from sparsekit.ops.create import seeding
 from sparsekit.ops.neural.embedding import as_ids, embedding
 from sparsekit.ops.neural.sites import per_axis
@@ -59,7 +59,7 @@ class Embedding(Layer):
         norm_type: float = 2.0,
         sparse: bool = False,
         scale_grad_by_freq: bool = False,
-        weight_attr: Any = None,
+        weight_attr: ParameterAttr = None,
         name: str | None = None,
     ) -> None:
         require_weight(weight_attr)

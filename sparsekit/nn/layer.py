@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -12,19 +12,22 @@ from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import wrap
 from sparsekit.ops.create.constructors import to_tensor
+from sparsekit.storage.annotations import ArrayLike, OperandLike
 from sparsekit.storage.sparse import SparseBase
 from sparsekit.tensor.base import Tensor
 from sparsekit.tensor.dense import DenseTensor
 from sparsekit.tensor.replacing import replace_all
 
+ParameterAttr: TypeAlias = Annotated[bool | None, "`is_wanted` checks it, and gives advice"]
 
-def parameter(values: Any) -> DenseTensor:
+
+def parameter(values: ArrayLike) -> DenseTensor:
     """Return a trainable float32 tensor with a copy of ``values``."""
     tensor: DenseTensor = to_tensor(values, np.float32, stop_gradient=False)
     return tensor
 
 
-def is_wanted(name: str, attr: Any) -> bool:
+def is_wanted(name: str, attr: object) -> bool:
     """Return whether one of Paddle's ``*_attr`` arguments asks for its parameter."""
     if attr is not None and not isinstance(attr, bool):
         raise TypeError(
@@ -33,7 +36,7 @@ def is_wanted(name: str, attr: Any) -> bool:
     return attr is not False
 
 
-def require_weight(weight_attr: Any) -> None:
+def require_weight(weight_attr: ParameterAttr) -> None:
     """Raise if ``weight_attr`` asks for a layer without a weight."""
     if not is_wanted("weight_attr", weight_attr):
         raise ValueError("weight_attr cannot be False: this layer needs its weight")
@@ -61,7 +64,7 @@ class Layer:
     _parameter_names: tuple[str, ...] = ()  # remembered, so that a frozen one stays in the state
     _buffer_names: tuple[str, ...] = ()
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if _is_leaf(value) and name not in self._parameter_names + self._buffer_names:
             self._parameter_names += (name,)
         super().__setattr__(name, value)
@@ -100,10 +103,14 @@ class Layer:
         return ", ".join(f"{one.name}={value!r}" for one, value in shown if value != one.default)
 
     @public
-    def register_buffer(self, name: str, tensor: Any) -> None:
+    def register_buffer(self, name: str, tensor: OperandLike) -> None:
         """Keep ``tensor`` as the attribute ``name``: part of the state, but not trained."""
         data = data_of(tensor)
-        tensor = wrap(data) if isinstance(data, SparseBase) else DenseTensor(tensor).detach()
+        tensor = (
+            wrap(data)
+            if isinstance(data, SparseBase)
+            else DenseTensor(cast(ArrayLike, tensor)).detach()
+        )
         self._parameter_names = tuple(one for one in self._parameter_names if one != name)
         self._buffer_names = tuple(dict.fromkeys([*self._buffer_names, name]))
         setattr(self, name, tensor)
@@ -198,14 +205,14 @@ class Layer:
                         yield prefix + name, one
 
 
-def _is_setting(value: Any) -> bool:
+def _is_setting(value: object) -> bool:
     """Return whether a value is simple enough to show in ``repr``."""
     if isinstance(value, tuple):
         return all(map(_is_setting, value))
     return isinstance(value, int | float | str)
 
 
-def _is_leaf(value: Any) -> bool:
+def _is_leaf(value: object) -> bool:
     """Return whether ``value`` is a leaf that collects a gradient, or did until it was frozen."""
     if not isinstance(value, Tensor):
         return False
@@ -214,9 +221,8 @@ def _is_leaf(value: Any) -> bool:
 
 def _members(container: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the layers and tensors in nested lists, tuples and dicts, by dotted name."""
-    for key, one in list(
-        container.items() if isinstance(container, dict) else enumerate(container)
-    ):
+    items = container.items() if isinstance(container, dict) else enumerate(container)
+    for key, one in list(items):
         if isinstance(one, Layer | Tensor):
             yield f"{prefix}{key}", one
         elif isinstance(one, list | tuple | dict):

@@ -1,12 +1,12 @@
 """Batch normalisation layers for sparse tensors."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
 
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.op import public
-from sparsekit.nn.layer import Layer, is_wanted, parameter
+from sparsekit.nn.layer import Layer, ParameterAttr, is_wanted, parameter
 from sparsekit.ops.neural.normalization import batch_norm, site_statistics
 from sparsekit.ops.neural.sites import per_axis
 from sparsekit.tensor.dense import DenseTensor
@@ -37,8 +37,8 @@ class BatchNorm(Layer):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: ParameterAttr = None,
+        bias_attr: ParameterAttr = None,
         data_format: str = "NDHWC",
         use_global_stats: bool | None = None,
         name: str | None = None,
@@ -97,8 +97,8 @@ class SyncBatchNorm(BatchNorm):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: ParameterAttr = None,
+        bias_attr: ParameterAttr = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

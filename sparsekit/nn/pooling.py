@@ -1,11 +1,12 @@
 """The sparse max pooling layer."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 from sparsekit.dispatch.op import public
 from sparsekit.nn.layer import Layer
 from sparsekit.ops.neural.pooling import max_pool3d, max_pool3d_mask
-from sparsekit.ops.neural.sites import as_margins, check_format, per_axis
+from sparsekit.ops.neural.sites import as_margins, per_axis
+from sparsekit.storage.annotations import Integers, Padding
 from sparsekit.tensor.sparse import COOTensor
 
 
@@ -22,15 +23,14 @@ class MaxPool3D(Layer):
     @public
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: Integers,
+        stride: Integers | None = None,
+        padding: Padding = 0,
         return_mask: bool = False,
         ceil_mode: bool = False,
-        data_format: str = "NDHWC",
+        data_format: Literal["NDHWC"] = "NDHWC",
         name: str | None = None,
     ) -> None:
-        check_format(data_format, 3)
         as_margins(padding, 3)
         self.kernel_size, self.padding = per_axis("kernel_size", kernel_size, 3), padding
         self.stride = self.kernel_size if stride is None else per_axis("stride", stride, 3)

@@ -29,7 +29,7 @@ from sparsekit.ops.products.einsum import function as contraction
 from sparsekit.ops.products.einsum.formula import from_sublists
 from sparsekit.ops.reduce import reductions
 from sparsekit.ops.shape import joining, shapes, transposes
-from sparsekit.storage.annotations import ArrayLike, Axes, DTypeLike, OperandLike, ShapeLike
+from sparsekit.storage.annotations import ArrayLike, Axes, DTypeLike, Layout, OperandLike, ShapeLike
 from sparsekit.storage.arrays import Array, DType
 from sparsekit.storage.sparse import SparseBase
 
@@ -152,7 +152,7 @@ def zeros_like(
     dtype = a.dtype if dtype is None else dtype
     if a.is_dense() or not lengths:
         return constructors.to_tensor(np.zeros(lengths, dtype), place=a.place)
-    layout = a.layout if len(lengths) in (2, 3) else "coo"
+    layout: Layout = "csr" if a.layout == "csr" and len(lengths) in (2, 3) else "coo"
     return generators.zeros(lengths, dtype, layout=layout).to(a.place)
 
 

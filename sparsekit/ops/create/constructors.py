@@ -8,6 +8,7 @@ from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import DenseOperand, DenseOrLiteral, Literals, OperandOrLiteral
 from sparsekit.dispatch.results import AsTensor, InLayout, NewCoo, NewCsr, NewSparse
 from sparsekit.ops.arguments import on_host
+from sparsekit.storage.annotations import ArrayLike, DTypeLike, Layout, Place, ShapeLike
 from sparsekit.storage.arrays import (
     Array,
     Shape,
@@ -28,14 +29,14 @@ S = TypeVar("S", bound=SparseBase)
 
 @op(gpu=True)
 def sparse_coo_tensor(
-    indices: Any,
+    indices: ArrayLike,
     values: DenseOrLiteral,
-    shape: Any = None,
-    dtype: Any = None,
-    place: str | None = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    place: Place | None = None,
     stop_gradient: bool = True,
     *,
-    fill_value: Any = 0,
+    fill_value: ArrayLike = 0,
     copy: bool = True,
     copy_indices: bool = True,
 ) -> NewCoo:
@@ -77,15 +78,15 @@ def sparse_coo_tensor(
 
 @op(gpu=True)
 def sparse_csr_tensor(
-    crows: Any,
-    cols: Any,
+    crows: ArrayLike,
+    cols: ArrayLike,
     values: DenseOrLiteral,
-    shape: Any = None,
-    dtype: Any = None,
-    place: str | None = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    place: Place | None = None,
     stop_gradient: bool = True,
     *,
-    fill_value: Any = 0,
+    fill_value: ArrayLike = 0,
     copy: bool = True,
     copy_indices: bool = True,
 ) -> NewCsr:
@@ -117,10 +118,10 @@ def sparse_csr_tensor(
 @op(gpu=True)
 def to_tensor(
     data: OperandOrLiteral,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     stop_gradient: bool = True,
     *,
-    place: str | None = None,
+    place: Place | None = None,
 ) -> AsTensor:
     """Copy an array, a nested list or a number into a dense tensor. Sparse data stays sparse.
 
@@ -136,7 +137,7 @@ def to_tensor(
 
 
 @op()
-def from_dense(a: DenseOperand, layout: str = "coo", *, fill_value: Any = 0) -> InLayout:
+def from_dense(a: DenseOperand, layout: Layout = "coo", *, fill_value: ArrayLike = 0) -> InLayout:
     """Store the cells of a dense array that differ from ``fill_value``, as "coo" or "csr".
 
     Examples
@@ -170,7 +171,9 @@ def from_scipy(m: Any, copy: bool = True, *, copy_indices: bool = True) -> NewSp
     return sparse
 
 
-def as_values(values: Array | Literals, dtype: Any, place: str | None, copy: bool) -> Array:
+def as_values(
+    values: Array | Literals, dtype: DTypeLike | None, place: str | None, copy: bool
+) -> Array:
     """Return ``values`` as a contiguous array of ``dtype`` at ``place``; None keeps either."""
     if isinstance(values, int | float | complex | list | tuple):
         values = _from_literal(values, dtype)
@@ -195,7 +198,7 @@ def broadcast_scalar(values: Array, shape: Shape) -> Array:
     return values if values.ndim else converted(np.broadcast_to(values, shape))
 
 
-def _from_literal(literal: Any, dtype: Any) -> Array:
+def _from_literal(literal: Literals, dtype: DTypeLike | None) -> Array:
     """Convert a Python number or nested list to an array that will be cast to ``dtype``.
 
     Python integers go straight to an integer dtype, so that none wraps around or is rounded.

@@ -21,18 +21,13 @@ from sparsekit.dispatch.results import Dense, NewCoo, NewSparse, Same
 from sparsekit.ops.create.constructors import as_values, broadcast_scalar, with_frozen_values
 from sparsekit.ops.reduce.semirings import (
     Algebra,
+    Reducer,
     algebra_of,
     reduce_product_with_dense,
     row_lengths,
 )
-from sparsekit.storage.arrays import (
-    Array,
-    as_dtype,
-    as_fill,
-    as_shape,
-    differs,
-    read_only,
-)
+from sparsekit.storage.annotations import ArrayLike, DTypeLike
+from sparsekit.storage.arrays import Array, as_dtype, as_fill, as_shape, differs, read_only
 from sparsekit.storage.places import as_place, converted, moved
 from sparsekit.storage.sparse import (
     COO,
@@ -48,7 +43,7 @@ from sparsekit_kernels.csr import CsrMatrix
 
 @op(method=True, gpu=True, composite=True)
 def coalesce(
-    x: SparsePassed, name: str | None = None, *, reduce: str = "sum"
+    x: SparsePassed, name: str | None = None, *, reduce: Reducer = "sum"
 ) -> Annotated[Any, Same]:
     """Sort the entries in row-major order and merge duplicates. A zero stays stored.
 
@@ -81,9 +76,8 @@ def reduce_duplicates(x: SparseAsGiven, reduce: str) -> Same:
     if not isinstance(x, Triplets):
         return x.mapped(lambda values: converted(values, dtype), fill)
     algebra, runs, blocks = duplicates_of(x, reduce)
-    merged = algebra.finished(
-        reduce_product_with_dense(algebra, runs, blocks), lambda: row_lengths(runs)
-    )
+    totals = reduce_product_with_dense(algebra, runs, blocks)
+    merged = algebra.finished(totals, lambda: row_lengths(runs))
     merged = merged.reshape(runs.height, *x.values.shape[1:])
     return COO(x.uncoalesced.pattern, merged, fill, x.index_dtype)
 
@@ -101,7 +95,10 @@ def duplicates_of(x: Triplets, reduce: str) -> tuple[Algebra, CsrMatrix, Array]:
 
 @op(method=True, gpu=True)
 def cast(
-    x: Operand, index_dtype: Any = None, value_dtype: Any = None, name: str | None = None
+    x: Operand,
+    index_dtype: DTypeLike | None = None,
+    value_dtype: DTypeLike | None = None,
+    name: str | None = None,
 ) -> Same:
     """Change the dtype of the values, as NumPy's ``astype``, or the dtype of the index accessors.
 
@@ -192,7 +189,7 @@ def with_values(x: SparseAsGiven, values: DenseOperand, copy: bool = True) -> Sa
 
 
 @op(method=True, gpu=True)
-def with_fill(x: SparseOperand, fill_value: Any) -> Same:
+def with_fill(x: SparseOperand, fill_value: ArrayLike) -> Same:
     """Give the unstored cells another value. Stored ones stay as they are.
 
     Examples
@@ -221,13 +218,13 @@ def prune(x: SparseOperand, tol: float = 0) -> Same:
     return x.keeping(stays)
 
 
-def _distance(values: Array, fill: Any) -> Array:
+def _distance(values: Array, fill: np.generic) -> Array:
     """Return ``abs(values - fill)``, exactly for integers."""
     if values.dtype.kind in "fc":
         return typing.cast(Array, np.abs(values - fill))
     # Floats would round large integers. The difference may wrap, but is exact when unsigned.
     high, low = np.maximum(values, fill), np.minimum(values, fill)
-    return typing.cast(Array, np.subtract(high, low, dtype=np.uint64, casting="unsafe"))
+    return np.subtract(high, low, dtype=np.uint64, casting="unsafe")
 
 
 @op(export=None, gpu=True)

@@ -16,6 +16,7 @@ from sparsekit.ops.create import seeding
 from sparsekit.ops.index.assignment import as_assigned
 from sparsekit.ops.index.diagonals import diagonal_length
 from sparsekit.ops.index.indexing import select
+from sparsekit.storage.annotations import DTypeLike, Integers, Layout, OperandLike, Seed, ShapeLike
 from sparsekit.storage.arrays import (
     Array,
     DType,
@@ -39,7 +40,11 @@ _LARGEST_RANDOM_INTEGER = 100
 
 @op()
 def zeros(
-    shape: Any, dtype: Any = None, name: str | None = None, *, layout: str = "coo"
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+    *,
+    layout: Layout = "coo",
 ) -> InLayout:
     """Make a sparse tensor that stores nothing, by default of float64.
 
@@ -56,11 +61,11 @@ def zeros(
 def eye(
     num_rows: int,
     num_columns: int | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
     k: int = 0,
-    layout: str = "coo",
+    layout: Layout = "coo",
 ) -> InLayout:
     """Make a sparse matrix, by default square and float64, with ones on the diagonal ``k``.
 
@@ -76,7 +81,12 @@ def eye(
 
 @op(composite=True)
 def diags(
-    diagonals: Any, offsets: Any = 0, shape: Any = None, dtype: Any = None, *, layout: str = "coo"
+    diagonals: OperandLike,
+    offsets: Integers = 0,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    layout: Layout = "coo",
 ) -> Annotated[Any, InLayout]:
     """Make a sparse matrix from its diagonals, as SciPy's ``diags_array`` does.
 
@@ -99,18 +109,22 @@ def diags(
            [1, 5, 0],
            [0, 1, 6]])
     """
-    if not np.ndim(offsets):
+    if not np.ndim(cast(Array, offsets)):
         diagonals = [diagonals]
     elif isinstance(diagonals, Variable) and diagonals._storage.ndim:
         diagonals = [select(diagonals, 0, at) for at in range(diagonals._storage.shape[0])]
     elif isinstance(diagonals, np.ndarray) and diagonals.ndim:
         diagonals = list(diagonals)
-    return from_diagonals(diagonals, offsets, shape, dtype, layout)
+    return from_diagonals(cast(list[Any], diagonals), offsets, shape, dtype, layout)
 
 
 @op(export=None)
 def from_diagonals(
-    diagonals: Diagonals, offsets: Any, shape: Any, dtype: Any, layout: str
+    diagonals: Diagonals,
+    offsets: Integers,
+    shape: ShapeLike | None,
+    dtype: DTypeLike | None,
+    layout: Layout,
 ) -> InLayout:
     """Implement `diags` for a list in which each diagonal is a separate operand."""
     offsets = as_integers(offsets, "offsets")
@@ -137,7 +151,7 @@ def from_diagonals(
     return _banded([as_assigned(one, dtype) for one in vectors], offsets, shape, layout)
 
 
-def _as_diagonal(given: Any, dtype: Any) -> Any:
+def _as_diagonal(given: Any, dtype: DTypeLike | None) -> Any:
     """Return one diagonal as an array or sparse data, cast to ``dtype`` if that is given."""
     if dtype is not None:
         return as_assigned(given, as_dtype(dtype))
@@ -146,13 +160,13 @@ def _as_diagonal(given: Any, dtype: Any) -> Any:
 
 @op()
 def random(
-    shape: Any,
+    shape: ShapeLike,
     density: float = 0.01,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
-    layout: str = "coo",
-    seed: Any = None,
-    rng: Any = None,
+    layout: Layout = "coo",
+    seed: Seed | None = None,
+    rng: Seed | None = None,
 ) -> InLayout:
     """Make a sparse tensor with exactly ``round(density * cells)`` nonzeros, placed uniformly.
 
@@ -187,7 +201,7 @@ def random(
     return _with_zero_fill(pattern, _random_values(generator, count, dtype), layout)
 
 
-def _sparse_shape(shape: Any) -> Shape:
+def _sparse_shape(shape: ShapeLike) -> Shape:
     """Return ``shape`` as a tuple, and raise ValueError if it has no axes."""
     lengths = as_shape(as_integers(shape, "shape"))
     if not lengths:
@@ -195,12 +209,12 @@ def _sparse_shape(shape: Any) -> Shape:
     return lengths
 
 
-def _with_zero_fill(pattern: Pattern, values: Array, layout: str) -> Sparse:
+def _with_zero_fill(pattern: Pattern, values: Array, layout: Layout) -> Sparse:
     """Return sparse data in ``layout`` whose unstored cells are zero."""
     return COO(pattern, values, values.dtype.type(0), INT64).as_layout(layout_named(layout))
 
 
-def _banded(vectors: list[Array], offsets: tuple[int, ...], shape: Shape, layout: str) -> Sparse:
+def _banded(vectors: list[Array], offsets: tuple[int, ...], shape: Shape, layout: Layout) -> Sparse:
     """Build the matrix that has each vector on the diagonal at the matching offset."""
     lengths = [diagonal_length(shape[0], shape[1], offset) for offset in offsets]
     require_entries(sum(lengths))
@@ -251,7 +265,7 @@ def arange(
     start: OperandOrNumber = 0,
     end: OperandOrNumber | None = None,
     step: OperandOrNumber = 1,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> NewDense:
     """Return evenly spaced numbers from ``start`` up to ``end``, which is left out.
@@ -267,7 +281,7 @@ def arange(
     return _evenly_spaced(first, last, step, dtype)
 
 
-def _evenly_spaced(start: Any, end: Any, step: Any, dtype: Any) -> Array:
+def _evenly_spaced(start: Any, end: Any, step: Any, dtype: DTypeLike | None) -> Array:
     """Return ``np.arange`` of the arguments, after checking them and the memory needed."""
     for label, number in (("start", start), ("end", end), ("step", step)):
         if getattr(number, "ndim", 0):

@@ -7,11 +7,11 @@ import reprlib
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
 
 import numpy as np
 
 from sparsekit.dispatch.op import public
+from sparsekit.storage.annotations import Seed
 
 
 class _Stream:
@@ -94,7 +94,7 @@ def undisturbed() -> contextlib.AbstractContextManager[None]:
     return drawing_from(lambda: np.random.default_rng(0))
 
 
-def generator_from(source: Any) -> np.random.Generator:
+def generator_from(source: Seed | None) -> np.random.Generator:
     """Return the generator for an op's ``seed`` argument."""
     try:
         return np.random.default_rng(source)

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit.storage.arrays import (
-    Array,
-    Shape,
-    differs,
-    padded,
-)
+from sparsekit.storage.arrays import Array, Shape, differs, padded
 from sparsekit.storage.pattern import Pattern
 
 
@@ -47,12 +42,11 @@ def _items_outside_pattern(unstored: Array, pattern: Pattern, shape: Shape) -> A
     leading = own[: len(pattern.shape)]
     if 0 in shape:
         return unstored.ravel()[:0]
-    cells_per_item = math.prod(pattern.shape) // math.prod(leading)
-    if cells_per_item > pattern.nnz:
+    copies = math.prod(pattern.shape) // math.prod(leading)
+    if copies > pattern.nnz:
         return unstored
     offsets = pattern.offsets(leading)
     is_outside = np.ones(math.prod(leading), bool)
-    is_outside[
-        offsets if cells_per_item == 1 else np.flatnonzero(np.bincount(offsets) == cells_per_item)
-    ] = False
+    covered = offsets if copies == 1 else np.flatnonzero(np.bincount(offsets) == copies)
+    is_outside[covered] = False
     return unstored.reshape(own)[is_outside.reshape(leading)]

@@ -11,6 +11,7 @@ from sparsekit.dispatch.operands import PYTHON_NUMBERS, Operand, OperandOrNumber
 from sparsekit.dispatch.results import Broadcast, Same
 from sparsekit.ops.elementwise.engine import elementwise, stored_and_unstored
 from sparsekit.ops.elementwise.routes import evaluate
+from sparsekit.storage.annotations import ArrayLike
 from sparsekit.storage.arrays import as_array
 from sparsekit.storage.sparse import Sparse
 
@@ -193,8 +194,8 @@ def greater_equal(
 def allclose(
     x: OperandOrNumber,
     y: OperandOrNumber,
-    rtol: Any = 1e-5,
-    atol: Any = 1e-8,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
     equal_nan: bool = False,
     name: str | None = None,
 ) -> bool:
@@ -207,7 +208,8 @@ def allclose(
     """
     is_close = functools.partial(np.isclose, equal_nan=equal_nan)
     # As in NumPy, an array of tolerances broadcasts like any other operand.
-    tolerances = [one if type(one) in PYTHON_NUMBERS else as_array(one) for one in (rtol, atol)]
+    given: tuple[Any, Any] = rtol, atol
+    tolerances = [one if type(one) in PYTHON_NUMBERS else as_array(one) for one in given]
     if not isinstance(x, Sparse) and not isinstance(y, Sparse):
         return bool(evaluate(is_close, x, y, *tolerances).all())
     result, unstored = stored_and_unstored(is_close, (x, y, *tolerances))

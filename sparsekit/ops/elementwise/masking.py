@@ -63,7 +63,7 @@ def aligned_condition(condition: Sparse, choices: Sequence[Value]) -> Sparse:
     return condition
 
 
-def is_plain_number(choice: Any) -> bool:
+def is_plain_number(choice: object) -> bool:
     """Return whether ``choice`` is a Python or NumPy scalar, which never needs a gradient."""
     return type(choice) in PYTHON_NUMBERS or isinstance(choice, np.generic)
 
@@ -80,12 +80,12 @@ def _differs_from_fill(x: Sparse) -> Array:
     return moved(evaluate(np.not_equal, x.values, x.fill), CPU)
 
 
-def _flags_on(result: Sparse, operand: Any) -> Array:
+def _flags_on(result: Sparse, operand: Value) -> Array:
     """Return whether ``operand`` is nonzero at each stored cell of ``result``, on the host."""
     return moved(values_on(operand, result.pattern, result.ndim), CPU).astype(bool, copy=False)
 
 
-def _chosen_entries(result: Sparse, choice: Any, is_chosen: Array) -> Array:
+def _chosen_entries(result: Sparse, choice: object, is_chosen: Array) -> Array:
     """Return, for each entry of ``result``, whether `where` took a stored value of ``choice``."""
     if not isinstance(choice, Sparse):
         return np.zeros_like(is_chosen) if is_plain_number(choice) else is_chosen

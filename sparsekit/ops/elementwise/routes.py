@@ -63,9 +63,8 @@ def route_for(job: Job) -> Callable[[Job], Stored]:
     """Return the fastest function that can compute the pattern and values of ``job``."""
     sparse = job.sparse
     leading = job.shape[: sparse[0].sparse_dim]
-    merges_two = [one.pattern.shape for one in sparse] == [leading] * 2 and len(
-        job.zero_preserving
-    ) != 1
+    is_pair = [one.pattern.shape for one in sparse] == [leading] * 2
+    merges_two = is_pair and len(job.zero_preserving) != 1
     if _has_kernel(job):
         if merges_two:
             return _merge_in_one_pass
@@ -125,11 +124,8 @@ def _merge_in_one_pass(job: Job) -> Stored:
 def _broadcast_in_one_pass(job: Job) -> Stored:
     """Combine each entry of a sparse operand with its item of a dense one, in one kernel."""
     (x,), dense, (working, _) = job.sparse, _dense_operand(job), _loop_dtypes(job)
-    combine = (
-        _scalar_function(job, working)
-        if job.operands[0] is x
-        else swapped(_scalar_function(job, working))
-    )
+    formula = _scalar_function(job, working)
+    combine = formula if job.operands[0] is x else swapped(formula)
     pattern, shape = x.pattern, padded(dense.shape, x.ndim)
     out = np.empty(pattern.nnz, job.dtype)
     arrays = converted(x.values, working), converted(dense, working), out

@@ -1,7 +1,6 @@
 """Element-wise functions that choose among values."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from sparsekit.dispatch.op import elementwise_op, op
 from sparsekit.dispatch.operands import PYTHON_NUMBERS, Choice, Operand, OperandOrNumber, Out
 from sparsekit.dispatch.results import Broadcast, Same
 from sparsekit.ops.elementwise.engine import elementwise
+from sparsekit.storage.annotations import ArrayLike
 from sparsekit.storage.arrays import as_array
 from sparsekit.storage.sparse import Sparse
 
@@ -55,9 +55,9 @@ def clip(
 @elementwise_op()
 def nan_to_num(
     x: Operand,
-    nan: Any = 0.0,
-    posinf: Any = None,
-    neginf: Any = None,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
     name: str | None = None,
     *,
     out: Out = None,

@@ -42,9 +42,8 @@ def as_assigned(value: Any, dtype: DType) -> Any:
         return value.with_values(
             as_assigned(value.values, dtype), as_assigned(value.fill, dtype)[()]
         )
-    require_assignable(
-        as_array_for(value, dtype) if isinstance(value, list | tuple) else value, dtype
-    )
+    checked = as_array_for(value, dtype) if isinstance(value, list | tuple) else value
+    require_assignable(checked, dtype)
     with np.errstate(all="ignore"):
         return np.asarray(value, dtype, "C")
 
@@ -58,7 +57,7 @@ def as_addend(value: Any, dtype: DType) -> Any:
     return as_assigned(value, dtype) if are_integers else value
 
 
-def require_assignable(value: Any, dtype: DType) -> None:
+def require_assignable(value: object, dtype: DType) -> None:
     """Raise if ``value`` is complex, NaN or infinite, and ``dtype`` cannot hold that."""
     is_complex = isinstance(value, complex) or getattr(value, "dtype", dtype).kind == "c"
     if is_complex and dtype.kind not in "cb":

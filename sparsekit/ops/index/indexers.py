@@ -122,9 +122,8 @@ class AllBut(Indexer):
 
     def covers(self, coords: Array, lengths: Shape) -> Array:
         offsets = raveled(coords, lengths)
-        return cast(
-            Array, np.append(self.left_out, -1)[self.left_out.searchsorted(offsets)] != offsets
-        )
+        nearest = np.append(self.left_out, -1)[self.left_out.searchsorted(offsets)]
+        return cast(Array, nearest != offsets)
 
     def positions_reading(self, coords: Array, lengths: Shape) -> tuple[None, Array]:
         offsets = raveled(coords, lengths)

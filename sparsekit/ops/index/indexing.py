@@ -25,11 +25,8 @@ from sparsekit.ops.index.assignment import (
 )
 from sparsekit.ops.index.selection import selection_of, unwrapped
 from sparsekit.ops.index.take import read_masked, read_selection, take_listed_rows
-from sparsekit.storage.arrays import (
-    Array,
-    as_array,
-    broadcast_shapes,
-)
+from sparsekit.storage.annotations import Integers, OperandLike
+from sparsekit.storage.arrays import Array, as_array, broadcast_shapes
 from sparsekit.storage.places import moved, place_of, require_cpu
 from sparsekit.storage.sparse import Data, Sparse
 
@@ -37,7 +34,7 @@ _ALL = builtins.slice(None)
 
 
 @op(export=None)
-def getitem(x: Operand, index: Any) -> SparseIfAxes:
+def getitem(x: Operand, index: object) -> SparseIfAxes:
     """Return ``x[index]``. The result is sparse if ``x`` is, unless it has no axes.
 
     A long run of the rows of a CSR matrix shares its arrays; a short one is a copy.
@@ -55,7 +52,9 @@ def getitem(x: Operand, index: Any) -> SparseIfAxes:
 
 
 @op(method=True)
-def slice(x: Operand, axes: Any, starts: Any, ends: Any, name: str | None = None) -> Same:
+def slice(
+    x: Operand, axes: Integers, starts: Integers, ends: Integers, name: str | None = None
+) -> Same:
     """Keep ``start:end`` on each of ``axes``. Bounds count and are clamped as in Python.
 
     Examples
@@ -86,7 +85,9 @@ def select(x: Operand, axis: int, index: int) -> SparseIfAxes:
 
 
 @op(method=True)
-def index_select(x: Operand, index: Any, axis: int = 0, name: str | None = None) -> SparseIfAxes:
+def index_select(
+    x: Operand, index: OperandLike, axis: int = 0, name: str | None = None
+) -> SparseIfAxes:
     """Return the cells at each of the integers ``index`` on ``axis``, as NumPy's ``take`` does.
 
     Examples
@@ -103,7 +104,9 @@ def index_select(x: Operand, index: Any, axis: int = 0, name: str | None = None)
 
 
 @op(method=True)
-def masked_fill(x: Operand, mask: Any, value: OperandOrNumber, name: str | None = None) -> Same:
+def masked_fill(
+    x: Operand, mask: OperandLike, value: OperandOrNumber, name: str | None = None
+) -> Same:
     """Return ``x`` with the number ``value`` wherever ``mask`` is True. The dtype stays.
 
     ``mask`` is a dense or sparse bool tensor that broadcasts to the shape of ``x``.
@@ -127,7 +130,7 @@ def masked_fill(x: Operand, mask: Any, value: OperandOrNumber, name: str | None 
 
 
 @op(export=None)
-def set_at(x: Operand, index: Any, value: OperandOrLiteral) -> Same:
+def set_at(x: Operand, index: object, value: OperandOrLiteral) -> Same:
     """Implement ``x.at[index].set(value)``: return a copy of ``x`` after ``x[index] = value``.
 
     Where a cell is selected twice, the last value stands. Clearing any region of a sparse tensor
@@ -148,7 +151,7 @@ def set_at(x: Operand, index: Any, value: OperandOrLiteral) -> Same:
 
 
 @op(export=None)
-def add_at(x: Operand, index: Any, value: OperandOrNumber) -> Same:
+def add_at(x: Operand, index: object, value: OperandOrNumber) -> Same:
     """Implement ``x.at[index].add(value)``: return a copy of ``x`` after ``np.add.at``.
 
     A cell that is selected twice is added to twice.
@@ -178,7 +181,7 @@ def ufunc_at(ufunc: np.ufunc, x: Array, index: Any, *values: Any) -> None:
     ufunc.at(x, index, *values)
 
 
-def write(x: Array, index: Any, value: Any) -> Array:
+def write(x: Array, index: object, value: Any) -> Array:
     """Do ``x[index] = value`` on a dense array, and return the array."""
     if isinstance(value, list | tuple):
         value = moved(as_assigned(value, x.dtype), place_of(x))
@@ -188,7 +191,7 @@ def write(x: Array, index: Any, value: Any) -> Array:
     return x
 
 
-def _indexed(x: Data, index: Any) -> Data:
+def _indexed(x: Data, index: object) -> Data:
     """Return ``x[index]`` of sparse or dense data, trying the fast paths first."""
     if not isinstance(x, Sparse):
         return cast(Data, _index_dense(operator.getitem, x, index))
@@ -200,12 +203,12 @@ def _indexed(x: Data, index: Any) -> Data:
     return read_selection(x, selection_of(index, x.shape))
 
 
-def _is_mask_of(index: Any, x: Sparse) -> bool:
+def _is_mask_of(index: object, x: Sparse) -> bool:
     """Return whether ``index`` is a sparse bool tensor with the shape of ``x``."""
     return isinstance(index, Sparse) and index.dtype == bool and index.shape == x.shape
 
 
-def _index_dense(access: Callable[..., Any], x: Array, index: Any, *values: Any) -> Any:
+def _index_dense(access: Callable[..., Any], x: Array, index: object, *values: Any) -> Any:
     """Return ``access(x, index, *values)``, with tensors in ``index`` converted to arrays.
 
     The shapes are added to NumPy's error messages.
@@ -227,7 +230,7 @@ def _dense(x: Data) -> Any:
 
 
 @op(export=None, gpu=True)
-def setitem(x: Written, index: Any, value: OperandOrLiteral) -> Dense:
+def setitem(x: Written, index: object, value: OperandOrLiteral) -> Dense:
     """Do ``x[index] = value`` in place, as NumPy does."""
     if index is not Ellipsis:
         require_cpu(x, "any index but x[...] = value")

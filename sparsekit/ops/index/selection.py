@@ -50,7 +50,7 @@ def nonzero_cells(x: Sparse) -> Array:
     return coords if is_nonzero.all() else coords.compress(is_nonzero, axis=1)
 
 
-def selection_of(index: Any, shape: Shape) -> Selection:
+def selection_of(index: object, shape: Shape) -> Selection:
     """Parse ``index`` for a tensor of ``shape`` under NumPy's rules, or raise IndexError."""
     items = [_as_item(item) for item in (index if isinstance(index, tuple) else (index,))]
     spare = len(shape) - sum(map(_axes_taken, items))
@@ -117,7 +117,7 @@ def _as_item(item: Any) -> Any:
     )
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return isinstance(item, np.ndarray | Sparse) and item.dtype.kind == "b"
 
 

@@ -281,9 +281,8 @@ def _take_rows(matrix: CsrMatrix, rows: range | Array) -> CsrMatrix:
             pointers = indptr[rows.start : rows.stop + 1] - first
         else:
             pointers = _view_or_copy(indptr, rows.start, rows.stop + 1)
-        return CsrMatrix(
-            pointers, _view_or_copy(cols, first, last), width, _view_or_copy(values, first, last)
-        )
+        cols, values = (_view_or_copy(one, first, last) for one in (cols, values))
+        return CsrMatrix(pointers, cols, width, values)
     listed = _as_array(rows)
     pointers = pointers_of_rows(indptr, listed)
     require_entries(pointers.item(-1))

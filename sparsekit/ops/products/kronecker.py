@@ -13,6 +13,7 @@ from sparsekit.ops.elementwise.arithmetic import add
 from sparsekit.ops.elementwise.engine import elementwise
 from sparsekit.ops.shape.joining import first_sparse
 from sparsekit.ops.shape.reshaping import reshaped
+from sparsekit.storage.annotations import Layout
 from sparsekit.storage.arrays import Shape, as_shape, padded, require_entries
 from sparsekit.storage.positions import can_count
 from sparsekit.storage.scipy_exchange import is_scipy
@@ -56,7 +57,7 @@ def kronsum(a: Passed, b: Passed) -> Annotated[Any, NewSparse]:
             raise ValueError(f"{name} must be a square matrix, but has shape {one.shape}")
         if isinstance(one, SparseBase):
             one.coalesced.require_zero_fill()
-    layout = next((one.layout for one in (x, y) if isinstance(one, SparseBase)), "coo")
+    layout: Layout = next((one.layout for one in (x, y) if isinstance(one, SparseBase)), "coo")
     dtype = np.result_type(x.dtype, y.dtype)
     inner, outer = (eye(one.shape[0], dtype=dtype, layout=layout) for one in (x, y))
     return add(kron(outer, a), kron(b, inner))

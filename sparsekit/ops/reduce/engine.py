@@ -8,12 +8,13 @@ outcome its shape and layout. Callers silence floating-point warnings.
 import bisect
 import copy
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, Self, SupportsIndex, TypeAlias, cast
+from collections.abc import Callable
+from typing import Any, Self, cast
 
 import numpy as np
 
 from sparsekit.ops.arguments import as_axes
+from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, allocate, computed_in, differs
 from sparsekit.storage.grouping import Grouping, Runs, Slots, grouped
 from sparsekit.storage.pattern import Pattern
@@ -21,8 +22,6 @@ from sparsekit.storage.positions import raveled
 from sparsekit.storage.sparse import INT64, Data, Sparse
 from sparsekit_kernels.cpu.reduce.first import NOWHERE, first_by_slot, first_in_runs
 from sparsekit_kernels.cpu.reduce.fold import fold_by, identity, one, squared_distance
-
-Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 FLOAT64 = np.dtype(np.float64)
 
@@ -44,7 +43,7 @@ def is_nonzero(values: Array) -> Array:
     return values.astype(bool, copy=False)
 
 
-def reduced_axes(op: str, axis: Any, shape: Shape) -> Shape:
+def reduced_axes(op: str, axis: Axes | None, shape: Shape) -> Shape:
     """Return the axes to reduce: all for None or Paddle's ``[]``, and none for NumPy's ``()``."""
     if type(axis) is int and 0 <= axis < len(shape):
         return (axis,)
@@ -53,7 +52,7 @@ def reduced_axes(op: str, axis: Any, shape: Shape) -> Shape:
     return as_axes(op, axis, shape)
 
 
-def reduction(op: str, x: Data, axis: Any, keepdims: bool) -> "Reduction":
+def reduction(op: str, x: Data, axis: Axes | None, keepdims: bool) -> "Reduction":
     """Set up the reduction of sparse or dense data. ``op`` names the caller in errors."""
     axes = reduced_axes(op, axis, x.shape)
     if isinstance(x, Sparse):
@@ -215,9 +214,8 @@ class SparseReduction(Reduction):
 
     def extreme(self, ufunc: np.ufunc) -> Array:
         stored = self._fold(ufunc, computed_in(self.values.dtype))
-        return cast(
-            Array, ufunc(stored, self.fill, out=stored, where=self._sizes() < self.group_size)
-        )
+        has_unstored = self._sizes() < self.group_size
+        return cast(Array, ufunc(stored, self.fill, out=stored, where=has_unstored))
 
     def first_extreme(self, ufunc: np.ufunc) -> Array:
         self.require_countable()

@@ -5,7 +5,7 @@ expanded, so the cost follows the stored entries.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import SparseOperand
 from sparsekit.dispatch.results import Reduced, StaysSparse
 from sparsekit.ops.reduce.engine import SparseReduction, reduced_axes
+from sparsekit.storage.annotations import Axes, DTypeLike
 from sparsekit.storage.arrays import Array, as_dtype
 from sparsekit.storage.grouping import Runs, in_runs
 from sparsekit.storage.pattern import Pattern
@@ -36,7 +37,7 @@ class _Lanes(SparseReduction):
 
     groups: Runs
 
-    def __init__(self, x: Sparse, axis: Any, keepdims: bool) -> None:
+    def __init__(self, x: Sparse, axis: Axes | None, keepdims: bool) -> None:
         super().__init__(x, reduced_axes("reduce", axis, x.shape), keepdims, in_runs)
         self.require_countable()
         self.starts, self.sizes = self.groups.starts[:-1], self._sizes()
@@ -63,7 +64,9 @@ class _Lanes(SparseReduction):
 
 
 @op(export=None)
-def reduce_by(x: SparseOperand, ufunc: np.ufunc, axis: Any, dtype: Any, keepdims: bool) -> Reduced:
+def reduce_by(
+    x: SparseOperand, ufunc: np.ufunc, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool
+) -> Reduced:
     """Return ``ufunc.reduce`` of ``x``, for a ufunc whose result does not depend on the order."""
     axes = 0 if ufunc is np.lcm else (0, 1)  # NumPy refuses two where the order counts, and for lcm
     try:
@@ -75,9 +78,8 @@ def reduce_by(x: SparseOperand, ufunc: np.ufunc, axis: Any, dtype: Any, keepdims
     lanes = _Lanes(x, axis, keepdims)
     with np.errstate(all="ignore"):
         if not lanes.group_size:
-            return lanes.result(
-                ufunc.reduce(np.empty((len(lanes.sizes), 0), dtype), 1, dtype), dtype
-            )
+            no_cells = np.empty((len(lanes.sizes), 0), dtype)
+            return lanes.result(ufunc.reduce(no_cells, 1, dtype), dtype)
         has_unstored = lanes.unstored > 0
         counts, inverse = np.unique(lanes.unstored[has_unstored], return_inverse=True)
         unstored = _repeated(ufunc, np.array([lanes.fill]).astype(dtype), counts)[inverse]
@@ -99,7 +101,11 @@ def _repeated(ufunc: np.ufunc, item: Array, counts: Array) -> Array:
 
 @op(export=None)
 def quantiles(
-    x: SparseOperand, fractions: Any, axis: Any, method: str | None, keepdims: bool
+    x: SparseOperand,
+    fractions: Iterable[float | np.floating[Any]],
+    axis: Axes | None,
+    method: str | None,
+    keepdims: bool,
 ) -> tuple[Reduced, ...]:
     """Return a quantile for each of ``fractions``, by one of NumPy's methods.
 
@@ -108,14 +114,12 @@ def quantiles(
     lanes, results = _Lanes(x, axis, keepdims), []
     lanes.require_cells()
     lanes.sort()
-    last = lanes.at_rank(lanes.group_size - 1)
+    last_rank = lanes.group_size - 1
+    last = lanes.at_rank(last_rank)
     for fraction in fractions:
-        exact = (
-            fraction if isinstance(fraction, np.float32) else float(fraction)
-        )  # to round as NumPy does
-        rank = min(
-            RANKS[method or "midpoint"](float(exact * (lanes.group_size - 1))), lanes.group_size - 1
-        )
+        # A float32 stays one, to round as NumPy does.
+        exact = fraction if isinstance(fraction, np.float32) else float(fraction)
+        rank = min(RANKS[method or "midpoint"](float(exact * last_rank)), last_rank)
         ends = np.stack([*map(lanes.at_rank, sorted({math.floor(rank), math.ceil(rank)}))])
         with np.errstate(all="ignore"):
             if method is None:
@@ -137,7 +141,6 @@ def sort_rows(x: SparseOperand) -> StaysSparse:
     lanes = _Lanes(x, -1, False)
     lanes.sort()
     ranks, coords = np.arange(x.pattern.nnz) - lanes.starts.repeat(lanes.sizes), x.coords.copy()
-    coords[-1] = ranks + (ranks >= lanes.before.repeat(lanes.sizes)) * lanes.unstored.repeat(
-        lanes.sizes
-    )
+    is_after_fill = ranks >= lanes.before.repeat(lanes.sizes)
+    coords[-1] = ranks + is_after_fill * lanes.unstored.repeat(lanes.sizes)
     return x.like(Pattern.from_coords(x.shape, coords), lanes.values)

@@ -10,7 +10,6 @@ from sparsekit.dispatch.results import Reduced
 from sparsekit.ops.reduce.engine import (
     FLOAT64,
     WIDE,
-    Axes,
     Reduction,
     inexact,
     is_nonzero,
@@ -18,6 +17,7 @@ from sparsekit.ops.reduce.engine import (
     reduced_axes,
     reduction,
 )
+from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.sparse import Data, Sparse
 
@@ -26,7 +26,7 @@ from sparsekit.storage.sparse import Data, Sparse
 def norm(
     x: Operand,
     ord: float | str | None = None,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -92,7 +92,7 @@ def _vector_norms(cells: Reduction, order: Any) -> Array:
     return magnitudes.mapped(lambda values: values**power).total(FLOAT64) ** (1 / power)
 
 
-def _spectral_norm(x: Data, order: Any, axes: Any, keepdims: bool) -> Array:
+def _spectral_norm(x: Data, order: Any, axes: Shape, keepdims: bool) -> Array:
     """Return a matrix norm that needs singular values, which only dense data can give."""
     if isinstance(x, Sparse):
         raise ValueError(

@@ -1,7 +1,5 @@
 """Sums, moments, extremes and counts over any axes. `sum` describes what they share."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit.dispatch.op import op
@@ -9,13 +7,13 @@ from sparsekit.dispatch.operands import Operand
 from sparsekit.dispatch.results import Reduced
 from sparsekit.ops.reduce.engine import (
     WIDE,
-    Axes,
     Reduction,
     inexact,
     is_nonzero,
     magnitude_dtype,
     reduction,
 )
+from sparsekit.storage.annotations import Axes, DTypeLike
 from sparsekit.storage.arrays import Array, DType, as_dtype
 from sparsekit.storage.sparse import INT64, Data, Sparse
 
@@ -25,8 +23,8 @@ _BOOL = np.dtype(bool)
 @op(np.sum, method=True)
 def sum(
     x: Operand,
-    axis: Axes = None,
-    dtype: Any = None,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -67,8 +65,8 @@ def sum(
 @op(np.mean, method=True)
 def mean(
     x: Operand,
-    axis: Axes = None,
-    dtype: Any = None,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -92,8 +90,8 @@ def mean(
 @op(np.var, method=True)
 def var(
     x: Operand,
-    axis: Axes = None,
-    dtype: Any = None,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
     *,
     ddof: float = 0,
     keepdim: bool = False,
@@ -118,8 +116,8 @@ def var(
 @op(np.std, method=True)
 def std(
     x: Operand,
-    axis: Axes = None,
-    dtype: Any = None,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
     *,
     ddof: float = 0,
     keepdim: bool = False,
@@ -142,7 +140,7 @@ def std(
 @op(np.amax, np.max, aliases=["max"], method=True)
 def amax(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -161,7 +159,7 @@ def amax(
 @op(np.amin, np.min, aliases=["min"], method=True)
 def amin(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -180,7 +178,7 @@ def amin(
 @op(method=True)
 def aminmax(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -200,7 +198,7 @@ def aminmax(
 @op(np.argmax, method=True)
 def argmax(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -221,7 +219,7 @@ def argmax(
 @op(np.argmin, method=True)
 def argmin(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -240,7 +238,7 @@ def argmin(
 @op(np.any, method=True)
 def any(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -260,7 +258,7 @@ def any(
 @op(np.all, method=True)
 def all(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -280,7 +278,7 @@ def all(
 @op(np.count_nonzero, method=True)
 def count_nonzero(
     x: Operand,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -299,7 +297,7 @@ def count_nonzero(
     return cells.result(cells.total(INT64), INT64)
 
 
-def _result_dtype(given: Any, default: DType) -> DType:
+def _result_dtype(given: DTypeLike | None, default: DType) -> DType:
     """Return the requested dtype or the default; raise if the request is of a lower kind."""
     dtype = as_dtype(default if given is None else given)
     if not np.can_cast(default, dtype, "same_kind"):

@@ -3,7 +3,7 @@
 import functools
 import reprlib
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from sparsekit_kernels.cpu.semirings.operations import SLOPES, Semiring, semirin
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime.compile.foreign import Foreign, foreign
 
+Reducer: TypeAlias = Literal["sum", "mean", "min", "max", "any"]
 Combine: TypeAlias = str | Callable[[Any, Any], Any]
 
 FOLDS = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum, "any": np.add}
@@ -113,9 +114,8 @@ def for_kernels(values: Array) -> Array:
     They convert each item as they read it, so float16 is the only dtype that needs a copy.
     """
     dtype = _READ_AS[values.dtype]
-    return (
-        values if values.dtype is dtype and values.flags.c_contiguous else converted(values, dtype)
-    )
+    is_ready = values.dtype is dtype and values.flags.c_contiguous
+    return values if is_ready else converted(values, dtype)
 
 
 def reduce_product_with_dense(

@@ -45,9 +45,8 @@ def argsort(
 
 def _descending_order(x: Array, axis: int) -> Array:
     """Return the indices that sort ``x`` in descending order, with ties in their original order."""
-    return cast(
-        Array, x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
-    )
+    from_the_end = np.argsort(np.flip(x, axis), axis, kind="stable")
+    return cast(Array, x.shape[axis] - 1 - np.flip(from_the_end, axis))
 
 
 @op(method=True)

@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib import stride_tricks
@@ -13,6 +12,7 @@ from sparsekit.dispatch.operands import DenseOperand, Operand, Passed, data_of
 from sparsekit.dispatch.results import Dense, SparseIfAxes, StaysSparse
 from sparsekit.ops.arguments import as_axes, as_integers
 from sparsekit.ops.shape.reshaping import reshaped
+from sparsekit.storage.annotations import Integers, ShapeLike
 from sparsekit.storage.arrays import Shape, as_shape, broadcast_shapes
 from sparsekit.storage.sparse import Sparse
 
@@ -20,7 +20,7 @@ from sparsekit.storage.sparse import Sparse
 @op()
 def reshape(
     x: Operand | None = None,
-    shape: Any = None,
+    shape: ShapeLike | None = None,
     name: str | None = None,
     *,
     input: Operand | None = None,
@@ -49,7 +49,7 @@ def reshape(
 
 
 @op(np.squeeze, method=True)
-def squeeze(x: Operand, axis: Any = None, name: str | None = None) -> SparseIfAxes:
+def squeeze(x: Operand, axis: Integers | None = None, name: str | None = None) -> SparseIfAxes:
     """Remove the given axes, which must have length 1; by default, all of that length.
 
     Examples
@@ -66,7 +66,7 @@ def squeeze(x: Operand, axis: Any = None, name: str | None = None) -> SparseIfAx
 
 
 @op(np.expand_dims, aliases=["expand_dims"], method=True)
-def unsqueeze(x: Operand, axis: Any, name: str | None = None) -> StaysSparse:
+def unsqueeze(x: Operand, axis: Integers, name: str | None = None) -> StaysSparse:
     """Insert axes of length 1, at the given places in the result, as NumPy's ``expand_dims``.
 
     Examples
@@ -81,7 +81,7 @@ def unsqueeze(x: Operand, axis: Any, name: str | None = None) -> StaysSparse:
 
 
 @op(np.broadcast_to, method=True)
-def broadcast_to(x: Operand, shape: Any, name: str | None = None) -> StaysSparse:
+def broadcast_to(x: Operand, shape: ShapeLike, name: str | None = None) -> StaysSparse:
     """Repeat ``x`` along new leading axes and axes of length 1. A sparse result stores each copy.
 
     Examples

@@ -1,7 +1,6 @@
 """Reordering axes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import Operand
 from sparsekit.dispatch.results import Same
 from sparsekit.ops.arguments import as_axes
+from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import Shape
 from sparsekit.storage.sparse import Sparse
 
@@ -30,7 +30,7 @@ def transpose(x: Operand, perm: Sequence[int] | None = None, name: str | None = 
     return x.permuted(axes) if isinstance(x, Sparse) else x.transpose(axes)
 
 
-def as_permutation(perm: Any, shape: Shape) -> Shape:
+def as_permutation(perm: Axes | None, shape: Shape) -> Shape:
     """Return ``perm`` as a checked tuple of all axes; None reverses them."""
     if perm is None:
         return tuple(range(len(shape) - 1, -1, -1))

@@ -1,41 +1,39 @@
 """Combine each stored value with the item of a dense vector that its row or its index picks."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
+from sparsekit_kernels.cpu.elementwise.loops import Formula
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, run, run_rows
-
-Combine = Callable[..., Any]
 
 
 def combine_by_row(
-    combine: Combine, indptr: Array, values: Array, dense: Array, out: Array
+    combine: Formula, indptr: Array, values: Array, dense: Array, out: Array
 ) -> None:
     """Set ``out[p] = combine(values[p], dense[row of p])``."""
     run_rows(_kernels(combine)[0], indptr, 1, values, dense, out)
 
 
 def combine_by_index(
-    combine: Combine, picks: Array, values: Array, dense: Array, out: Array
+    combine: Formula, picks: Array, values: Array, dense: Array, out: Array
 ) -> None:
     """Set ``out[p] = combine(values[p], dense[picks[p]])``."""
     run(_kernels(combine)[1], len(picks), len(picks), picks, values, dense, out)
 
 
 @functools.cache
-def swapped(combine: Combine) -> Combine:
+def swapped(combine: Formula) -> Formula:
     """Return the inlined function ``(a, b) -> combine(b, a)``."""
 
     @inline
-    def combine_swapped(a: Any, b: Any) -> Any:
+    def combine_swapped(a: Numeric, b: Numeric) -> Numeric:
         return combine(b, a)
 
     return combine_swapped
 
 
 @functools.cache
-def _kernels(combine: Combine) -> tuple[Kernel, Kernel]:
+def _kernels(combine: Formula) -> tuple[Kernel, Kernel]:
     """Build the kernels of `combine_by_row` and `combine_by_index`."""
 
     @kernel

@@ -45,7 +45,7 @@ def _with_numpy(ufunc: np.ufunc, operands: tuple[Any, ...], out: Array | None) -
 
 
 @np.errstate(all="ignore")
-def _converted(operand: Any, dtype: np.dtype[Any]) -> Array:
+def _converted(operand: object, dtype: np.dtype[Any]) -> Array:
     return np.asarray(operand, dtype, order="C")
 
 

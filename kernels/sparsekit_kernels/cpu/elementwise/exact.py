@@ -3,94 +3,51 @@
 The binary ones take vectors or plain numbers.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsekit_kernels.cpu.elementwise.loops import Formula
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import by_type, inline
 from sparsekit_kernels.runtime.simd import floats
 from sparsekit_kernels.runtime.simd.intrinsics import plus, select, times
 
 
 @inline
-def _subtract(a: Any, b: Any) -> Any:
-    return a - b
-
-
-@inline
-def _divide(a: Any, b: Any) -> Any:
-    return a / b
-
-
-@inline
-def _maximum(a: Any, b: Any) -> Any:
+def _maximum(a: Numeric, b: Numeric) -> Numeric:
     return select((a > b) | (a != a), a, b)
 
 
 @inline
-def _minimum(a: Any, b: Any) -> Any:
+def _minimum(a: Numeric, b: Numeric) -> Numeric:
     return select((a < b) | (a != a), a, b)
 
 
 @inline
-def _equal(a: Any, b: Any) -> Any:
-    return a == b
-
-
-@inline
-def _not_equal(a: Any, b: Any) -> Any:
-    return a != b
-
-
-@inline
-def _less(a: Any, b: Any) -> Any:
-    return a < b
-
-
-@inline
-def _less_equal(a: Any, b: Any) -> Any:
-    return a <= b
-
-
-@inline
-def _greater(a: Any, b: Any) -> Any:
-    return a > b
-
-
-@inline
-def _greater_equal(a: Any, b: Any) -> Any:
-    return a >= b
-
-
-@inline
-def _logical_and(a: Any, b: Any) -> Any:
+def _logical_and(a: Numeric, b: Numeric) -> Numeric:
     return (a != 0) & (b != 0)
 
 
 @inline
-def _logical_or(a: Any, b: Any) -> Any:
+def _logical_or(a: Numeric, b: Numeric) -> Numeric:
     return (a != 0) | (b != 0)
 
 
 @inline
-def _logical_xor(a: Any, b: Any) -> Any:
+def _logical_xor(a: Numeric, b: Numeric) -> Numeric:
     return (a != 0) ^ (b != 0)
 
 
 @inline
-def _logical_not(x: Any) -> Any:
+def _logical_not(x: Numeric) -> Numeric:
     return x == 0
 
 
 @inline
-def _negative(x: Any) -> Any:
-    return -x
-
-
-@inline
-def _square(x: Any) -> Any:
+def _square(x: Numeric) -> Numeric:
     return x * x
 
 
@@ -100,22 +57,22 @@ def _absolute(x: np.dtype[Any]) -> Formula:
 
 
 @inline
-def _sign(x: Any) -> Any:
+def _sign(x: Numeric) -> Numeric:
     return select(x > 0, 1, select(x < 0, -1, x + 0))  # the sum turns -0.0 into 0.0
 
 
 @inline
-def _isnan(x: Any) -> Any:
+def _isnan(x: Numeric) -> Numeric:
     return x != x
 
 
 @inline
-def _isinf(x: Any) -> Any:
+def _isinf(x: Numeric) -> Numeric:
     return floats.fabs(x) == np.inf
 
 
 @inline
-def _isfinite(x: Any) -> Any:
+def _isfinite(x: Numeric) -> Numeric:
     return floats.fabs(x) < np.inf
 
 
@@ -136,22 +93,22 @@ _FLOATS, _NUMBERS, _REALS = "f", "iuf", "biuf"
 # Each ufunc's formula, and the kinds of dtype for which it holds.
 _FORMULAS: dict[np.ufunc, tuple[Formula, str]] = {
     np.add: (plus, _REALS),
-    np.subtract: (_subtract, _NUMBERS),
+    np.subtract: (operator.sub, _NUMBERS),
     np.multiply: (times, _REALS),
-    np.divide: (_divide, _REALS),
+    np.divide: (operator.truediv, _REALS),
     np.maximum: (_maximum, _REALS),
     np.minimum: (_minimum, _REALS),
-    np.equal: (_equal, _REALS),
-    np.not_equal: (_not_equal, _REALS),
-    np.less: (_less, _REALS),
-    np.less_equal: (_less_equal, _REALS),
-    np.greater: (_greater, _REALS),
-    np.greater_equal: (_greater_equal, _REALS),
+    np.equal: (operator.eq, _REALS),
+    np.not_equal: (operator.ne, _REALS),
+    np.less: (operator.lt, _REALS),
+    np.less_equal: (operator.le, _REALS),
+    np.greater: (operator.gt, _REALS),
+    np.greater_equal: (operator.ge, _REALS),
     np.logical_and: (_logical_and, _REALS),
     np.logical_or: (_logical_or, _REALS),
     np.logical_xor: (_logical_xor, _REALS),
     np.logical_not: (_logical_not, _REALS),
-    np.negative: (_negative, _NUMBERS),
+    np.negative: (operator.neg, _NUMBERS),
     np.square: (_square, _NUMBERS),
     np.absolute: (_absolute, _NUMBERS),
     np.sign: (_sign, _NUMBERS),

@@ -5,9 +5,9 @@ polynomial then gives ``expm1(r)``.
 """
 
 import math
-from typing import Any
 
 from sparsekit_kernels.cpu.elementwise.precision import precision_of
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import inline
 from sparsekit_kernels.runtime.simd.floats import copysign, fabs, from_bits, polynomial, to_bits
 from sparsekit_kernels.runtime.simd.intrinsics import multiply_add, select
@@ -17,7 +17,7 @@ _SATURATION = 40.0  # exp(-40) vanishes beside 1, even in float64
 
 
 @inline
-def _reduce(x: Any) -> tuple[Any, Any]:
+def _reduce(x: Numeric) -> tuple[Numeric, Numeric]:
     """Return ``k = round(x / ln 2)`` in the low bits of an integer, and ``expm1(x - k * ln 2)``."""
     precision = precision_of(x)
     shifted = multiply_add(x, 1 / _LN2, precision.rounder)
@@ -27,14 +27,14 @@ def _reduce(x: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _power_of_two(k: Any) -> Any:
+def _power_of_two(k: Numeric) -> Numeric:
     """Return ``2**k`` by writing the exponent field."""
     precision = precision_of(from_bits(k))
     return from_bits((k + precision.bias) << precision.fraction_bits)
 
 
 @inline
-def _clamp(x: Any, low: float) -> Any:
+def _clamp(x: Numeric, low: float) -> Numeric:
     """Limit ``x`` to between ``low`` and just past where ``exp(x) / 2`` overflows. NaN stays."""
     high = (precision_of(x).bias + 2.25) * _LN2
     x = select(x > high, high, x)
@@ -42,7 +42,7 @@ def _clamp(x: Any, low: float) -> Any:
 
 
 @inline
-def _quarter_expm1(x: Any) -> Any:
+def _quarter_expm1(x: Numeric) -> Numeric:
     """Return ``expm1(x) / 4``, which overflows later than expm1. It is inexact if subnormal."""
     k, excess = _reduce(_clamp(x, -_SATURATION))
     scale = _power_of_two(k - 2)
@@ -50,7 +50,7 @@ def _quarter_expm1(x: Any) -> Any:
 
 
 @inline
-def exp(x: Any) -> Any:
+def exp(x: Numeric) -> Numeric:
     precision = precision_of(x)
     k, excess = _reduce(_clamp(x, -(precision.bias + precision.fraction_bits + 1) * _LN2))
     # Two factors reach the subnormals and infinity, which one exponent field cannot.
@@ -59,12 +59,12 @@ def exp(x: Any) -> Any:
 
 
 @inline
-def expm1(x: Any) -> Any:
+def expm1(x: Numeric) -> Numeric:
     return select(fabs(x) < precision_of(x).epsilon / 2, x, 4 * _quarter_expm1(x))
 
 
 @inline
-def sinh(x: Any) -> Any:
+def sinh(x: Numeric) -> Numeric:
     """Return ``(t + t / (t + 1)) / 2`` for ``t = expm1(|x|)``, signed; nothing cancels in it."""
     quarter = _quarter_expm1(fabs(x))
     half = quarter + quarter
@@ -72,13 +72,13 @@ def sinh(x: Any) -> Any:
 
 
 @inline
-def cosh(x: Any) -> Any:
+def cosh(x: Numeric) -> Numeric:
     half_exp = multiply_add(_quarter_expm1(fabs(x)), 2, 0.5)
     return half_exp + 0.25 / half_exp
 
 
 @inline
-def tanh(x: Any) -> Any:
+def tanh(x: Numeric) -> Numeric:
     """Return ``t / (t + 2)`` for ``t = expm1(2|x|)``, with the sign of ``x``."""
     twice = 2 * fabs(x)
     k, excess = _reduce(select(twice > _SATURATION, _SATURATION, twice))

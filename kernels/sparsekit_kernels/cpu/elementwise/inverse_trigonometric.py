@@ -1,9 +1,9 @@
 """arctan, arcsin and arccos, each as the angle of a point in the first quadrant."""
 
 import math
-from typing import Any
 
 from sparsekit_kernels.cpu.elementwise.precision import precision_of
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import inline
 from sparsekit_kernels.runtime.simd.floats import copysign, fabs, polynomial, sqrt
 from sparsekit_kernels.runtime.simd.intrinsics import multiply_add, select
@@ -12,7 +12,7 @@ _TAN_EIGHTH_PI = math.sqrt(2) - 1
 
 
 @inline
-def _angle(y: Any, x: Any) -> Any:
+def _angle(y: Numeric, x: Numeric) -> Numeric:
     """Return ``arctan(y / x)`` for ``x, y >= 0``, as an offset from 0, pi / 4 or pi / 2."""
     precision = precision_of(y)
     is_flat, is_steep = y < x * _TAN_EIGHTH_PI, x < y * _TAN_EIGHTH_PI
@@ -27,23 +27,23 @@ def _angle(y: Any, x: Any) -> Any:
 
 
 @inline
-def _cosine_from_sine(size: Any) -> Any:
+def _cosine_from_sine(size: Numeric) -> Numeric:
     """Return ``sqrt(1 - size**2)``, in the form that rounds least on each side of 0.5."""
     gap = 1 - size
     return sqrt(select(size < 0.5, multiply_add(-size, size, 1), multiply_add(size, gap, gap)))
 
 
 @inline
-def arctan(x: Any) -> Any:
+def arctan(x: Numeric) -> Numeric:
     return copysign(_angle(fabs(x), 1.0), x)
 
 
 @inline
-def arcsin(x: Any) -> Any:
+def arcsin(x: Numeric) -> Numeric:
     return copysign(_angle(fabs(x), _cosine_from_sine(fabs(x))), x)
 
 
 @inline
-def arccos(x: Any) -> Any:
+def arccos(x: Numeric) -> Numeric:
     angle = _angle(_cosine_from_sine(fabs(x)), fabs(x))
     return select(x < 0, math.pi - angle, angle)

@@ -1,11 +1,11 @@
 """log, log1p and the inverse hyperbolic functions, from ``log(x) = k * ln 2 + log1p(f)``."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from sparsekit_kernels.cpu.elementwise.precision import precision_of
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import inline
 from sparsekit_kernels.runtime.simd.floats import (
     any_lane,
@@ -23,7 +23,7 @@ _CARRY = 2 - math.sqrt(2)  # added to a fraction, carries into the exponent from
 
 
 @inline
-def _nearest_power(x: Any) -> tuple[Any, Any]:
+def _nearest_power(x: Numeric) -> tuple[Numeric, Numeric]:
     """Return ``k = round(log2(x))`` as a float, and as an integer in the exponent field."""
     precision = precision_of(x)
     unit = 1 << precision.fraction_bits
@@ -34,7 +34,7 @@ def _nearest_power(x: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _combine(k: Any, f: Any) -> Any:
+def _combine(k: Numeric, f: Numeric) -> Numeric:
     """Return ``k * ln 2 + log1p(f)``, using ``log1p(f) = 2 * atanh(s)`` for ``s = f / (2 + f)``."""
     s = f / (2 + f)
     square = s * s
@@ -44,7 +44,7 @@ def _combine(k: Any, f: Any) -> Any:
 
 
 @inline
-def log(x: Any) -> Any:
+def log(x: Numeric) -> Numeric:
     precision = precision_of(x)
     is_subnormal = x < precision.smallest_normal
     normal = select(is_subnormal, x * (1 / precision.epsilon), x)
@@ -56,7 +56,7 @@ def log(x: Any) -> Any:
 
 
 @inline
-def log1p(x: Any) -> Any:
+def log1p(x: Numeric) -> Numeric:
     precision = precision_of(x)
     k, exponent = _nearest_power(1 + x)
     scale = from_bits((precision.bias << precision.fraction_bits) - exponent)  # 2**-k
@@ -69,7 +69,7 @@ def log1p(x: Any) -> Any:
 
 
 @inline
-def _log1p_or_log_twice(excess: Any, x: Any) -> Any:
+def _log1p_or_log_twice(excess: Numeric, x: Numeric) -> Numeric:
     """Return ``log1p(excess)``, or ``log(2x)`` for large ``x``, where ``excess`` may overflow."""
     is_large = x > 1 / precision_of(x).epsilon
     result = log1p(select(is_large, x, excess))
@@ -77,18 +77,18 @@ def _log1p_or_log_twice(excess: Any, x: Any) -> Any:
 
 
 @inline
-def arcsinh(x: Any) -> Any:
+def arcsinh(x: Numeric) -> Numeric:
     size, square = fabs(x), x * x
     return copysign(_log1p_or_log_twice(size + square / (1 + sqrt(1 + square)), size), x)
 
 
 @inline
-def arccosh(x: Any) -> Any:
+def arccosh(x: Numeric) -> Numeric:
     t = select(x < 1, math.nan, x - 1)
     return _log1p_or_log_twice(t + sqrt(multiply_add(t, t, t + t)), x)
 
 
 @inline
-def arctanh(x: Any) -> Any:
+def arctanh(x: Numeric) -> Numeric:
     size = fabs(x)
     return copysign(0.5 * log1p((size + size) / (1 - size)), x)

@@ -6,12 +6,13 @@ not depend on its position. A vector is read before it is written, so ``out`` ma
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, kernel
 from sparsekit_kernels.runtime.simd.floats import load_before, store_before
 
-Formula: TypeAlias = Callable[..., Any]  # marked `inline` or `by_type`
+Formula: TypeAlias = Callable[..., Numeric]  # marked `inline` or `by_type`
 
 
 @functools.cache
@@ -32,7 +33,7 @@ def binary_loop(formula: Formula, lanes: int) -> Kernel:
     """Build the kernel that sets ``out = formula(a, b)``. Either operand may be a number."""
 
     @kernel
-    def map_binary(start: int, stop: int, a: Any, b: Any, out: Array) -> None:
+    def map_binary(start: int, stop: int, a: Numeric, b: Numeric, out: Array) -> None:
         while start < stop:
             left, right = load_before(a, start, stop, lanes), load_before(b, start, stop, lanes)
             store_before(out, start, stop, formula(left, right))

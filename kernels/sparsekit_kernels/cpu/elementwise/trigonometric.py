@@ -5,16 +5,16 @@ that is not accurate enough go to the C library.
 """
 
 import math
-from typing import Any
 
 from sparsekit_kernels.cpu.elementwise.precision import precision_of
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import inline
 from sparsekit_kernels.runtime.simd.floats import fabs, from_bits, libm_where, polynomial, to_bits
 from sparsekit_kernels.runtime.simd.intrinsics import multiply_add, select
 
 
 @inline
-def _reduce(x: Any) -> tuple[Any, Any, Any, Any]:
+def _reduce(x: Numeric) -> tuple[Numeric, Numeric, Numeric, Numeric]:
     """Return ``k`` in an integer's low bits, ``sin(r)``, ``cos(r)``, and where ``r`` is inexact.
 
     The first two steps of the subtraction are exact while ``k`` has at most half the bits of a
@@ -34,33 +34,33 @@ def _reduce(x: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @inline
-def _times_sign(value: Any, x: Any) -> Any:
+def _times_sign(value: Numeric, x: Numeric) -> Numeric:
     """Negate ``value`` wherever the sign bit of ``x`` is set."""
     sign_bit = to_bits(x) ^ to_bits(fabs(x))
     return from_bits(to_bits(value) ^ sign_bit)
 
 
 @inline
-def _sine_in_quadrant(quarters: Any, sine: Any, cosine: Any) -> Any:
+def _sine_in_quadrant(quarters: Numeric, sine: Numeric, cosine: Numeric) -> Numeric:
     """Return ``sin(r + quarters * pi / 2)``, given the sine and cosine of ``r``."""
     sign_bit = (quarters & 2) << (precision_of(sine).bits - 2)
     return from_bits(to_bits(select((quarters & 1) == 0, sine, cosine)) ^ sign_bit)
 
 
 @inline
-def sin(x: Any) -> Any:
+def sin(x: Numeric) -> Numeric:
     k, sine, cosine, is_unreliable = _reduce(x)
     return libm_where(is_unreliable, "sin", x, _times_sign(_sine_in_quadrant(k, sine, cosine), x))
 
 
 @inline
-def cos(x: Any) -> Any:
+def cos(x: Numeric) -> Numeric:
     k, sine, cosine, is_unreliable = _reduce(x)
     return libm_where(is_unreliable, "cos", x, _sine_in_quadrant(k + 1, sine, cosine))
 
 
 @inline
-def tan(x: Any) -> Any:
+def tan(x: Numeric) -> Numeric:
     k, sine, cosine, is_unreliable = _reduce(x)
     is_even = (k & 1) == 0
     ratio = select(is_even, sine, -cosine) / select(is_even, cosine, sine)

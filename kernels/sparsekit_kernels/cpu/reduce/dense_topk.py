@@ -4,12 +4,10 @@ Each row keeps a min-heap from tile to tile, so a row of n cells costs O(n log k
 heap is full few cells exceed its root, and one vector comparison rejects a whole run of them.
 """
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit_kernels.cpu.reduce.topk import offer, sort_key, value_of_key, values_of_keys
-from sparsekit_kernels.csr import CsrMatrix, starts_of
+from sparsekit_kernels.csr import CsrMatrix, Numeric, starts_of
 from sparsekit_kernels.runtime import Array, inline, kernel, run, widened
 from sparsekit_kernels.runtime.simd.floats import any_lane
 from sparsekit_kernels.runtime.simd.intrinsics import (
@@ -64,7 +62,9 @@ class RowHeaps:
 
 
 @inline
-def _next_candidates(tile: Array, at: int, end: int, cutoff: Any, keys: Array) -> tuple[int, int]:
+def _next_candidates(
+    tile: Array, at: int, end: int, cutoff: Numeric, keys: Array
+) -> tuple[int, int]:
     """Skip the runs of cells that do not exceed ``cutoff``.
 
     Return where the next run starts, and a bit mask of its cells that may exceed it.

@@ -5,8 +5,7 @@ candidate starts at 0 if the fill equals the extreme, and moves on past each sto
 another value. Otherwise it starts at `NOWHERE`.
 """
 
-from typing import Any
-
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, inline, kernel, run
 
 NOWHERE = 2**63 - 1
@@ -19,7 +18,7 @@ def first_in_runs(starts: Array, values: Array, positions: Array, best: Array, o
 
 
 @inline
-def _advanced(candidate: int, position: int, value: Any, best: Any) -> int:
+def _advanced(candidate: int, position: int, value: Numeric, best: Numeric) -> int:
     """Return the candidate position after one more entry has been seen."""
     if (value == best) | (value != value):  # if a group has a NaN, that is its extreme
         return min(candidate, position)

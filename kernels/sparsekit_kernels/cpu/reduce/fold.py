@@ -6,12 +6,13 @@ results are bit-identical for every thread count.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsekit_kernels.cpu.elementwise import scalar_function
+from sparsekit_kernels.cpu.elementwise.loops import Formula
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, by_type, inline, kernel, run, widened
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, plus
 
@@ -21,54 +22,52 @@ MIN_ENTRIES_PER_PART = 8192
 _MAX_PARTS = 16
 _ENTRIES_PER_PARTIAL = 4  # below this, merging the parts costs what threads would gain
 
-Term = Callable[..., Any]
-
 
 @inline
-def itself(value: Any, centres: Array, cell: int) -> Any:
+def itself(value: Numeric, centres: Array, cell: int) -> Numeric:
     """Return the value: the term of a plain reduction."""
     return value
 
 
 @inline
-def one(value: Any, centres: Array, cell: int) -> int:
+def one(value: Numeric, centres: Array, cell: int) -> int:
     """Return 1: the term that counts values."""
     return 1
 
 
 @inline
-def squared_distance(value: Any, centres: Array, cell: int) -> Any:
+def squared_distance(value: Numeric, centres: Array, cell: int) -> Numeric:
     """Return ``abs(value - centres[cell]) ** 2``: the term of a variance."""
     return _squared_magnitude(value - centres[cell])
 
 
 @by_type
-def _squared_magnitude(x: np.dtype[Any]) -> Term:
+def _squared_magnitude(x: np.dtype[Any]) -> Formula:
     if x.kind == "c":
         return lambda x: x.real * x.real + x.imag * x.imag
     return lambda x: x * x
 
 
 @inline
-def _complex_maximum(a: Any, b: Any) -> Any:
+def _complex_maximum(a: Numeric, b: Numeric) -> Numeric:
     """Return the lexicographically larger complex number, or a NaN, as NumPy does."""
     is_ahead = a.real > b.real or (a.real == b.real and a.imag >= b.imag)
     return b if b != b or not (is_ahead or a != a) else a
 
 
 @inline
-def _complex_minimum(a: Any, b: Any) -> Any:
+def _complex_minimum(a: Numeric, b: Numeric) -> Numeric:
     return -_complex_maximum(-a, -b)
 
 
-_ON_COMPLEX: dict[np.ufunc, Any] = {
+_ON_COMPLEX: dict[np.ufunc, Formula] = {
     np.add: plus,
     np.maximum: _complex_maximum,
     np.minimum: _complex_minimum,
 }
 
 
-def identity(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
+def identity(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Numeric:
     """Return the identity element of ``np.add``, ``np.maximum`` or ``np.minimum`` in ``dtype``."""
     if ufunc is np.add or dtype.kind == "b":
         return dtype.type(ufunc is np.minimum)
@@ -131,7 +130,7 @@ def _merged(fold: Fold, partial: Array, parts: int, count: int) -> Array:
 
 
 @functools.cache
-def fold_by(ufunc: np.ufunc, dtype: np.dtype[Any], term: Term = itself) -> Fold:
+def fold_by(ufunc: np.ufunc, dtype: np.dtype[Any], term: Formula = itself) -> Fold:
     """Return the kernels that reduce terms by ``np.add``, ``np.maximum`` or ``np.minimum``."""
     combine = _ON_COMPLEX[ufunc] if dtype.kind == "c" else scalar_function(ufunc, dtype)
     kernels = _runs_kernel(combine, term), _slots_kernel(combine, term), _parts_kernel(combine)
@@ -139,7 +138,7 @@ def fold_by(ufunc: np.ufunc, dtype: np.dtype[Any], term: Term = itself) -> Fold:
 
 
 @functools.cache
-def _runs_kernel(combine: Any, term: Term) -> Kernel:
+def _runs_kernel(combine: Formula, term: Formula) -> Kernel:
     """Build the kernel of `fold_runs`."""
 
     @kernel
@@ -174,7 +173,7 @@ def _runs_kernel(combine: Any, term: Term) -> Kernel:
 
 
 @functools.cache
-def _slots_kernel(combine: Any, term: Term) -> Kernel:
+def _slots_kernel(combine: Formula, term: Formula) -> Kernel:
     """Build the kernel of `fold_slots`, which fills the partial results of a range of parts."""
 
     @kernel
@@ -202,7 +201,7 @@ def _slots_kernel(combine: Any, term: Term) -> Kernel:
 
 
 @functools.cache
-def _parts_kernel(combine: Any) -> Kernel:
+def _parts_kernel(combine: Formula) -> Kernel:
     """Build the kernel that combines partial results, in the order of the parts."""
 
     @kernel

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit_kernels.csr import starts_of
+from sparsekit_kernels.cpu.elementwise.loops import Formula
+from sparsekit_kernels.csr import Numeric, starts_of
 from sparsekit_kernels.runtime import Array, by_type, inline, kernel, run, widened
 from sparsekit_kernels.runtime.simd.intrinsics import select
 
@@ -34,7 +35,7 @@ def heap_scratch(k: int, least: int = 1) -> list[tuple[int, np.dtype[Any]]]:
 
 
 @inline
-def _rounded_to_half(value: Any) -> Any:
+def _rounded_to_half(value: Numeric) -> Numeric:
     """Round a float64 to the nearest float16 value.
 
     Adding a number whose last place is that of the float16 makes the hardware do the rounding.
@@ -47,7 +48,7 @@ def _rounded_to_half(value: Any) -> Any:
 
 
 @inline
-def _key_of_float(value: Any, is_half: bool) -> Any:
+def _key_of_float(value: Numeric, is_half: bool) -> Numeric:
     """Return the sort key of a float, rounded to float16 first if ``is_half``."""
     wide = _rounded_to_half(np.float64(value)) if is_half else np.float64(value)
     bits = np.float64(wide + 0.0).view(np.int64)  # which makes -0.0 equal to 0.0
@@ -55,7 +56,7 @@ def _key_of_float(value: Any, is_half: bool) -> Any:
 
 
 @by_type
-def sort_key(value: Any, is_half: Any) -> Any:
+def sort_key(value: np.dtype[Any], is_half: np.dtype[Any]) -> Formula:
     """Return an int64 that sorts as ``value`` does, with NaN as the largest."""
     if value.kind == "f":
         return lambda value, is_half: _key_of_float(value, is_half)
@@ -64,7 +65,7 @@ def sort_key(value: Any, is_half: Any) -> Any:
 
 
 @by_type
-def value_of_key(key: Any, like: Any) -> Any:
+def value_of_key(key: np.dtype[Any], like: np.dtype[Any]) -> Formula:
     """Invert `sort_key`, giving a value in the dtype of the array ``like``."""
     as_value = like.type
     if like.kind == "f":
