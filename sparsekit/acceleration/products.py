@@ -128,6 +128,7 @@ def _by_sparse(x: _cs_matrix, other: _spbase) -> _cs_matrix:
 
 
 def _sorted_copy(x: _cs_matrix) -> _cs_matrix:
+    """Return a copy with sorted indices, whatever its flag claims."""
     copy = x.copy()
     copy.has_sorted_indices = False
     copy.sort_indices()

@@ -12,6 +12,7 @@ FORMATS = {1: "NLC", 2: "NHWC", 3: "NDHWC"}  # by the number of spatial axes
 
 
 def check_format(data_format: str, rank: int) -> None:
+    """Raise unless ``data_format`` is the channels-last one for ``rank`` spatial axes."""
     if data_format != FORMATS[rank]:
         raise ValueError(
             f"data_format must be {FORMATS[rank]!r}, not {data_format!r}; move the channels last"

@@ -50,6 +50,7 @@ class Matricized:
 
 
 def _permuted(x: Data, axes: Shape) -> Data:
+    """Permute the axes of a factor. A sparse one must have zero fill, and is made flat."""
     if not isinstance(x, Sparse):
         return x.transpose(axes)
     x.require_zero_fill()

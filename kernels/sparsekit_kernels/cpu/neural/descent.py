@@ -84,6 +84,7 @@ def subtract_rows(table: Array, rows: Array, change: Array) -> None:
 def _subtract_rows(
     start: int, stop: int, table: Array, rows: Array, change: Array, width: int
 ) -> None:
+    """Subtract rows ``start:stop`` of ``change`` from the rows of ``table`` that they name."""
     for item in range(start, stop):
         end, shift = (item + 1) * width, (rows[item] - item) * width
         ahead = (rows[min(item + _ROWS_AHEAD, stop - 1)] - item) * width

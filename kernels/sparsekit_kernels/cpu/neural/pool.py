@@ -20,6 +20,7 @@ def first_maxima(starts: Array, rows: Array, values: Array) -> Array:
 def _first_maxima(
     start: int, stop: int, starts: Array, rows: Array, values: Array, out: Array, width: int
 ) -> None:
+    """Compute `first_maxima` for groups ``start:stop``."""
     for group in range(start, stop):
         for channel in range(width):
             winner = rows[starts[group]]

@@ -101,6 +101,7 @@ def _softmax(start: int, stop: int, starts: Array, x: Array, out: Array) -> None
 def _softmax_gradient(
     start: int, stop: int, starts: Array, y: Array, grad: Array, out: Array
 ) -> None:
+    """Compute `softmax_gradient_runs` for runs ``start:stop``."""
     for row in range(start, stop):
         mean = 0.0
         for at in range(starts[row], starts[row + 1]):

@@ -68,6 +68,7 @@ def _count_steps(
     per_search: int,
     steps: Array,
 ) -> None:
+    """Set ``steps[row + 1]`` to the work of each row, for `count_steps`."""
     for row in range(start, stop):
         marks = marked_indptr[row + 1] - marked_indptr[row]
         total = 1 + marks
@@ -134,6 +135,7 @@ def _sum_rows(
     positions: Array,
     hits: Array,
 ) -> None:
+    """Add scaled rows of ``b`` into the masked cells of rows ``start:stop`` of the product."""
     (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
     for row in range(start, stop):
         first, end = mask_indptr[row], mask_indptr[row + 1]
@@ -163,6 +165,7 @@ def _dot_rows(
     positions: Array,
     hits: Array,
 ) -> None:
+    """Set each masked cell of rows ``start:stop`` to the dot product of two sparse rows."""
     (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
     for row in range(start, stop):
         first, end = a_indptr[row], a_indptr[row + 1]
@@ -194,6 +197,7 @@ def _dot_dense(
     stride: int,
     out: Array,
 ) -> None:
+    """Compute `dot_dense` for cells ``start:stop``."""
     for cell in range(start, stop):
         first, total = firsts[cell], zero(out)
         for entry in range(indptr[rows[cell]], indptr[rows[cell] + 1]):

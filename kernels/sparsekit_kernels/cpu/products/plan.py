@@ -194,6 +194,7 @@ class RowPlan(Plan):
         return is_small or self._uses >= USES_BEFORE_TUNING or not is_vector(dense)
 
     def _choose(self, dense: Array, scaling: Scaling) -> tuple[Launch, Finish | None]:
+        """Return the SpMV or SpMM launch, and tune the matrix when that is due."""
         (indptr, indices, _, values), finish = self.matrix, self._finish
         if finish:
             scaling = UNSCALED[dense.dtype]

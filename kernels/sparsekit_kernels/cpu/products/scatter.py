@@ -53,6 +53,7 @@ def vector_kernel(has_long_rows: bool) -> Kernel:
         indices: Array,
         values: Array,
     ) -> None:
+        """Set the partial result of each of parts ``start:stop``, for a dense vector."""
         size = len(out) // (len(cuts) - 1)
         for part in range(start, stop):
             base, at = part * size, widened(indptr[cuts[part]])
@@ -108,6 +109,7 @@ def _tiled(lanes: int, registers: int) -> Kernel:
         width: int,
         tiles: int,
     ) -> None:
+        """Set the partial result of each of parts ``start:stop``, one tile of columns at a time."""
         size, like = len(out) // (len(cuts) - 1), zero_tile(out, lanes, registers)
         for part in range(start, stop):
             _clear(out, part * size, (part + 1) * size)

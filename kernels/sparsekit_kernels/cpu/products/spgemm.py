@@ -219,6 +219,7 @@ def _row_multiplier(is_fused: bool) -> Kernel:
         bits: Array,
         summary: Array,
     ) -> None:
+        """Fill in the sorted columns and the values of rows ``start:stop`` of the product."""
         for row in range(start, stop):
             first, terms = widened(indptr[row]), flops[row + 1] - flops[row]
             if terms <= max_inserted:

@@ -69,6 +69,7 @@ def _count_flops(
     flops: Array,
     longest: Array,
 ) -> None:
+    """Set each row's flops, and the length of the longest row of ``b`` that it meets."""
     for row in range(start, stop):
         total = most = 0
         for entry in range(a_indptr[row], a_indptr[row + 1]):

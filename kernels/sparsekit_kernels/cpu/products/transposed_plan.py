@@ -34,6 +34,7 @@ class TransposedPlan(plan.Plan):
         self.matrix = matrix
 
     def _choose(self, dense: Array, scaling: Scaling) -> tuple[Launch, Finish | None]:
+        """Return the launch on the transposed copy if there is one, or else a scattering launch."""
         parts = self._count_parts(dense)
         needs_sum = parts > 1 or len(scaling[0])
         finish = Finish(parts * self.matrix.width, _add_up) if needs_sum else None

@@ -107,6 +107,7 @@ def _cell_kernel(term: Function, fold: Function, is_logical: bool, is_vector: bo
         out: Array,
         allowed: Array,
     ) -> None:
+        """Set the allowed cells of rows ``start:stop``, and the others to the identity."""
         (indptr, indices, values), initial = a, state[0][0]
         width = 1 if is_vector else columns
         for row in range(start, stop):

@@ -48,6 +48,7 @@ def _row_kernel(term: Function, fold: Function) -> Kernel:
         bits: Array,
         summary: Array,
     ) -> None:
+        """Fill in the sorted columns and the values of rows ``start:stop`` of the product."""
         (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
         indptr, indices, values = out
         for row in range(start, stop):
@@ -107,6 +108,7 @@ def _gradient_kernel(term: Function, slope: Function, has_winners: bool) -> Kern
         out: Array,
         cells: Array,
     ) -> None:
+        """Set the gradient of each entry in rows ``start:stop`` of ``a``."""
         (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
         (indptr, indices, remaining), nothing = grad, zero(out)
         for row in range(start, stop):

@@ -67,6 +67,7 @@ def _winner_kernel(term: Function, line: int) -> Kernel:
         extremes: Array,
         state: State,
     ) -> None:
+        """Set each cell of ``winners`` to the first entry whose term equals its extreme."""
         indptr, indices, values = a
         no_winner = as_item(winners, len(indices))
         for row in range(start, stop):
@@ -153,6 +154,7 @@ def _values_kernel(slope: Function, has_winners: bool, line: int) -> Kernel:
         out: Array,
         shares: Array,
     ) -> None:
+        """Set the gradient of each entry in rows ``start:stop``."""
         indptr, indices, values = a
         for row in range(start, stop):
             for entry in range(indptr[row], indptr[row + 1]):

@@ -75,6 +75,7 @@ def _sorted_kernel(fold: Function) -> Kernel:
     def fold_runs(
         order: Array, columns: Array, terms: Array, cells: Array, totals: Array, counts: Array
     ) -> int:
+        """Fill ``cells``, ``totals`` and ``counts`` for each distinct column, and count them."""
         last = -1
         for at in range(len(order)):
             column, term = columns[order[at]], terms[order[at]]
@@ -115,6 +116,7 @@ def _kernel(term: Function, is_foreign: bool, is_dense: bool) -> Kernel:
         terms: Array,
         ends: Array,
     ) -> None:
+        """Write each part's allowed terms from its offset on, and set where they end."""
         for part in range(start, stop):
             at = places[cuts[part]]
             for row in range(cuts[part], cuts[part + 1]):

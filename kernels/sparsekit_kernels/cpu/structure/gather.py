@@ -54,6 +54,7 @@ def _widened(value: Any) -> Any:
 def _sum_runs(
     start: int, stop: int, values: Array, order: Array, starts: Array, out: Array, block: int
 ) -> None:
+    """Sum runs ``start:stop``, where each value is a block of ``block`` items."""
     for group in range(start, stop):
         # Without this, each mispredicted run length would wait for a cache miss of its own.
         coming = min(starts[group] + _PREFETCH_DISTANCE, len(order) - 2)

@@ -41,6 +41,7 @@ def first_at_least(items: Array, low: int, high: int, bound: int) -> int:
 def _search_rows(
     start: int, stop: int, indptr: Array, cols: Array, rows: Array, wanted: Array, found: Array
 ) -> None:
+    """Compute `locate_in_rows` for queries ``start:stop``, by binary search in each row."""
     for at in range(start, stop):
         prefetch(indptr, rows[min(at + 2 * _PREFETCH_DISTANCE, stop - 1)])
         prefetch(cols, indptr[rows[min(at + _PREFETCH_DISTANCE, stop - 1)]])
@@ -59,6 +60,7 @@ def _search_rows(
 def _search_coords(
     start: int, stop: int, coords: Array, rank: int, cells: Array, found: Array
 ) -> None:
+    """Compute `locate_in_coords` for queries ``start:stop``, by binary search."""
     count = len(coords) // rank
     for at in range(start, stop):
         low, high = 0, count

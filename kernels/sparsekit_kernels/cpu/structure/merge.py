@@ -121,6 +121,7 @@ def _merger(is_union: bool, emit: Callable[..., bool]) -> Kernel:
         results: _Arrays,
         ends: Array,
     ) -> None:
+        """Merge each part's rows into the buffers from ``starts[part]``, and set its end."""
         for part in range(start, stop):
             at = starts[part]
             for row in range(cuts[part], cuts[part + 1]):

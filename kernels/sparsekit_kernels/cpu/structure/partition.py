@@ -54,6 +54,7 @@ def _work_before(indptrs: tuple[Array, ...], row: int) -> int:
 
 @kernel
 def _cut_parts(indptrs: tuple[Array, ...], is_union: bool, cuts: Array, starts: Array) -> None:
+    """Fill ``cuts`` and ``starts`` for `cut_parts`, giving each part equal work."""
     height, count = len(indptrs[0]) - 1, len(cuts) - 1
     cuts[0] = starts[0] = 0
     for part in range(1, count + 1):

@@ -74,6 +74,7 @@ def _filter_entries(
 
 @kernel
 def _sum_lengths(indptr: Array, rows: Array, pointers: Array) -> None:
+    """Set ``pointers`` to the running sum of the lengths of ``rows``."""
     pointers[0] = total = 0
     for at in range(len(rows)):
         total += indptr[rows[at] + 1] - indptr[rows[at]]
@@ -93,6 +94,7 @@ def _copy_rows(
     new_indices: Array,
     new_values: Array,
 ) -> None:
+    """Copy the entries of ``rows[start:stop]`` to their new positions."""
     for at in range(start, stop):
         coming = indptr[rows[min(at + _PREFETCH_DISTANCE, stop - 1)]]
         prefetch(indices, coming)
@@ -128,6 +130,7 @@ def copy_run(
 
 @kernel
 def _number_columns(columns: Array, table: Array) -> bool:
+    """Set ``table[columns[i]] = i``, and return whether the columns are strictly ascending."""
     is_ascending, previous = True, -1
     for at in range(len(columns)):
         is_ascending &= columns[at] > previous

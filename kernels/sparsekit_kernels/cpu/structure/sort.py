@@ -45,6 +45,7 @@ def is_sorted(coords: Array, strictly: bool = True) -> bool:
 
 
 def _is_ascending(coords: Array, strictly: bool) -> bool:
+    """Return whether each column of ``coords`` follows the one before in row-major order."""
     ascends = (np.greater if strictly else np.greater_equal)(coords[-1, 1:], coords[-1, :-1])
     for axis in coords[-2::-1]:
         ascends &= axis[1:] == axis[:-1]
