@@ -1,8 +1,8 @@
-"""What the solvers accept, checked and brought into one form."""
+"""The types that the solvers accept, and the functions that check and convert their arguments."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 import scipy
@@ -12,6 +12,7 @@ from sparsekit.dispatch.operands import dense_operand, named_data_of, refuse_own
 from sparsekit.dispatch.tape import Variable, is_tracked
 from sparsekit.linalg.matrices import with_dtype
 from sparsekit.linalg.operators import Function, Matrix, Operator
+from sparsekit.storage.annotations import NestedSequence, SciPySparse, SupportsArray
 from sparsekit.storage.arrays import Array, DType, as_dtype, as_integer, computed_in
 from sparsekit.storage.places import require_cpu
 from sparsekit.storage.sparse import Sparse, SparseBase, sparsified
@@ -20,8 +21,20 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class LinearOperatorLike(Protocol):
+    """A matrix that is known only by its products, such as SciPy's ``LinearOperator``."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def matvec(self, x: Array, /) -> object: ...
+
+
+MatrixLike: TypeAlias = SupportsArray | NestedSequence | SciPySparse  # tensors have ``__array__``
+OperatorLike: TypeAlias = MatrixLike | LinearOperatorLike
+
+
 def solver(function: Callable[P, R]) -> Callable[P, R]:
-    """`public`, without floating-point warnings: a solver reports NaN and overflow itself."""
+    """Decorate as `public`, and silence NumPy's warnings, since solvers report NaN themselves."""
 
     @functools.wraps(function)
     def quiet(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -31,14 +44,14 @@ def solver(function: Callable[P, R]) -> Callable[P, R]:
     return public(quiet)
 
 
-def working_dtype(*operands: Any) -> DType:
-    """The float or complex dtype that holds all those of the operands that are not None."""
+def working_dtype(*operands: Operator | SparseBase | Array | None) -> DType:
+    """Return the floating dtype in which to compute with these operands, ignoring None."""
     dtype = np.result_type(*(one.dtype for one in operands if one is not None))
     return computed_in(dtype) if dtype.kind in "fc" else np.dtype(np.float64)
 
 
-def as_matrix(name: str, given: Any, *, square: bool = True) -> Sparse:
-    """A matrix whose entries are at hand, in its own dtype."""
+def as_matrix(name: str, given: object, *, square: bool = True) -> Sparse:
+    """Convert an explicit matrix to sparse storage of the same dtype; refuse an operator."""
     if _is_matrix_free(given):
         raise TypeError(f"{name} must be a matrix with entries, not a {type(given).__name__}")
     refuse_own_ufuncs(name, given)
@@ -51,15 +64,15 @@ def as_matrix(name: str, given: Any, *, square: bool = True) -> Sparse:
     return data.coalesced.flat
 
 
-def as_finite_matrix(name: str, given: Any) -> Sparse:
-    """A square matrix of floats or complex numbers, to be factorised or coarsened."""
+def as_finite_matrix(name: str, given: object) -> Sparse:
+    """Convert a square matrix to floating sparse storage; refuse NaN and infinity."""
     matrix = as_matrix(name, given)
     require_finite(name, matrix.values)
     return with_dtype(matrix, working_dtype(matrix))
 
 
-def as_operator(name: str, given: Any, *, square: bool = True) -> Operator:
-    """A matrix, or anything with ``shape`` and ``matvec``. It computes only after ``astype``."""
+def as_operator(name: str, given: object, *, square: bool = True) -> Operator:
+    """Convert a matrix or a linear operator to an `Operator`. Call ``astype`` before using it."""
     refuse_tracked(name, given)
     if not _is_matrix_free(given):
         return Matrix(as_matrix(name, given, square=square))
@@ -72,8 +85,8 @@ def as_operator(name: str, given: Any, *, square: bool = True) -> Operator:
     return Function(tuple(map(int, theirs.shape)), dtype, theirs.matvec, theirs.rmatvec)
 
 
-def as_companion(name: str, given: Any, a: Operator | Sparse) -> Operator | None:
-    """An optional operator of the shape of ``a``, such as its preconditioner."""
+def as_companion(name: str, given: object, a: Operator | Sparse) -> Operator | None:
+    """Convert an optional operator that must have the shape of ``a``, such as a preconditioner."""
     if given is None:
         return None
     operator = as_operator(name, given)
@@ -82,8 +95,8 @@ def as_companion(name: str, given: Any, a: Operator | Sparse) -> Operator | None
     return operator
 
 
-def as_columns(name: str, given: Any, height: int) -> Array:
-    """A dense vector or matrix with ``height`` rows."""
+def as_columns(name: str, given: object, height: int) -> Array:
+    """Convert to a dense vector or matrix, which must have ``height`` rows."""
     refuse_own_ufuncs(name, given)
     array = dense_operand(name, given)
     require_cpu(array, "a solver")
@@ -95,13 +108,14 @@ def as_columns(name: str, given: Any, height: int) -> Array:
     return array
 
 
-def as_constant_columns(name: str, given: Any, height: int) -> Array:
+def as_constant_columns(name: str, given: object, height: int) -> Array:
+    """Convert like `as_columns`, but refuse a tensor that needs a gradient."""
     refuse_tracked(name, given)
     return as_columns(name, given, height)
 
 
-def as_vector(name: str, given: Any, length: int) -> Array:
-    """A dense vector, which may have been given as one column."""
+def as_vector(name: str, given: object, length: int) -> Array:
+    """Convert a dense vector or a single column to an array of shape ``(length,)``."""
     refuse_tracked(name, given)
     refuse_own_ufuncs(name, given)
     array = dense_operand(name, given)
@@ -114,7 +128,7 @@ def as_vector(name: str, given: Any, length: int) -> Array:
     return array.reshape(length)
 
 
-def as_count(name: str, given: Any, default: int, least: int = 1) -> int:
+def as_count(name: str, given: float | None, default: int, least: int = 1) -> int:
     """Also a whole float, since ``maxiter=1e4`` is a habit."""
     if given is None:
         return default
@@ -128,7 +142,7 @@ def as_count(name: str, given: Any, default: int, least: int = 1) -> int:
 
 
 def check_tolerances(**tolerances: float) -> None:
-    """Raise unless each is finite and not negative. SciPy allows infinite ``rtol`` and ``atol``."""
+    """Refuse a negative or non-finite tolerance. As in SciPy, rtol and atol may be infinite."""
     for name, value in tolerances.items():
         if not (0 <= value < np.inf or (name in ("rtol", "atol") and value > 0)):
             raise ValueError(f"{name} must be finite and not negative, but is {value}")
@@ -144,7 +158,7 @@ def require_finite(name: str, values: Array) -> None:
         raise np.linalg.LinAlgError(f"{name} contains NaN or infinity; find where it was computed")
 
 
-def _is_matrix_free(given: Any) -> bool:
+def _is_matrix_free(given: object) -> TypeGuard[LinearOperatorLike]:
     return not isinstance(given, Variable) and hasattr(given, "matvec") and hasattr(given, "shape")
 
 
@@ -153,7 +167,8 @@ def _check_shape(name: str, shape: tuple[int, ...], square: bool) -> None:
         raise ValueError(f"{name} must be a {'square ' * square}matrix, but has shape {shape}")
 
 
-def refuse_tracked(name: str, given: Any) -> None:
+def refuse_tracked(name: str, given: object) -> None:
+    """Raise ValueError if ``given`` needs a gradient, which the caller cannot provide."""
     if is_tracked(given):
         raise ValueError(
             f"there is no gradient for {name}; detach() it, or use linalg.solve or custom_gradient"
