@@ -26,6 +26,7 @@ class _Convolution(Layer):
 
     _rank: ClassVar[int]
     _function: ClassVar[Callable[..., Any]]
+    _left_out_of_repr = ("data_format",)  # it has only one valid value
 
     @public
     def __init__(
@@ -52,16 +53,11 @@ class _Convolution(Layer):
         self.kernel_size = per_axis("kernel_size", kernel_size, self._rank)
         self.stride = per_axis("stride", stride, self._rank)
         self.dilation = per_axis("dilation", dilation, self._rank)
-        self.padding = padding
+        self.padding, self.data_format = padding, FORMATS[self._rank]
         shape = (*self.kernel_size, self.in_channels, self.out_channels)
         deviation = math.sqrt(2 / math.prod(shape[:-1]))
         self.weight = parameter(seeding.generator().normal(0, deviation, shape))
         self.bias = parameter(np.zeros(shape[-1])) if is_wanted("bias_attr", bias_attr) else None
-
-    @property
-    def data_format(self) -> str:
-        """The order of the axes. Channels are always last."""
-        return FORMATS[self._rank]
 
     def forward(self, x: COOTensor) -> COOTensor:
         function = type(self)._function

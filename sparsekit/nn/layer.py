@@ -63,6 +63,7 @@ class Layer:
     training = True
     _parameter_names: tuple[str, ...] = ()  # remembered, so that a frozen one stays in the state
     _buffer_names: tuple[str, ...] = ()
+    _left_out_of_repr: tuple[str, ...] = ()
 
     def __setattr__(self, name: str, value: object) -> None:
         if _is_leaf(value) and name not in self._parameter_names + self._buffer_names:
@@ -98,7 +99,11 @@ class Layer:
         'in_features=3, out_features=2'
         """
         arguments = inspect.signature(type(self).__init__).parameters.values()
-        kept = ((one, vars(self).get(one.name)) for one in arguments)
+        kept = (
+            (one, vars(self).get(one.name))
+            for one in arguments
+            if one.name not in self._left_out_of_repr
+        )
         shown = ((one, value) for one, value in kept if _is_setting(value))
         return ", ".join(f"{one.name}={value!r}" for one, value in shown if value != one.default)
 

@@ -1,6 +1,6 @@
 """The types that users see. mypy checks each line, and a test checks it on the real value."""
 
-from typing import Any, assert_type
+from typing import Any, Literal, assert_type
 
 import numpy as np
 import scipy.sparse
@@ -15,7 +15,7 @@ Array = NDArray[Any]
 array: Array = np.array([[1.0, 0.0], [2.0, 3.0]])
 vector = np.ones(2)
 coo, csr, dense = sk.from_dense(array), sk.from_dense(array, "csr"), sk.to_tensor(array)
-layout: str = "csr"
+layout: Literal["coo", "csr"] = "csr"
 sparse = sk.from_dense(array, layout)
 tensor = csr[0]
 sites = sk.to_tensor(np.ones((1, 2, 2, 2, 1))).to_sparse_coo(4)
