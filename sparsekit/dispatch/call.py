@@ -17,7 +17,7 @@ from sparsekit.dispatch.mode import is_recording
 from sparsekit.dispatch.operands import (
     PYTHON_NUMBERS,
     Kind,
-    accepted,
+    as_kind,
     check_out,
     data_of,
     named_data_of,
@@ -184,7 +184,7 @@ def _unwrap(name: str, kind: Kind, given: object) -> tuple[object, int]:
             return data, bits
         if data.ndim and not isinstance(data, SparseBase):
             bits |= _DENSE_TENSOR
-        return accepted(name, kind, data), bits
+        return as_kind(name, kind, data), bits
     if kind.is_written and not isinstance(given, np.ndarray):
         raise TypeError(f"{name} must be a DenseTensor or an ndarray, not {type(given).__name__}")
     if kind.keeps_numbers and type(given) in PYTHON_NUMBERS:
@@ -193,7 +193,7 @@ def _unwrap(name: str, kind: Kind, given: object) -> tuple[object, int]:
         return given, bits
     if kind.sparse and not kind.keeps_literals:
         refuse_own_ufuncs(name, given)
-    data = accepted(name, kind, named_data_of(name, given))
+    data = as_kind(name, kind, named_data_of(name, given))
     if kind.is_mask and isinstance(given, Sequence) and data.ndim == 1 and data.dtype.kind in "iu":
         raise not_a_mask(name)
     if place_of(data) == GPU:

@@ -127,7 +127,7 @@ def is_plain(tensor: Variable) -> bool:
     return isinstance(tensor._storage, np.ndarray) and not is_tracked(tensor)
 
 
-def accepted(name: str, kind: Kind, data: Storage) -> Storage:
+def as_kind(name: str, kind: Kind, data: Storage) -> Storage:
     """Return ``data``, coalesced if ``kind`` wants that; raise if ``kind`` does not take it."""
     if isinstance(data, SparseBase):
         if not kind.sparse:
@@ -140,12 +140,12 @@ def accepted(name: str, kind: Kind, data: Storage) -> Storage:
 
 def sparse_operand(name: str, given: object) -> Sparse:
     """Return an argument as coalesced sparse data, for a function that is not an op."""
-    return cast(Sparse, accepted(name, Kind(dense=False), named_data_of(name, given)))
+    return cast(Sparse, as_kind(name, Kind(dense=False), named_data_of(name, given)))
 
 
 def dense_operand(name: str, given: object) -> Array:
     """Return an argument as a dense array, for a function that is not an op."""
-    return cast(Array, accepted(name, Kind(sparse=False), named_data_of(name, given)))
+    return cast(Array, as_kind(name, Kind(sparse=False), named_data_of(name, given)))
 
 
 def check_out(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

@@ -71,7 +71,8 @@ class Setting:
             if given in self.choices:
                 return
             choices = ", ".join(map(repr, self.choices))
-            raise ValueError(f"{self.name} must be one of {choices}, not {given!r}")
+            number = "a number or " if self.plain & {int, float} else ""
+            raise ValueError(f"{self.name} must be {number}one of {choices}, not {given!r}")
         is_array = getattr(given, "ndim", 0)
         shown = f"an array of shape {tuple(given.shape)}" if is_array else reprlib.repr(given)
         if self.name == "name":

@@ -74,10 +74,10 @@ def accumulate(gradients: Mapping[Node, Gradient]) -> None:
     with np.errstate(all="ignore"), LOCK:
         for leaf, gradient in gradients.items():
             is_first = leaf.gradient is None  # it may be shared with another leaf, or the seed
-            leaf.gradient = settled(_sum(leaf.gradient, gradient), copy=is_first)
+            leaf.gradient = canonical_gradient(_sum(leaf.gradient, gradient), copy=is_first)
 
 
-def settled(gradient: Gradient, copy: bool) -> Gradient:
+def canonical_gradient(gradient: Gradient, copy: bool) -> Gradient:
     """Return a gradient as users get it: contiguous if dense, and coalesced if sparse."""
     if isinstance(gradient, Sparse):
         return gradient.with_values(converted(gradient.values, copy=copy), gradient.fill)

@@ -37,7 +37,7 @@ def values_on(operand: Data | complex | np.generic | None, pattern: Pattern, ran
         operand = operand.with_rank(rank).with_sparse_dim(sparse_dim)
         if operand.pattern.same_as(pattern):
             return operand.values
-        return picked(operand, locate(operand.pattern, pattern))
+        return values_or_fill(operand, locate(operand.pattern, pattern))
     shape = padded(operand.shape, rank)
     if is_on_cpu(operand) and not _is_kernel_ready(operand):
         # Index with NumPy, since a contiguous copy for the kernel could be huge.
@@ -102,7 +102,7 @@ def locate(source: Pattern, target: Pattern) -> Array:
     return by_key[target_keys]
 
 
-def picked(operand: Sparse, positions: Array) -> Array:
+def values_or_fill(operand: Sparse, positions: Array) -> Array:
     """Return the stored values at ``positions``, with the fill where a position is -1."""
     values, backend = operand.values, backend_of(operand.values)
     if not len(values):

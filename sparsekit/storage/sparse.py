@@ -413,10 +413,8 @@ Data: TypeAlias = Sparse | Array  # what an op computes on
 Storage: TypeAlias = SparseBase | Array  # what a tensor holds, which may be uncoalesced
 
 
-def layout_named(layout: str) -> type[Sparse]:
+def layout_named(layout: Layout) -> type[Sparse]:
     """Return the class of data for the layout "coo" or "csr"."""
-    if layout not in ("coo", "csr"):
-        raise ValueError(f"layout must be 'coo' or 'csr', not {layout!r}")
     return CSR if layout == "csr" else COO
 
 

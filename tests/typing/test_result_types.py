@@ -13,6 +13,7 @@ import sparsekit as sk
 from tests import public_names
 
 PINS, ROOT = Path(__file__).with_name("result_types.py"), Path(__file__).parents[2]
+MISTAKES = PINS.with_name("mistakes.py")
 
 # What these return is up to the user: whatever was saved, a layer's own result, or a cell.
 UNTYPED = {
@@ -22,6 +23,10 @@ UNTYPED = {
     "DenseTensor.item",
     "DenseTensor.tolist",
 }
+
+
+def is_any(annotation):
+    return isinstance(annotation, ast.Name) and annotation.id == "Any"
 
 
 def is_instance(value, kind):
@@ -36,9 +41,9 @@ def is_instance(value, kind):
     return isinstance(value, origin or kind)
 
 
-def test_mypy_finds_the_pinned_types():
+def test_mypy_finds_the_pinned_types_and_mistakes():
     pytest.importorskip("mypy")
-    command = [sys.executable, "-m", "mypy", "--cache-dir=.mypy_cache/pins", PINS]
+    command = [sys.executable, "-m", "mypy", "--cache-dir=.mypy_cache/pins", PINS, MISTAKES]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout
 
@@ -51,11 +56,14 @@ def test_the_results_have_the_pinned_types(monkeypatch):
     assert [pair for pair in pairs if not is_instance(*pair)] == []
 
 
-def test_no_stub_returns_any():
+def test_no_stub_takes_or_returns_any():
     stubs = [ast.parse(path.read_text()) for path in Path(sk.__file__).parent.rglob("*.pyi")]
     found = [one for stub in stubs for one in ast.walk(stub) if isinstance(one, ast.FunctionDef)]
     assert len(found) > 500
     assert [one.name for one in found if "Any" in ast.unparse(one.returns)] == []
+    arguments = [(one.name, arg) for one in found for arg in ast.walk(one.args)]
+    bare = [name for name, arg in arguments if isinstance(arg, ast.arg) and is_any(arg.annotation)]
+    assert bare == []
 
 
 def test_nothing_else_that_is_public_returns_any():

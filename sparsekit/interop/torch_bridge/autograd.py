@@ -21,7 +21,7 @@ from sparsekit.dispatch.tape import (
     accumulate,
     as_gradient_of,
     backpropagate,
-    settled,
+    canonical_gradient,
     stored,
     wrap,
 )
@@ -249,7 +249,7 @@ def _long_lived_arrays(function: object, given: object) -> list[Array]:
 
 def _torch_gradient(data: SparseBase | Array, gradient: Gradient) -> torch.Tensor:
     """Convert a gradient to PyTorch, as a copy, since PyTorch adds to it in place."""
-    gradient = as_gradient_of(data, settled(gradient, copy=True))
+    gradient = as_gradient_of(data, canonical_gradient(gradient, copy=True))
     is_sparse = isinstance(gradient, SparseBase)
     return to_torch(wrap(gradient)) if is_sparse else torch.from_numpy(gradient)
 

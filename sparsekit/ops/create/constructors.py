@@ -1,6 +1,6 @@
 """Constructors of tensors from indices and values, dense arrays and SciPy matrices."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,7 +8,14 @@ from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import DenseOperand, DenseOrLiteral, Literals, OperandOrLiteral
 from sparsekit.dispatch.results import AsTensor, InLayout, NewCoo, NewCsr, NewSparse
 from sparsekit.ops.arguments import on_host
-from sparsekit.storage.annotations import ArrayLike, DTypeLike, Layout, Place, ShapeLike
+from sparsekit.storage.annotations import (
+    ArrayLike,
+    DTypeLike,
+    Layout,
+    Place,
+    SciPySparse,
+    ShapeLike,
+)
 from sparsekit.storage.arrays import (
     Array,
     Shape,
@@ -20,7 +27,7 @@ from sparsekit.storage.arrays import (
     require_finite_for,
 )
 from sparsekit.storage.places import CPU, as_place, converted, moved, place_of
-from sparsekit.storage.scipy_exchange import is_scipy, sparse_from_scipy
+from sparsekit.storage.scipy_exchange import SciPyMatrix, is_scipy, sparse_from_scipy
 from sparsekit.storage.sparse import CSR, SparseBase, layout_named, sparsified
 from sparsekit.storage.validation import validated_coo, validated_csr
 
@@ -150,7 +157,7 @@ def from_dense(a: DenseOperand, layout: Layout = "coo", *, fill_value: ArrayLike
 
 
 @op()
-def from_scipy(m: Any, copy: bool = True, *, copy_indices: bool = True) -> NewSparse:
+def from_scipy(m: SciPySparse, copy: bool = True, *, copy_indices: bool = True) -> NewSparse:
     """Convert a SciPy sparse array or matrix: COO to COO, and any other format to CSR.
 
     ``copy=False`` shares the values where possible, and ``m.data`` then becomes read-only.
@@ -166,8 +173,10 @@ def from_scipy(m: Any, copy: bool = True, *, copy_indices: bool = True) -> NewSp
     if not is_scipy(m):
         raise TypeError(f"expected a scipy.sparse array or matrix, not {type(m).__name__}")
     sparse = with_frozen_values(sparse_from_scipy(m, copy, copy_indices))
-    if m.format in ("coo", "csr", "csc") and np.may_share_memory(m.data, sparse.unordered_values):
-        frozen(m.data)  # the tensor holds a view of it
+    matrix: SciPyMatrix = m
+    has_array = matrix.format in ("coo", "csr", "csc")
+    if has_array and np.may_share_memory(matrix.data, sparse.unordered_values):
+        frozen(matrix.data)  # the tensor holds a view of it
     return sparse
 
 

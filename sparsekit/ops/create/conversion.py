@@ -26,7 +26,7 @@ from sparsekit.ops.reduce.semirings import (
     reduce_product_with_dense,
     row_lengths,
 )
-from sparsekit.storage.annotations import ArrayLike, DTypeLike
+from sparsekit.storage.annotations import ArrayLike, DTypeLike, Layout
 from sparsekit.storage.arrays import Array, as_dtype, as_fill, as_shape, differs, read_only
 from sparsekit.storage.places import as_place, converted, moved
 from sparsekit.storage.sparse import (
@@ -146,7 +146,7 @@ def to_dense(x: Operand) -> Dense:
 
 
 @op(export=None, gpu=True)
-def relayout(x: SparseAsGiven, layout: str) -> NewSparse:
+def relayout(x: SparseAsGiven, layout: Layout) -> NewSparse:
     """Return a sparse tensor as "coo" or "csr", sharing its pattern and values."""
     return x if x.layout == layout else x.coalesced.as_layout(layout_named(layout))
 

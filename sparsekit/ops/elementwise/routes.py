@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsekit.dispatch.operands import Number
 from sparsekit.storage import merging
-from sparsekit.storage.align import is_scalar, picked, values_on
+from sparsekit.storage.align import is_scalar, values_on, values_or_fill
 from sparsekit.storage.arrays import Array, DType, Shape, padded
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import backend_for, converted
@@ -141,7 +141,7 @@ def _merge_then_compute(job: Job) -> Stored:
     x, y = job.sparse
     pattern, *positions = merging.merged(x.pattern, y.pattern, is_union=not job.zero_preserving)
     arrays = [
-        picked(one, positions.pop(0))
+        values_or_fill(one, positions.pop(0))
         if isinstance(one, Sparse)
         else values_on(one, pattern, len(job.shape))
         for one in job.operands

@@ -11,7 +11,7 @@ from sparsekit.ops.arguments import as_axis
 from sparsekit.ops.index.assignment import as_assigned, broadcast_value, without_entries
 from sparsekit.ops.index.selection import selection_of
 from sparsekit.ops.index.take import read_selection
-from sparsekit.storage.align import picked
+from sparsekit.storage.align import values_or_fill
 from sparsekit.storage.merging import merged
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.rearrange import Rearrangement
@@ -120,7 +120,9 @@ def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
         return rest
     band = x.like(Pattern.from_coords(x.shape, corner + vector.coords), vector.values)
     pattern, in_rest, in_band = merged(rest.pattern, band.pattern, is_union=True)
-    return x.like(pattern, np.where(in_band < 0, picked(rest, in_rest), picked(band, in_band)))
+    return x.like(
+        pattern, np.where(in_band < 0, values_or_fill(rest, in_rest), values_or_fill(band, in_band))
+    )
 
 
 def diagonal_length(height: int, width: int, offset: int) -> int:

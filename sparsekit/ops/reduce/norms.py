@@ -1,6 +1,6 @@
 """Vector and matrix norms."""
 
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from sparsekit.storage.sparse import Data, Sparse
 @op(np.linalg.norm, method=True)
 def norm(
     x: Operand,
-    ord: float | str | None = None,
+    ord: float | Literal["fro", "nuc"] | None = None,
     axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,

@@ -12,7 +12,8 @@ from sparsekit.dispatch.operands import Operands
 from sparsekit.dispatch.results import Joined, NewSparse
 from sparsekit.ops.arguments import as_axis
 from sparsekit.ops.shape.reshaping import reshaped
-from sparsekit.storage.arrays import DType, Shape, as_shape, differs, padded
+from sparsekit.storage.annotations import OperandLike
+from sparsekit.storage.arrays import Array, DType, Shape, as_shape, differs, padded
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.sparse import Data, Sparse, sparsified
@@ -90,7 +91,9 @@ def block_diag(inputs: Operands, name: str | None = None) -> Joined:
 
 
 @op(composite=True)
-def block_array(blocks: Any) -> Annotated[Any, NewSparse]:
+def block_array(
+    blocks: Sequence[Sequence[OperandLike | None]] | Array,
+) -> Annotated[Any, NewSparse]:
     """Assemble a sparse matrix from rows of blocks, as SciPy does. None is a block of zeros.
 
     The result has the layout of the first sparse block, or is COO.

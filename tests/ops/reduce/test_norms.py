@@ -61,8 +61,9 @@ def test_singular_values_need_a_dense_operand(order):
 
 def test_bad_orders():
     x = sk.from_dense([[1.0, 2]])
-    for order, axis in (("fro", 0), ("max", None)):
-        with pytest.raises(ValueError, match=r"no ord .*\(1, 2\)"):
-            sk.norm(x, order, axis)
+    with pytest.raises(ValueError, match=r"no ord .*\(1, 2\)"):
+        sk.norm(x, "fro", 0)
+    with pytest.raises(ValueError, match="a number or one of 'fro', 'nuc', not 'max'"):
+        sk.norm(x, "max")
     with pytest.raises(TypeError, match="ord must be"):
         sk.norm(x, [1])

@@ -15,7 +15,7 @@ from sparsekit.ops.products.einsum.entries import without_blocks
 from sparsekit.ops.products.einsum.formula import Label, lengths_of, parse_formula
 from sparsekit.ops.products.einsum.order import Axis, Estimate, cheapest_steps
 from sparsekit.ops.products.einsum.steps import Term, contract_step
-from sparsekit.storage.annotations import DTypeLike
+from sparsekit.storage.annotations import DTypeLike, Layout
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import SparseBase
 
@@ -159,7 +159,8 @@ def _as_sparse_result(
     if not (is_summed and is_new) and all(one.sparse_dim == one.ndim for one in sparse):
         last = Term(without_blocks(last.x), last.labels)
     is_csr = all(one.layout == "csr" for one in sparse) and not (is_summed and is_new)
-    layout, x = "csr" if is_csr and len(output) in (2, 3) else "coo", last.arranged(output)
+    layout: Layout = "csr" if is_csr and len(output) in (2, 3) else "coo"
+    x = last.arranged(output)
     return x if x.layout == layout else conversion.relayout(x, layout)
 
 
