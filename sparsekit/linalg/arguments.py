@@ -13,7 +13,7 @@ from sparsekit.dispatch.tape import Variable, is_tracked
 from sparsekit.linalg.matrices import with_dtype
 from sparsekit.linalg.operators import Function, Matrix, Operator
 from sparsekit.storage.annotations import NestedSequence, SciPySparse, SupportsArray
-from sparsekit.storage.arrays import Array, DType, as_dtype, as_integer, computed_in
+from sparsekit.storage.arrays import Array, DType, as_dtype, computed_in
 from sparsekit.storage.places import require_cpu
 from sparsekit.storage.sparse import Sparse, SparseBase, sparsified
 
@@ -128,17 +128,15 @@ def as_vector(name: str, given: object, length: int) -> Array:
     return array.reshape(length)
 
 
-def as_count(name: str, given: float | None, default: int, least: int = 1) -> int:
-    """Also a whole float, since ``maxiter=1e4`` is a habit."""
+def as_limit(name: str, given: float | None, default: int, least: int = 1) -> int:
+    """Return an optional limit as an int. Whole floats pass, since ``maxiter=1e4`` is common."""
     if given is None:
         return default
-    try:
-        count = as_integer(int(given) if isinstance(given, float) and given % 1 == 0 else given)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {given!r}") from None
-    if count < least:
-        raise ValueError(f"{name} must be at least {least}, not {count}")
-    return count
+    if isinstance(given, bool) or given % 1:
+        raise TypeError(f"{name} must be an integer, not {given!r}")
+    if given < least:
+        raise ValueError(f"{name} must be at least {least}, not {given}")
+    return int(given)
 
 
 def check_tolerances(**tolerances: float) -> None:

@@ -1,8 +1,7 @@
-"""Linear maps as the solvers apply them: from one vector into another that they own."""
+"""Linear operators for the solvers. Each writes its product into a vector that the caller owns."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
@@ -12,6 +11,7 @@ from sparsekit.storage.arrays import Array, DType
 from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.backend import Update
 from sparsekit_kernels.cpu.solvers.vectors import axpby, dot, norm
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime.buffers import empty
 
 # A matrix that was symmetric before it was scaled in single precision differs by less than this.
@@ -25,9 +25,11 @@ class Operator:
         self.shape, self.dtype = shape, dtype
 
     def apply(self, x: Array, out: Array) -> None:
+        """Set ``out = A @ x``."""
         raise NotImplementedError
 
     def adjoint(self) -> "Operator":
+        """Return the conjugate transpose."""
         raise NotImplementedError
 
     def residual(self, b: Array, x: Array, out: Array) -> None:
@@ -35,19 +37,20 @@ class Operator:
         self.apply(x, out)
         axpby(out, 1, b, -1, out)
 
-    def apply_and_dot(self, x: Array, out: Array) -> Any:
-        """`apply`, which returns the real part of ``dot(x, out)``."""
+    def apply_and_dot(self, x: Array, out: Array) -> Numeric:
+        """Set ``out = A @ x``, and return the real part of ``dot(x, out)``."""
         self.apply(x, out)
         return dot(x, out).real
 
     def apply_to_columns(self, columns: Array) -> Array:
+        """Return ``A @ columns`` for a dense matrix."""
         images = empty((columns.shape[1], self.shape[0]), self.dtype)
         for column, image in zip(columns.T, images, strict=True):
             self.apply(np.ascontiguousarray(column), image)
         return images.T
 
     def astype(self, dtype: DType) -> "Operator":
-        """The same map on vectors of another dtype, which is complex if ours is."""
+        """Return the same operator for vectors of ``dtype``, which must be complex if ours is."""
         return self if dtype == self.dtype else _Converted(self, dtype)
 
     def is_hermitian(self, tolerance: float = SYMMETRY_TOLERANCE) -> bool:
@@ -65,7 +68,7 @@ class Operator:
 
 
 class Matrix(Operator):
-    """A sparse matrix, which multiplies by its own plan."""
+    """An explicit sparse matrix, which multiplies through its product plan."""
 
     def __init__(self, sparse: Sparse) -> None:
         super().__init__(sparse.shape, sparse.dtype)
@@ -102,6 +105,8 @@ class Matrix(Operator):
 
 
 class Diagonal(Operator):
+    """A diagonal matrix, given by its diagonal."""
+
     def __init__(self, weights: Array) -> None:
         super().__init__((len(weights),) * 2, weights.dtype)
         self._weights = weights
@@ -109,7 +114,7 @@ class Diagonal(Operator):
     def apply(self, x: Array, out: Array) -> None:
         axpby(out, 1, x, weights=self._weights)
 
-    def apply_and_dot(self, x: Array, out: Array) -> Any:
+    def apply_and_dot(self, x: Array, out: Array) -> Numeric:
         return axpby(out, 1, x, weights=self._weights, against=x).real
 
     def adjoint(self) -> "Diagonal":
@@ -117,14 +122,14 @@ class Diagonal(Operator):
 
 
 class Function(Operator):
-    """Someone else's code for a product and for that with the adjoint."""
+    """An operator given by two functions, for ``A @ x`` and for ``A.H @ x``."""
 
     def __init__(
         self,
         shape: tuple[int, ...],
         dtype: DType,
-        forward: Callable[[Array], Any],
-        backward: Callable[[Array], Any],
+        forward: Callable[[Array], object],
+        backward: Callable[[Array], object],
     ) -> None:
         super().__init__(shape, dtype)
         self._forward, self._backward = forward, backward
@@ -139,13 +144,15 @@ class Function(Operator):
         return Function(self.shape[::-1], self.dtype, self._backward, self._forward)
 
     def astype(self, dtype: DType) -> Operator:
-        """Its precision is that of the vectors, but real code may not take complex ones."""
+        """Return the operator for ``dtype``. Real functions are never given complex vectors."""
         own = dtype if self.dtype.kind == "c" else np.finfo(dtype).dtype
         same = Function(self.shape, own, self._forward, self._backward)
         return same if own == dtype else _Converted(same, dtype)
 
 
 class _Converted(Operator):
+    """Applies an operator to vectors of another dtype; a real one, to each complex part in turn."""
+
     def __init__(self, operator: Operator, dtype: DType) -> None:
         super().__init__(operator.shape, dtype)
         self._operator = operator
@@ -162,7 +169,7 @@ class _Converted(Operator):
 
 
 class Product(Operator):
-    """``left @ right``."""
+    """The product ``left @ right``, applied one factor at a time."""
 
     def __init__(self, left: Operator, right: Operator) -> None:
         super().__init__((left.shape[0], right.shape[1]), left.dtype)
@@ -176,7 +183,7 @@ class Product(Operator):
 
 
 class Scaled(Operator):
-    """``diag(rows) @ operator @ diag(columns)``, for real vectors ``rows`` and ``columns``."""
+    """The operator ``diag(rows) @ operator @ diag(columns)``, for real scale factors."""
 
     def __init__(self, operator: Operator, rows: Array, columns: Array) -> None:
         super().__init__(operator.shape, operator.dtype)
@@ -193,7 +200,7 @@ class Scaled(Operator):
 
 
 class Shifted(Operator):
-    """``operator - shift * mass``, where the mass is the identity by default."""
+    """The operator ``operator - shift * mass``. The mass matrix is the identity by default."""
 
     def __init__(self, operator: Operator, shift: complex, mass: Operator | None = None) -> None:
         super().__init__(operator.shape, operator.dtype)
@@ -209,16 +216,16 @@ class Shifted(Operator):
 
 
 def random_vector(rng: np.random.Generator, length: int, dtype: DType) -> Array:
-    """A random vector, whose parts are uniform between -0.5 and 0.5."""
+    """Return a vector whose real and imaginary parts are uniform between -0.5 and 0.5."""
     parts: Array = rng.random(length * (2 if dtype.kind == "c" else 1), np.finfo(dtype).dtype)
     parts -= 0.5
     return parts.view(dtype)
 
 
 def exported(operator: Operator) -> "scipy.sparse.linalg.LinearOperator":
-    """``operator`` for SciPy and its users. Our solvers take it out again, as ``native``."""
+    """Wrap an operator as a SciPy ``LinearOperator``. Our solvers unwrap it through ``native``."""
 
-    def product(own: Callable[[], Operator], x: Any) -> Array:
+    def product(own: Callable[[], Operator], x: Array) -> Array:
         x = np.ravel(x)
         dtype = np.promote_types(x.dtype, operator.dtype)
         with np.errstate(all="ignore"):

@@ -11,7 +11,7 @@ from sparsekit_kernels.cpu.solvers.triangular import substitute
 
 
 class Substitution(Operator):
-    """``out = weights * x + strict @ out``, for a strictly triangular matrix."""
+    """Solves ``out = weights * x + strict @ out``, where ``strict`` is strictly triangular."""
 
     def __init__(self, strict: Sparse, is_lower: bool, weights: Array | None) -> None:
         super().__init__(strict.shape, strict.dtype)
@@ -34,7 +34,10 @@ class Substitution(Operator):
 
 
 def triangle_inverse(a: Sparse, is_lower: bool, diagonal: Array | None) -> Substitution:
-    """Of one triangle of ``a``, with this diagonal, which has no zero; or else with ones."""
+    """Return an operator that applies the inverse of the lower or upper triangle of ``a``.
+
+    ``diagonal``, which must have no zero, replaces the diagonal of ``a``. None stands for ones.
+    """
     rows, cols = a.pattern.coords
     strict = a.keeping(cols < rows if is_lower else cols > rows)
     weights = None if diagonal is None else 1 / diagonal

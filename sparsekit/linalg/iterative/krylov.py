@@ -1,17 +1,17 @@
-"""Iterative solvers of square systems, with SciPy's arguments and results."""
+"""The public Krylov solvers for square systems, with SciPy's arguments and results."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Literal, SupportsFloat, TypeAlias
 
 import numpy as np
 
 from sparsekit.linalg.arguments import (
+    OperatorLike,
     as_companion,
-    as_count,
+    as_limit,
     as_operator,
     as_vector,
-    check_choice,
     check_tolerances,
     solver,
     working_dtype,
@@ -20,21 +20,23 @@ from sparsekit.linalg.iterative import recurrences
 from sparsekit.linalg.iterative.driver import Iteration, Method, Outcome
 from sparsekit.linalg.operators import Function, Operator, Shifted
 from sparsekit.linalg.reporting import reporting
+from sparsekit.storage.annotations import ArrayLike
 from sparsekit.storage.arrays import Array
 
-Callback: TypeAlias = Callable[[Any], object] | None
+Callback: TypeAlias = Callable[[Array], object] | None
+Guess: TypeAlias = ArrayLike | Literal["Mb"] | None
 
 
 @solver
 def cg(
-    A: Any,
-    b: Any,
-    x0: Any = None,
+    A: OperatorLike,
+    b: ArrayLike,
+    x0: Guess = None,
     *,
     rtol: float = 1e-5,
     atol: float = 0.0,
-    maxiter: Any = None,
-    M: Any = None,
+    maxiter: float | None = None,
+    M: OperatorLike | None = None,
     callback: Callback = None,
     progress: bool = False,
 ) -> tuple[Array, int]:
@@ -45,13 +47,13 @@ def cg(
     A : matrix or linear operator, shape (n, n)
     b : dense, shape (n,) or (n, 1)
     x0 : dense, optional
-        A first guess; zero by default. "Mb" stands for ``M @ b``.
+        The initial guess; zero by default. "Mb" stands for ``M @ b``.
     rtol, atol : float
-        Success means that ``norm(b - A @ x) <= max(rtol * norm(b), atol)``, computed afresh.
+        Success means that ``norm(b - A @ x) <= max(rtol * norm(b), atol)``, recomputed from x.
     maxiter : int, optional
-        The most steps: by default ``10 * n``.
+        The iteration limit: by default ``10 * n``.
     M : matrix or linear operator, optional
-        A preconditioner, which is about the inverse of ``A``: `jacobi`, `ilu`, `amg` or any other.
+        A preconditioner, which approximates the inverse of ``A``, such as `jacobi`, `ilu` or `amg`.
     callback : function, optional
         Called with a copy of ``x`` after each step.
     progress : bool
@@ -61,8 +63,8 @@ def cg(
     -------
     x : ndarray, shape (n,)
     info : int
-        0 on success. The number of steps, if they ran out or the residual stopped falling. -1
-        after a breakdown: NaN, or a matrix or preconditioner that the method cannot take.
+        0 on success. The number of steps, if ``maxiter`` was reached or the residual stalled. -1
+        after a breakdown: NaN, or a matrix or preconditioner that does not suit the method.
 
     Examples
     --------
@@ -71,20 +73,20 @@ def cg(
     (array([1., 2.]), 0)
     """
     system = _System(A, b, x0, M, rtol, atol)
-    steps = as_count("maxiter", maxiter, 10 * system.size, 0)
+    steps = as_limit("maxiter", maxiter, 10 * system.size, 0)
     return system.solve("cg", recurrences.cg_steps, steps, callback, progress)
 
 
 @solver
 def minres(
-    A: Any,
-    b: Any,
-    x0: Any = None,
+    A: OperatorLike,
+    b: ArrayLike,
+    x0: Guess = None,
     *,
     rtol: float = 1e-5,
     shift: float = 0.0,
-    maxiter: Any = None,
-    M: Any = None,
+    maxiter: float | None = None,
+    M: OperatorLike | None = None,
     callback: Callback = None,
     show: bool = False,
     check: bool = False,
@@ -109,24 +111,24 @@ def minres(
             raise ValueError(f"{name} is not Hermitian; use gmres or bicgstab")
     if shift:
         system.a = Shifted(system.a, shift)
-    steps = as_count("maxiter", maxiter, 5 * system.size, 0)
+    steps = as_limit("maxiter", maxiter, 5 * system.size, 0)
     return system.solve("minres", recurrences.minres_steps, steps, callback, progress or show)
 
 
 @solver
 def bicgstab(
-    A: Any,
-    b: Any,
-    x0: Any = None,
+    A: OperatorLike,
+    b: ArrayLike,
+    x0: Guess = None,
     *,
     rtol: float = 1e-5,
     atol: float = 0.0,
-    maxiter: Any = None,
-    M: Any = None,
+    maxiter: float | None = None,
+    M: OperatorLike | None = None,
     callback: Callback = None,
     progress: bool = False,
 ) -> tuple[Array, int]:
-    """Solve ``A @ x == b`` for any square matrix, with two products a step and little memory.
+    """Solve ``A @ x == b`` for any square matrix, by BiCGSTAB, which needs little memory.
 
     Arguments and results are as for `cg`.
 
@@ -137,27 +139,26 @@ def bicgstab(
     (array([1., 2.]), 0)
     """
     system = _System(A, b, x0, M, rtol, atol)
-    steps = as_count("maxiter", maxiter, 10 * system.size, 0)
-    method = recurrences.bicgstab_steps
-    return system.solve("bicgstab", method, steps, callback, progress)
+    steps = as_limit("maxiter", maxiter, 10 * system.size, 0)
+    return system.solve("bicgstab", recurrences.bicgstab_steps, steps, callback, progress)
 
 
 @solver
 def gmres(
-    A: Any,
-    b: Any,
-    x0: Any = None,
+    A: OperatorLike,
+    b: ArrayLike,
+    x0: Guess = None,
     *,
     rtol: float = 1e-5,
     atol: float = 0.0,
     restart: int | None = None,
-    maxiter: Any = None,
-    M: Any = None,
-    callback: Callback = None,
-    callback_type: str | None = None,
+    maxiter: float | None = None,
+    M: OperatorLike | None = None,
+    callback: Callable[[Any], object] | None = None,  # its argument depends on callback_type
+    callback_type: Literal["x", "pr_norm", "legacy"] | None = None,
     progress: bool = False,
 ) -> tuple[Array, int]:
-    """Solve ``A @ x == b`` for any square matrix, with a residual that never rises.
+    """Solve ``A @ x == b`` for any square matrix, by restarted GMRES.
 
     The other arguments and the results are as for `cg`.
 
@@ -166,7 +167,7 @@ def gmres(
     restart : int, optional
         The steps in a cycle, each of which keeps a vector: by default 20.
     maxiter : int, optional
-        The most cycles: by default ``10 * n``. A positive ``info`` counts cycles too.
+        The limit on cycles: by default ``10 * n``. A positive ``info`` counts cycles too.
     callback_type : "x", "pr_norm" or "legacy", optional
         With "x", ``callback`` gets ``x`` after each cycle. Otherwise it gets the relative residual
         after each step; and with "legacy", the default, ``maxiter`` then counts steps.
@@ -177,37 +178,38 @@ def gmres(
     >>> sk.linalg.gmres(a, [6.0, 6.0])
     (array([1., 2.]), 0)
     """
-    check_choice("callback_type", callback_type, (None, "x", "pr_norm", "legacy"))
     system = _System(A, b, x0, M, rtol, atol)
     _check_callback(callback)
-    cycle = max(min(as_count("restart", restart, 20), system.size), 1)
-    counted = 1 if callback and callback_type in (None, "legacy") else cycle
-    steps = counted * as_count("maxiter", maxiter, 10 * system.size, 0)
+    cycle = max(min(as_limit("restart", restart, 20), system.size), 1)
+    steps_per_count = 1 if callback and callback_type in (None, "legacy") else cycle
+    steps = steps_per_count * as_limit("maxiter", maxiter, 10 * system.size, 0)
     method = functools.partial(recurrences.gmres_steps, restart=cycle)
     with reporting("gmres", progress) as show:
 
-        def report(step: int, residual: Any) -> None:
+        def report(step: int, residual: SupportsFloat) -> None:
             show(step, residual)
             if callback and callback_type != "x":
                 callback(residual)
 
         after_cycle = callback if callback_type == "x" else None
         outcome = system.run(Iteration(method, rtol, atol, steps, report, None, after_cycle))
-    return outcome.x, -(-outcome.info // counted) if outcome.info > 0 else outcome.info
+    return outcome.x, -(-outcome.info // steps_per_count) if outcome.info > 0 else outcome.info
 
 
 class _System:
-    """The arguments that the solvers share, in one dtype."""
+    """A linear system whose arguments have been checked and converted to one dtype."""
 
-    def __init__(self, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float) -> None:
+    def __init__(
+        self, A: object, b: object, x0: object, M: object, rtol: float, atol: float
+    ) -> None:
         check_tolerances(rtol=rtol, atol=atol)
         self._rtol, self._atol = rtol, atol
         a = as_operator("A", A)
         self.size, preconditioner = a.shape[0], as_companion("M", M, a)
         b = as_vector("b", b, self.size)
         is_named = isinstance(x0, str)
-        if is_named:
-            check_choice("x0", x0, ("Mb",))
+        if is_named and x0 != "Mb":
+            raise ValueError(f"x0 must be a vector or 'Mb', not {x0!r}")
         x0 = None if x0 is None or is_named else as_vector("x0", x0, self.size)
         dtype = working_dtype(a, b)
         if any(one is not None and one.dtype.kind == "c" for one in (x0, preconditioner)):
@@ -224,6 +226,7 @@ class _System:
     def solve(
         self, name: str, method: Method, steps: int, callback: Callback, progress: bool
     ) -> tuple[Array, int]:
+        """Run a method with an optional progress display, and return SciPy's ``(x, info)``."""
         _check_callback(callback)
         with reporting(name, progress) as report:
             outcome = self.run(Iteration(method, self._rtol, self._atol, steps, report, callback))
@@ -236,7 +239,7 @@ def _check_callback(callback: object) -> None:
 
 
 def minres_inverse(a: Operator, name: str) -> Operator:
-    """The inverse of a Hermitian operator, as exact as iteration can make it."""
+    """Return an operator that solves with a Hermitian ``a`` by MINRES, to nearly full precision."""
     eps = float(np.finfo(a.dtype).eps)
     iteration = Iteration(recurrences.minres_steps, 100 * eps, 0, 20 * a.shape[0])
 

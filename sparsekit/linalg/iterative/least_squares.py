@@ -1,13 +1,18 @@
-"""LSMR, of Fong and Saunders (2011): MINRES on the normal equations, by bidiagonalisation."""
+"""Sparse least squares by LSMR (Fong and Saunders, 2011).
+
+LSMR is MINRES on the normal equations, computed by Golub-Kahan bidiagonalisation. Each step takes
+one product with ``A``, one with its adjoint, and O(m + n) vector work.
+"""
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsekit.linalg.arguments import (
-    as_count,
+    OperatorLike,
+    as_limit,
     as_operator,
     as_vector,
     check_tolerances,
@@ -16,20 +21,26 @@ from sparsekit.linalg.arguments import (
 )
 from sparsekit.linalg.operators import Operator, Scaled
 from sparsekit.linalg.reporting import Report, reporting
+from sparsekit.storage.annotations import ArrayLike
 from sparsekit.storage.arrays import Array, DType
 from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm, norm
 
-_SOLVED, _LEAST, _ILL_CONDITIONED, _NOT_CONVERGED = 1, 2, 3, 7
-_AT_PRECISION = 3  # added to the first three
+# SciPy's values of ``istop``.
+_SOLVED, _LEAST_SQUARES, _ILL_CONDITIONED, _NOT_CONVERGED = 1, 2, 3, 7
+_AT_PRECISION = 3  # added to the first three when machine precision ends the iteration
 
 
-class _Limits(NamedTuple):
+class _Tolerances(NamedTuple):
+    """The stopping tolerances of `lsmr`."""
+
     atol: float
     btol: float
     conlim: float
 
 
-class _Sizes(NamedTuple):
+class _Norms(NamedTuple):
+    """The norms of ``r``, of ``A.H @ r`` and of ``A``, and the condition number of ``A``."""
+
     residual: float
     normal_residual: float
     matrix: float
@@ -38,15 +49,15 @@ class _Sizes(NamedTuple):
 
 @solver
 def lsmr(
-    A: Any,
-    b: Any,
+    A: OperatorLike,
+    b: ArrayLike,
     damp: float = 0.0,
     atol: float = 1e-6,
     btol: float = 1e-6,
     conlim: float = 1e8,
-    maxiter: Any = None,
+    maxiter: float | None = None,
     show: bool = False,
-    x0: Any = None,
+    x0: ArrayLike | None = None,
     *,
     progress: bool = False,
 ) -> tuple[Array, int, int, float, float, float, float, float]:
@@ -62,7 +73,7 @@ def lsmr(
     conlim : float
         It also stops if its estimate of the condition number passes this; 0 means never.
     maxiter : int, optional
-        The most steps: by default ``min(m, n)``.
+        The iteration limit: by default ``min(m, n)``.
     show, progress : bool
         Whether to show the residual as it falls.
     x0 : dense, shape (n,), optional
@@ -73,7 +84,7 @@ def lsmr(
     istop : int
         0 if ``x0`` is a solution; 1 if ``x`` solves the system, and 2 if it is the least-squares
         solution, each by the true residual; 3 if ``conlim`` was passed; 4 to 6 for those three at
-        the precision of the dtype; 7 if the steps ran out, NaN arose, or ``x`` is beyond
+        the precision of the dtype; 7 if ``maxiter`` was reached, NaN arose, or ``x`` is beyond
         the range of the dtype.
     itn : int
     normr, normar : float
@@ -91,96 +102,113 @@ def lsmr(
     b = as_vector("b", b, a.shape[0])
     start = None if x0 is None else as_vector("x0", x0, a.shape[1])
     a = a.astype(dtype := working_dtype(a, b, start))
-    most = as_count("maxiter", maxiter, min(a.shape), 0)
+    limit = as_limit("maxiter", maxiter, min(a.shape), 0)
     b = np.ascontiguousarray(b, dtype)
     start = np.array(start, dtype) if start is not None and b.any() else np.zeros(a.shape[1], dtype)
 
-    # Powers of two change no digit, and keep the products of A and b within the dtype's range.
-    of_b = _unit(norm(b), dtype)
-    of_a = _unit(max(norm(a.adjoint()(b / of_b / (norm(b / of_b) or 1))), abs(damp)), dtype)
-    if of_a != 1:
-        a = Scaled(a, np.full(a.shape[0], of_a**-0.5), np.full(a.shape[1], of_a**-0.5))
+    # Scaling by powers of two is exact, and keeps the products of A and b within the dtype's range.
+    b_scale = _scale_for(norm(b), dtype)
+    a_scale = _scale_for(
+        max(norm(a.adjoint()(b / b_scale / (norm(b / b_scale) or 1))), abs(damp)), dtype
+    )
+    if a_scale != 1:
+        a = Scaled(a, np.full(a.shape[0], a_scale**-0.5), np.full(a.shape[1], a_scale**-0.5))
     with reporting("lsmr", progress or show) as report:
-        problem = a, b / of_b, start / of_b * of_a, damp / of_a
-        y, stop, steps, sizes = _solve(*problem, _Limits(atol, btol, conlim), most, report)
-    x = (y.astype(np.promote_types(dtype, np.float64)) * (of_b / of_a)).astype(dtype)
+        problem = a, b / b_scale, start / b_scale * a_scale, damp / a_scale
+        y, stop, steps, sizes = _solve(*problem, _Tolerances(atol, btol, conlim), limit, report)
+    x = (y.astype(np.promote_types(dtype, np.float64)) * (b_scale / a_scale)).astype(dtype)
     if not np.isfinite(x).all() or (y.any() and norm(x) < np.finfo(dtype).tiny):
         stop = _NOT_CONVERGED
-    norms = sizes.residual * of_b, sizes.normal_residual * of_b * of_a, sizes.matrix * of_a
+    norms = (
+        sizes.residual * b_scale,
+        sizes.normal_residual * b_scale * a_scale,
+        sizes.matrix * a_scale,
+    )
     return x, stop, steps, *norms, sizes.condition, float(norm(x))
 
 
-def _unit(size: float, dtype: DType) -> float:
-    """Return 1 for a moderate size, and otherwise a power of four near it."""
+def _scale_for(size: float, dtype: DType) -> float:
+    """Return a power of four near ``size`` to divide by, or 1 if it needs no scaling."""
     exponent, widest = math.frexp(size)[1], np.finfo(dtype).maxexp - 2
     return 1.0 if abs(exponent) < 16 else 4.0 ** (min(max(exponent, -widest), widest) // 2)
 
 
 def _solve(
-    a: Operator, b: Array, start: Array, damp: float, limits: _Limits, most: int, report: Report
-) -> tuple[Array, int, int, _Sizes]:
-    """Iterate from ``start``, and return the solution, the code, the steps and the true sizes."""
+    a: Operator,
+    b: Array,
+    start: Array,
+    damp: float,
+    limits: _Tolerances,
+    limit: int,
+    report: Report,
+) -> tuple[Array, int, int, _Norms]:
+    """Run LSMR from ``start``, and return ``x``, ``istop``, the steps taken and the true norms."""
     adjoint, size, eps = a.adjoint(), norm(b), float(np.finfo(b.dtype).eps)
     x, r = start.copy(), np.empty_like(b)
 
-    def checked(sizes: _Sizes) -> _Sizes:
+    def recomputed(sizes: _Norms) -> _Norms:
+        """Replace the estimated residual norms by those computed from ``x``."""
         a.residual(b, x, r)
         gradient = adjoint(r) - damp**2 * (x - start)
         residual = math.hypot(norm(r), damp * norm(x - start))
         return sizes._replace(residual=residual, normal_residual=float(norm(gradient)))
 
-    def verdict(sizes: _Sizes, limits: _Limits) -> int:
+    def stop_code(sizes: _Norms, limits: _Tolerances) -> int:
+        """Return the stopping criterion that is met, or 0 if there is none."""
         if sizes.residual <= limits.btol * size + limits.atol * sizes.matrix * norm(x):
             return _SOLVED
         if sizes.normal_residual <= limits.atol * sizes.matrix * sizes.residual:
-            return _LEAST
+            return _LEAST_SQUARES
         return _ILL_CONDITIONED if 0 < limits.conlim <= sizes.condition else 0
 
-    sizes, steps = checked(_Sizes(0, 0, 0, 1)), 0
+    sizes, steps = recomputed(_Norms(0, 0, 0, 1)), 0
     if sizes.normal_residual == 0:
         return x, 0, 0, sizes
-    for steps, sizes in zip(
-        range(1, most + 1), _steps(a, adjoint, x, r.copy(), damp), strict=False
-    ):
+    estimates = _lsmr_steps(a, adjoint, x, r.copy(), damp)
+    for steps, sizes in zip(range(1, limit + 1), estimates, strict=False):
         report(steps, sizes.residual / size)
-        if verdict(sizes, limits) and (found := verdict(checked(sizes), limits)):
-            return x, found, steps, checked(sizes)
-        if found := verdict(sizes, _Limits(eps / 2, eps / 2, 2 / eps)):
-            return x, found + _AT_PRECISION, steps, checked(sizes)
-    return x, _NOT_CONVERGED, steps, checked(sizes)
+        if stop_code(sizes, limits) and (found := stop_code(recomputed(sizes), limits)):
+            return x, found, steps, recomputed(sizes)
+        if found := stop_code(sizes, _Tolerances(eps / 2, eps / 2, 2 / eps)):
+            return x, found + _AT_PRECISION, steps, recomputed(sizes)
+    return x, _NOT_CONVERGED, steps, recomputed(sizes)
 
 
-def _rotation(a: float, b: float) -> tuple[float, float, float]:
+def _givens(a: float, b: float) -> tuple[float, float, float]:
+    """Return the cosine, sine and length of the Givens rotation that zeroes ``b``."""
     length = math.hypot(a, b)
     return (a / length, b / length, length) if length else (1.0, 0.0, 0.0)
 
 
-def _normalised(vector: Array, length: Any) -> float:
+def _normalise(vector: Array, length: float) -> float:
+    """Divide ``vector`` in place by its norm ``length``, and return that norm."""
     axpby(vector, 1 / length if length else 0, vector)
     return float(length)
 
 
-def _steps(a: Operator, adjoint: Operator, x: Array, u: Array, damp: float) -> Iterator[_Sizes]:
-    """Improve ``x``, whose residual is ``u``. The names are the paper's."""
-    beta = _normalised(u, norm(u))
-    alpha = _normalised(v := adjoint(u), norm(v))
+def _lsmr_steps(
+    a: Operator, adjoint: Operator, x: Array, u: Array, damp: float
+) -> Iterator[_Norms]:
+    """Update ``x``, whose residual is ``u``, and yield estimated norms. Names follow the paper."""
+    beta = _normalise(u, norm(u))
+    alpha = _normalise(v := adjoint(u), norm(v))
     h, h_bar, image, back = v.copy(), np.zeros_like(v), np.empty_like(u), np.empty_like(v)
     alpha_bar, zeta_bar, rho, rho_bar, c_bar, s_bar = alpha, alpha * beta, 1.0, 1.0, 1.0, 0.0
     beta_ddot, beta_dot, rho_dot, tau, theta_tilde, zeta, lost = beta, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0
     size, largest, smallest = alpha, 0.0, math.inf
     while True:
         a.apply(v, image)
-        beta = _normalised(u, axpby_norm(u, 1, image, -alpha, u))
+        beta = _normalise(u, axpby_norm(u, 1, image, -alpha, u))
         adjoint.apply(u, back)
-        alpha = _normalised(v, axpby_norm(v, 1, back, -beta, v))
+        alpha = _normalise(v, axpby_norm(v, 1, back, -beta, v))
 
-        # Rotations remove the damping, make the bidiagonal matrix upper, and factorise that.
+        # Rotations eliminate the damping, then QR-factorise the bidiagonal matrix, twice.
         former_rho, former_rho_bar, former_zeta = rho, rho_bar, zeta
-        c_hat, s_hat, alpha_hat = _rotation(alpha_bar, damp)
-        c, s, rho = _rotation(alpha_hat, beta)
+        c_hat, s_hat, alpha_hat = _givens(alpha_bar, damp)
+        c, s, rho = _givens(alpha_hat, beta)
         theta, alpha_bar = s * alpha, c * alpha
         theta_bar, pivot = s_bar * rho, c_bar * rho
-        c_bar, s_bar, rho_bar = _rotation(pivot, theta)
+        c_bar, s_bar, rho_bar = _givens(pivot, theta)
         zeta, zeta_bar = c_bar * zeta_bar, -s_bar * zeta_bar
         if not 0 < rho_bar < math.inf:
             return
@@ -191,16 +219,13 @@ def _steps(a: Operator, adjoint: Operator, x: Array, u: Array, damp: float) -> I
         # The same rotations, and one more, give the residual's norm.
         lost, turned = math.hypot(lost, s_hat * beta_ddot), c_hat * beta_ddot
         beta_hat, beta_ddot = c * turned, -s * turned
-        c_tilde, s_tilde, rho_tilde = _rotation(rho_dot, theta_bar)
+        c_tilde, s_tilde, rho_tilde = _givens(rho_dot, theta_bar)
         tau = (former_zeta - theta_tilde * tau) / rho_tilde
         theta_tilde, rho_dot = s_tilde * rho_bar, c_tilde * rho_bar
         beta_dot = c_tilde * beta_hat - s_tilde * beta_dot
         residual = math.hypot(lost, beta_dot - (zeta - theta_tilde * tau) / rho_dot, beta_ddot)
 
         size = math.hypot(size, beta)
-        yield _Sizes(residual, abs(zeta_bar), size, max(largest, pivot) / min(smallest, pivot))
-        size, largest, smallest = (
-            math.hypot(size, alpha),
-            max(largest, rho_bar),
-            min(smallest, rho_bar),
-        )
+        yield _Norms(residual, abs(zeta_bar), size, max(largest, pivot) / min(smallest, pivot))
+        size = math.hypot(size, alpha)
+        largest, smallest = max(largest, rho_bar), min(smallest, rho_bar)

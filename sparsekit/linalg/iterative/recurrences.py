@@ -1,30 +1,30 @@
-"""Conjugate gradients, MINRES, BiCGSTAB and GMRES, each a `Method` for `Iteration`."""
+"""The recurrences of CG, MINRES, BiCGSTAB and GMRES, each written as a `Method` for the driver.
+
+Each updates ``x`` in place, and yields the residual norm after every step. A step costs one product
+(two in BiCGSTAB) and O(n) vector work, which in GMRES grows with the size of the basis.
+"""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy
 
+from sparsekit.linalg.iterative.basis import lanczos_step, orthonormalise
 from sparsekit.linalg.iterative.driver import Breakdown, Start
 from sparsekit.linalg.iterative.stationary import StationaryPoint
 from sparsekit.linalg.operators import Operator
 from sparsekit.storage.arrays import Array, require_memory
-from sparsekit_kernels.cpu.solvers.vectors import (
-    axpby,
-    axpby_norm,
-    dot,
-    gemv,
-    gemv_h,
-    norm,
-)
+from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm, dot, gemv, norm
 from sparsekit_kernels.runtime.buffers import empty
 
-_MOSTLY_CANCELLED = 1e-2  # of a vector by Gram and Schmidt, after which they run again
+_REORTHOGONALISE_BELOW = 1e-2  # GMRES repeats Gram-Schmidt if less of a vector than this remains
 
 
-def cg_steps(start: Start) -> Iterator[Any]:
-    """Of Hestenes and Stiefel. A matrix or preconditioner may also be negative definite."""
+def cg_steps(start: Start) -> Iterator[float]:
+    """Run preconditioned conjugate gradients (Hestenes and Stiefel, 1952).
+
+    The matrix and the preconditioner may each be positive or negative definite.
+    """
     a, m, x, r, goal, steps = start
     p, q, z = start.vectors(3)
     z = z if m else r
@@ -46,18 +46,20 @@ def cg_steps(start: Start) -> Iterator[Any]:
             return
 
 
-def _require_definite(name: str, energy: Any, former: Any) -> None:
-    if not np.isfinite(energy):
+def _require_definite(name: str, product: float, former: float) -> None:
+    """Raise `Breakdown` unless ``x.H @ A @ x`` is finite, nonzero and of its former sign."""
+    if not np.isfinite(product):
         raise Breakdown(f"{name} gave NaN or infinity")
-    if not energy or (former and (energy > 0) != (former > 0)):
+    if not product or (former and (product > 0) != (former > 0)):
         raise Breakdown(f"{name} is indefinite or singular")
 
 
-def minres_steps(start: Start) -> Iterator[Any]:
-    """Of Paige and Saunders: Lanczos's recurrence, whose tridiagonal matrix rotations factorise.
+def minres_steps(start: Start) -> Iterator[float]:
+    """Run preconditioned MINRES (Paige and Saunders, 1975).
 
-    The Lanczos vectors ``v`` have length 1 in the preconditioner's norm, and ``z = M v``. They also
-    update the residual, since the rotations would give its size only in that norm.
+    Givens rotations factorise the tridiagonal matrix of the Lanczos process. The Lanczos vectors
+    ``v`` have length 1 in the preconditioner's norm, and ``z = M v``. The residual is updated
+    explicitly, since the rotations would give its size only in that norm.
     """
     a, m, x, r, goal, steps = start
     v, former_v, new, z, w, former_w = start.vectors(6)
@@ -68,9 +70,9 @@ def minres_steps(start: Start) -> Iterator[Any]:
     stationary = StationaryPoint(start)
     for _ in range(steps):
         direction = z if m else v
-        alpha = a.apply_and_dot(direction, new)
-        axpby(new, 1, new, -alpha, v, -beta, former_v)
-        # The last two rotations act on the new column, which gives the next direction.
+        a.apply(direction, new)
+        alpha = lanczos_step(new, direction, v, beta, former_v)
+        # Apply the last two Givens rotations to the new column, to get the search direction.
         above, diagonal = cos * delta + sin * alpha, sin * delta - cos * alpha
         axpby(former_w, 1, direction, -above, w, -epsilon, former_w)
         w, former_w, former_v, v, new = former_w, w, v, new, former_v
@@ -94,8 +96,8 @@ def minres_steps(start: Start) -> Iterator[Any]:
     stationary.restore_if_no_worse()
 
 
-def _normalise(v: Array, m: Operator | None, z: Array) -> Any:
-    """Scale ``v``, set ``z = M v`` if there is an ``M``, and return the former length."""
+def _normalise(v: Array, m: Operator | None, z: Array) -> np.float64:
+    """Scale ``v`` to length 1 in M's norm, set ``z = M v``, and return the former length."""
     length = np.sqrt(m.apply_and_dot(v, z)) if m else norm(v)
     if np.isnan(length):
         raise Breakdown("the preconditioner is not positive definite, or a product gave NaN")
@@ -104,8 +106,11 @@ def _normalise(v: Array, m: Operator | None, z: Array) -> Any:
     return length
 
 
-def bicgstab_steps(start: Start) -> Iterator[Any]:
-    """Of van der Vorst. Where the recurrence would break down it returns, to be started afresh."""
+def bicgstab_steps(start: Start) -> Iterator[float]:
+    """Run preconditioned BiCGSTAB (van der Vorst, 1992).
+
+    Near a breakdown it returns early, so that the driver restarts it with a new shadow residual.
+    """
     a, m, x, r, goal, steps = start
     shadow, p, v, t, y, z = start.vectors(6)
     y, z = (y, z) if m else (p, r)
@@ -141,22 +146,24 @@ def bicgstab_steps(start: Start) -> Iterator[Any]:
         axpby(p, 1, r, beta, p, -beta * omega, v)
 
 
-def gmres_steps(start: Start, restart: int) -> Iterator[Any]:
-    """One cycle of Saad and Schultz's method, which updates ``x`` at its end.
+def gmres_steps(start: Start, restart: int) -> Iterator[float]:
+    """Run one cycle of restarted GMRES (Saad and Schultz, 1986), and update ``x`` at its end.
 
-    The preconditioner acts on the right, so that it is the true residual that is least.
+    The preconditioner is applied on the right, so that the true residual is what is minimised.
     """
     a, m, x, r, goal, steps = start
     steps, size = min(steps, restart), norm(r)
     require_memory((steps + 1) * x.nbytes, f"a basis of {steps} vectors")
     basis = empty((steps + 1, len(x)), x.dtype)
     axpby(basis[0], 1 / size, r)
-    columns: list[list[Any]] = []  # of the triangular factor
-    rotations: list[tuple[Any, Any]] = []
-    rotated = [size]  # the residual's coordinates
+    columns: list[list[complex]] = []  # of the triangular factor
+    rotations: list[tuple[complex, float]] = []
+    rotated: list[complex] = [size]  # the right-hand side of the least-squares problem
     for step in range(steps):
         a.apply(m(basis[step]) if m else basis[step], basis[step + 1])
-        overlaps, below = _orthonormalise(basis[step + 1], basis[: step + 1])
+        overlaps, below = orthonormalise(
+            basis[step + 1], basis[: step + 1], None, _REORTHOGONALISE_BELOW
+        )
         column, scale = overlaps.tolist(), np.hypot(np.linalg.norm(overlaps), below)
         if not np.isfinite(scale):
             raise Breakdown("a product gave NaN or infinity")
@@ -179,16 +186,3 @@ def gmres_steps(start: Start, restart: int) -> Iterator[Any]:
     coefficients = scipy.linalg.solve_triangular(triangle, rotated[:-1], check_finite=False)
     gemv(r, coefficients, basis[: len(columns)])
     axpby(x, 1, x, 1, m(r) if m else r)
-
-
-def _orthonormalise(vector: Array, basis: Array) -> tuple[Array, Any]:
-    """Return the coordinates that ``vector`` had in ``basis``, and the length that was left."""
-    coordinates: Any = 0
-    for _ in range(2):
-        overlaps = gemv_h(basis, vector)
-        gemv(vector, -overlaps, basis, adds=True)
-        coordinates, length = coordinates + overlaps, norm(vector)
-        if length > _MOSTLY_CANCELLED * np.linalg.norm(overlaps):
-            break
-    axpby(vector, 1 / length if length else 0, vector)
-    return coordinates, length

@@ -1,11 +1,10 @@
-"""The least-squares solution that MINRES passes on a singular system without a solution.
+"""Recovery of the least-squares solution when MINRES runs on an inconsistent singular system.
 
-There the residual becomes a null vector, and its *slope* ``norm(A @ r) / (norm(A) * norm(r))``
-falls to about the root of the precision. Later iterates grow without bound. An ill-conditioned
-system has small slopes too, but its later iterates improve, so only the end of a run tells which.
+The residual then tends to a null vector, and its *slope* ``norm(A @ r) / (norm(A) * norm(r))``
+falls to about the square root of machine epsilon. Later iterates grow without bound. An
+ill-conditioned system also has small slopes, but its later iterates improve. So the iterate with
+the least slope is saved, and compared with the last one at the end of the run.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -17,16 +16,16 @@ _STEPS_BETWEEN_CHECKS = 32
 
 
 class StationaryPoint:
-    """Keeps the iterate whose residual has had the least slope."""
+    """Saves the iterate whose residual has the least slope so far."""
 
     def __init__(self, start: Start) -> None:
         root = np.finfo(start.x.dtype).eps ** 0.5
         self._start, self._slope, self._steps = start, 100 * root, 0
-        self._rounding = root * norm(start.r)  # a smaller residual may be only that of rounding
+        self._rounding = root * norm(start.r)  # a smaller residual may be mere rounding error
         self._kept: tuple[Array, Array] | None = None  # x and its true residual
 
-    def follow(self, slope: Any) -> bool:
-        """Note the current iterate's slope, and return whether the recurrence is still exact."""
+    def follow(self, slope: float) -> bool:
+        """Record the current slope, and return whether the updated residual is still accurate."""
         self._steps += 1
         is_least, (_, _, x, r, *_) = slope < self._slope / 2, self._start
         if not (is_least or (self._kept and self._steps % _STEPS_BETWEEN_CHECKS == 0)):
@@ -39,14 +38,17 @@ class StationaryPoint:
         return True
 
     def restore_if_no_worse(self) -> None:
-        """Go back to the kept iterate unless the residual has fallen since, and stop there."""
+        """Restore the saved iterate, unless the residual has fallen since it was saved.
+
+        Raises `Stagnation` if the restored residual is more than rounding error.
+        """
         if self._kept is None:
             return
         (kept, residual), x = self._kept, self._start.x
         if norm(self._residual_of(x)) < 0.9 * norm(residual):
             return
         x[:] = kept
-        if self._start.preconditioner is None:  # the one null vector in x is then the residual
+        if self._start.preconditioner is None:  # x's null component is then along the residual
             shortest = x - residual * (dot(residual, x) / dot(residual, residual)).astype(x.dtype)
             if norm(self._residual_of(shortest)) <= 1.0001 * norm(residual):
                 x[:] = shortest
@@ -54,6 +56,7 @@ class StationaryPoint:
             raise Stagnation
 
     def _residual_of(self, x: Array) -> Array:
+        """Return the true residual of ``x``, computed from that of the saved iterate."""
         assert self._kept is not None
         kept, residual = self._kept
         moved: Array = residual - self._start.a(x - kept)

@@ -1,22 +1,27 @@
-"""Approximate inverses, for ``M=`` of our solvers or SciPy's."""
-
-from typing import Any
+"""The public preconditioners, for the argument ``M`` of our solvers or SciPy's."""
 
 import numpy as np
 import scipy
 
-from sparsekit.linalg.arguments import as_columns, as_finite_matrix, require_finite, solver
+from sparsekit.linalg.arguments import (
+    MatrixLike,
+    as_columns,
+    as_finite_matrix,
+    require_finite,
+    solver,
+)
 from sparsekit.linalg.matrices import diagonal_of
 from sparsekit.linalg.operators import Diagonal, Operator, exported
 from sparsekit.linalg.preconditioners.incomplete import ilu0
-from sparsekit.linalg.preconditioners.multigrid import cycle_for
+from sparsekit.linalg.preconditioners.multigrid import build_cycle
+from sparsekit.storage.annotations import ArrayLike
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse
 
 
 @solver
-def jacobi(a: Any) -> "scipy.sparse.linalg.LinearOperator":
-    """Division by the diagonal. It costs next to nothing, and evens out the scales of the rows.
+def jacobi(a: MatrixLike) -> "scipy.sparse.linalg.LinearOperator":
+    """Return the Jacobi preconditioner, which divides by the diagonal and costs almost nothing.
 
     Examples
     --------
@@ -27,11 +32,11 @@ def jacobi(a: Any) -> "scipy.sparse.linalg.LinearOperator":
 
 
 @solver
-def ilu(a: Any) -> "scipy.sparse.linalg.LinearOperator":
-    """The inverse of incomplete LU factors, which have the pattern of ``a`` and no fill.
+def ilu(a: MatrixLike) -> "scipy.sparse.linalg.LinearOperator":
+    """Return the ILU(0) preconditioner: incomplete LU factors with the pattern of ``a``.
 
-    Of a Hermitian matrix they are the incomplete Cholesky factors, and suit `cg`. After a bad pivot
-    they are those of ``a`` with a larger diagonal. Each application runs on one thread.
+    For a Hermitian matrix this is incomplete Cholesky, which suits `cg`. If a pivot is too small,
+    the diagonal is enlarged and the factorisation repeated. Each application runs on one thread.
 
     Examples
     --------
@@ -43,8 +48,10 @@ def ilu(a: Any) -> "scipy.sparse.linalg.LinearOperator":
 
 
 @solver
-def amg(a: Any, near_null_space: Any = None) -> "scipy.sparse.linalg.LinearOperator":
-    """A cycle of algebraic multigrid, by smoothed aggregation.
+def amg(
+    a: MatrixLike, near_null_space: ArrayLike | None = None
+) -> "scipy.sparse.linalg.LinearOperator":
+    """Return a preconditioner that applies one cycle of smoothed-aggregation multigrid.
 
     For diffusion, elasticity and graph Laplacians, the steps of `cg` then hardly grow with the
     size. An unsymmetric matrix should be close to one of those.
@@ -74,16 +81,18 @@ def amg(a: Any, near_null_space: Any = None) -> "scipy.sparse.linalg.LinearOpera
 
 
 def diagonal_inverse(a: Sparse) -> Operator:
+    """Return an operator that divides by the diagonal of ``a``."""
     return Diagonal(1 / _nonzero_diagonal(a))
 
 
 def multigrid_cycle(a: Sparse, null_space: Array | None = None) -> Operator:
+    """Return an operator that applies one multigrid cycle. Raises if the diagonal has a zero."""
     _nonzero_diagonal(a)
-    return cycle_for(a, null_space)
+    return build_cycle(a, null_space)
 
 
 def _nonzero_diagonal(a: Sparse) -> Array:
-    """An empty row, as of a node without edges, counts as having a 1."""
+    """Return the diagonal, with 1 for each empty row. Raise if another row has a zero there."""
     diagonal = diagonal_of(a)
     if not diagonal.all():
         rows = a.pattern.coords[0][a.values != 0]

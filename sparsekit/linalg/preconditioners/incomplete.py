@@ -13,32 +13,32 @@ from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.cpu.solvers.triangular import factorise
 from sparsekit_kernels.cpu.solvers.vectors import norm
 
-# Shares of each row's size that are added to the diagonal. The last makes it dominant.
+# Fractions of each row's norm to add to the diagonal, tried in turn. The last makes it dominant.
 _SHIFTS = 0, 1e-3, 1e-2, 0.05, 0.2, 0.5, 1.5
 
 
 def ilu0(a: Sparse) -> Operator:
     """Return an operator that applies the inverse of the ILU(0) factors."""
-    own, sizes = diagonal_of(a), row_norms(a)
+    diagonal, sizes = diagonal_of(a), row_norms(a)
     sizes[sizes == 0] = 1
-    if np.count_nonzero(own) < len(own):
-        a = sum_of(a, diagonal_matrix(np.zeros_like(own)))
+    if np.count_nonzero(diagonal) < len(diagonal):
+        a = sum_of(a, diagonal_matrix(np.zeros_like(diagonal)))
     entries = np.flatnonzero(a.pattern.coords[0] == a.pattern.cols)
-    phases = np.where(own == 0, 1, np.sign(own))
-    # Conjugate gradients need factors that are as definite as the matrix.
-    is_definite = len({*np.sign(own.real).tolist()}) == 1 and Matrix(a).is_hermitian()
-    signs = np.sign(own.real).astype(float) if is_definite else np.zeros(len(own))
+    phases = np.where(diagonal == 0, 1, np.sign(diagonal))
+    # Conjugate gradients need a definite preconditioner, so pivots must keep the diagonal's sign.
+    is_definite = len({*np.sign(diagonal.real).tolist()}) == 1 and Matrix(a).is_hermitian()
+    signs = np.sign(diagonal.real).astype(float) if is_definite else np.zeros(len(diagonal))
     eps = float(np.finfo(a.dtype).eps)
-    sample = random_vector(np.random.default_rng(0), len(own), a.dtype)
+    sample = random_vector(np.random.default_rng(0), len(diagonal), a.dtype)
     for shift in _SHIFTS:
         values = a.values.copy()
         values[entries] += shift * sizes * phases
-        floors = (eps**0.5 * (np.abs(own) + shift * sizes)).astype(float)
+        floors = (eps**0.5 * (np.abs(diagonal) + shift * sizes)).astype(float)
         if factorise(a.rows()._replace(values=values), entries, signs, floors):
             factors = a.with_values(values, a.fill)
             upper = triangle_inverse(factors, False, values[entries])
             inverse = Product(upper, triangle_inverse(factors, True, None))
-            # Good pivots may still let the substitutions blow up.
+            # The triangular solves can be unstable even when every pivot is acceptable.
             if norm(Matrix(a)(inverse(sample * sizes)) / sizes) <= norm(sample) / eps**0.5:
                 return inverse
     raise np.linalg.LinAlgError("the incomplete factors are unstable; use another preconditioner")

@@ -1,9 +1,15 @@
-"""A cycle of algebraic multigrid, whose polynomial smoother is all products, and so threaded."""
+"""The hierarchy and the cycle of algebraic multigrid.
+
+Each level smooths with a Chebyshev polynomial, which needs only products and so runs on all
+threads. Small coarse levels are visited twice, as in a W-cycle, and the coarsest is solved with a
+dense pseudo-inverse. A cycle costs a small multiple of one product with the matrix.
+"""
 
 import copy
 
 import numpy as np
 
+from sparsekit.linalg.iterative.basis import lanczos_step
 from sparsekit.linalg.matrices import diagonal_of, row_norms
 from sparsekit.linalg.operators import Diagonal, Matrix, Operator, Product, random_vector
 from sparsekit.linalg.preconditioners.coarsening import coarsened
@@ -11,40 +17,44 @@ from sparsekit.ops.products.engine import product
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse, sparsified
 from sparsekit_kernels.backend import Update
-from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm, norm
+from sparsekit_kernels.cpu.solvers.vectors import axpby, norm
 from sparsekit_kernels.runtime.buffers import empty
 
 MAX_DENSE_SIZE = 200
 
-_MIN_SHRINKING = 1.2
-_DEGREE = 2
+_MIN_COARSENING = 1.2  # coarsening stops when a level shrinks by less than this factor
+_DEGREE = 2  # of the Chebyshev smoother
 _LANCZOS_STEPS = 10
-_MARGIN = 1.1  # on Lanczos's estimate of the largest eigenvalue, which is from below
-_TWICE_BELOW = 0.4  # a level with under this share of the entries above it is visited twice
+_MARGIN = 1.1  # a safety factor, since Lanczos underestimates the largest eigenvalue
+_TWICE_BELOW = 0.4  # a level with under this fraction of its parent's entries is visited twice
 
 
-def cycle_for(a: Sparse, null_space: Array | None) -> Operator:
-    """An approximate inverse, which is Hermitian and definite if ``a`` is."""
-    return _level(a, null_space, np.abs(diagonal_of(a)), Matrix(a).is_hermitian(), depth=0)
+def build_cycle(a: Sparse, null_space: Array | None) -> Operator:
+    """Return one multigrid cycle as an operator, which is Hermitian and definite if ``a`` is."""
+    return _build_level(a, null_space, np.abs(diagonal_of(a)), Matrix(a).is_hermitian(), depth=0)
 
 
-def _level(
+def _build_level(
     a: Sparse, null_space: Array | None, scales: Array, is_hermitian: bool, depth: int
 ) -> Operator:
-    """``scales`` is what the diagonal would be without cancellation, next to which it may be 0."""
+    """Build the cycle for ``a`` and, recursively, for all coarser levels.
+
+    ``scales`` is the size that the diagonal would have without cancellation. A diagonal entry that
+    is negligible beside it counts as zero.
+    """
     negligible = float(np.finfo(a.dtype).eps) ** 0.75
     diagonal = diagonal_of(a)
-    is_live = np.abs(diagonal) > negligible * scales
+    is_nonzero = np.abs(diagonal) > negligible * scales
     if a.shape[0] <= MAX_DENSE_SIZE:
-        return _pseudo_inverse(a, np.where(is_live, np.abs(diagonal), np.inf), negligible)
-    inverse = np.where(is_live, 1 / diagonal, 0)
+        return _pseudo_inverse(a, np.where(is_nonzero, np.abs(diagonal), np.inf), negligible)
+    inverse = np.where(is_nonzero, 1 / diagonal, 0)
     weights = inverse / _spectral_radius(a, np.abs(inverse), is_hermitian)
     level = _Level(Matrix(a), weights)
     below = coarsened(a, 4 / 3 * weights, null_space)
-    if below and below.matrix.shape[0] * _MIN_SHRINKING <= a.shape[0]:
+    if below and below.matrix.shape[0] * _MIN_COARSENING <= a.shape[0]:
         squares = below.restrictor.mapped(lambda values: np.abs(values) ** 2, scales.dtype.type(0))
         scales = product(squares, np.abs(diagonal))
-        coarse = _level(below.matrix, below.null_space, scales, is_hermitian, depth + 1)
+        coarse = _build_level(below.matrix, below.null_space, scales, is_hermitian, depth + 1)
         is_cheap = below.matrix.pattern.nnz < _TWICE_BELOW * a.pattern.nnz
         if depth and is_cheap and isinstance(coarse, _Level):
             coarse = _Twice(coarse)
@@ -60,7 +70,10 @@ def _pseudo_inverse(a: Sparse, sizes: Array, negligible: float) -> Operator:
 
 
 def _spectral_radius(a: Sparse, sizes: Array, is_hermitian: bool) -> float:
-    """A bound on that of ``sizes * a``: Gershgorin's, or if it is lower, from Lanczos's method."""
+    """Estimate the spectral radius of ``diag(sizes) @ a`` from above.
+
+    The result is Gershgorin's bound, or for a Hermitian matrix a Lanczos estimate if that is lower.
+    """
     bound = float((row_norms(a) * sizes).max()) or 1.0
     if not is_hermitian:
         return bound
@@ -71,8 +84,9 @@ def _spectral_radius(a: Sparse, sizes: Array, is_hermitian: bool) -> float:
     axpby(vector, 1 / norm(vector), vector)
     projected = np.zeros((_LANCZOS_STEPS + 1,) * 2)
     for step in range(_LANCZOS_STEPS):
-        projected[step, step] = diagonal = operator.apply_and_dot(vector, new)
-        coupling = axpby_norm(new, 1, new, -diagonal, vector, -coupling, former)
+        operator.apply(vector, new)
+        projected[step, step] = lanczos_step(new, vector, vector, coupling, former)
+        coupling = norm(new)
         if not coupling > 1e-6:
             break
         projected[step + 1, step] = coupling
@@ -83,7 +97,7 @@ def _spectral_radius(a: Sparse, sizes: Array, is_hermitian: bool) -> float:
 
 
 class _Level(Operator):
-    """Smooth, correct on the level below, and smooth again."""
+    """One level of the cycle: pre-smoothing, coarse-grid correction and post-smoothing."""
 
     correction: tuple[Matrix, Operator, Operator] | None = None
 
@@ -102,7 +116,11 @@ class _Level(Operator):
             self._smooth(x, step, out, r, step)
 
     def _smooth(self, b: Array, start: Array | None, out: Array, r: Array, step: Array) -> None:
-        """By Chebyshev's fourth kind of polynomial (Lottes, 2023). ``start`` may be ``step``."""
+        """Smooth ``a @ out == b`` with a Chebyshev polynomial of the fourth kind (Lottes, 2023).
+
+        ``start`` is the initial guess, or None for zero. ``r`` and ``step`` are workspace, and
+        ``start`` may be ``step``.
+        """
         if start is None:
             axpby(out, 4 / 3, b, weights=self._weights)
             former = out
@@ -127,7 +145,7 @@ class _Level(Operator):
 
 
 class _Twice(Operator):
-    """Two cycles of a level, which keep the rate from falling with the number of levels."""
+    """Two cycles of a level, as in a W-cycle, so that more levels do not slow convergence."""
 
     def __init__(self, level: _Level) -> None:
         super().__init__(level.shape, level.dtype)

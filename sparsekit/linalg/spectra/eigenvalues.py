@@ -1,16 +1,20 @@
-"""Eigenpairs of ``A x = value * M x``, as those of an operator on which they stand out."""
+"""`eigsh`: a few eigenpairs of ``A x = value * M x``, by Lanczos on a spectral transform.
+
+Every pair is checked against the matrices. If one is inaccurate, the search is repeated in double
+precision, and then without the user's tolerance.
+"""
 
 from dataclasses import replace
-from typing import Any, Literal, overload
+from typing import Literal, TypeAlias, overload
 
 import numpy as np
 
 from sparsekit.linalg.arguments import (
+    OperatorLike,
     as_companion,
-    as_count,
+    as_limit,
     as_operator,
     as_vector,
-    check_choice,
     check_tolerances,
     require_finite,
     solver,
@@ -21,30 +25,68 @@ from sparsekit.linalg.operators import Matrix, Operator
 from sparsekit.linalg.reporting import Report, reporting
 from sparsekit.linalg.spectra.lanczos import Lanczos, Search, no_convergence
 from sparsekit.linalg.spectra.pencil import Pairs, Pencil, ShiftInvert
+from sparsekit.storage.annotations import ArrayLike, Seed
 from sparsekit.storage.arrays import Array, DType
 from sparsekit_kernels.cpu.solvers.vectors import norm
 
+Which: TypeAlias = Literal["LM", "SM", "LA", "SA", "BE"]
+Mode: TypeAlias = Literal["normal", "buckling", "cayley"]
+
 
 @overload
-def eigsh(A: Any, *args: Any, return_eigenvectors: Literal[False], **options: Any) -> Array: ...
+def eigsh(  # type: ignore[overload-overlap]
+    A: OperatorLike,
+    k: int = ...,
+    M: OperatorLike | None = ...,
+    sigma: float | None = ...,
+    which: Which = ...,
+    v0: ArrayLike | None = ...,
+    ncv: int | None = ...,
+    maxiter: float | None = ...,
+    tol: float = ...,
+    *,
+    return_eigenvectors: Literal[False],
+    Minv: OperatorLike | None = ...,
+    OPinv: OperatorLike | None = ...,
+    mode: Mode = ...,
+    rng: Seed | None = ...,
+    progress: bool = ...,
+) -> Array: ...
 @overload
-def eigsh(A: Any, *args: Any, **options: Any) -> tuple[Array, Array]: ...
-@solver  # type: ignore[misc]
 def eigsh(
-    A: Any,
+    A: OperatorLike,
+    k: int = ...,
+    M: OperatorLike | None = ...,
+    sigma: float | None = ...,
+    which: Which = ...,
+    v0: ArrayLike | None = ...,
+    ncv: int | None = ...,
+    maxiter: float | None = ...,
+    tol: float = ...,
+    return_eigenvectors: bool = ...,
+    Minv: OperatorLike | None = ...,
+    OPinv: OperatorLike | None = ...,
+    mode: Mode = ...,
+    rng: Seed | None = ...,
+    *,
+    progress: bool = ...,
+) -> tuple[Array, Array]: ...
+@solver
+def eigsh(
+    A: OperatorLike,
     k: int = 6,
-    M: Any = None,
+    M: OperatorLike | None = None,
     sigma: float | None = None,
-    which: str = "LM",
-    v0: Any = None,
+    which: Which = "LM",
+    v0: ArrayLike | None = None,
     ncv: int | None = None,
-    maxiter: Any = None,
+    maxiter: float | None = None,
     tol: float = 0,
     return_eigenvectors: bool = True,
-    Minv: Any = None,
-    OPinv: Any = None,
-    mode: str = "normal",
-    rng: Any = None,
+    Minv: OperatorLike | None = None,
+    OPinv: OperatorLike | None = None,
+    mode: Mode = "normal",
+    rng: Seed | None = None,
     *,
     progress: bool = False,
 ) -> Array | tuple[Array, Array]:
@@ -64,9 +106,9 @@ def eigsh(
     v0 : dense, shape (n,), optional
         A guess at an eigenvector.
     ncv : int, optional
-        How many vectors to keep: by default ``2 * k + 8``, and at least 24.
+        The size of the Lanczos basis: by default ``2 * k + 8``, and at least 24.
     maxiter : int, optional
-        The most restarts: by default ``10 * n``.
+        The limit on restarts: by default ``10 * n``.
     tol : float
         The residual of each pair, relative to its value. 0 means the precision of the dtype.
     return_eigenvectors : bool
@@ -76,13 +118,13 @@ def eigsh(
         With ``sigma``, the last two apply ``which`` to ``value / (value - sigma)`` and to
         ``(value + sigma) / (value - sigma)``. For buckling, ``A`` is the positive definite one.
     rng : seed or `numpy.random.Generator`, optional
-        For the random start. By default it is fixed, so that every call gives the same bits.
+        For the random start. By default it is fixed, so that every call is bit-identical.
     progress : bool
         Whether to show the residual as it falls.
 
     Returns
     -------
-    values : ndarray, shape (k,), in rising order
+    values : ndarray, shape (k,), in ascending order
         As in SciPy, without vectors and without ``sigma`` the most wanted one comes last instead.
     vectors : ndarray, shape (n, k), with orthonormal columns; with ``M``, in its inner product
 
@@ -99,18 +141,16 @@ def eigsh(
     >>> sk.linalg.eigsh(a, 4)[0].round(9)
     array([3., 7., 7., 7.])
     """
-    check_choice("which", which, ("LM", "SM", "LA", "SA", "BE"))
-    check_choice("mode", mode, ("normal", "buckling", "cayley"))
     _check_combination(M, sigma, Minv, OPinv, mode)
     a = as_operator("A", A)
     mass = as_companion("M", M, a)
     inverse = as_companion("Minv", Minv, a) or as_companion("OPinv", OPinv, a)
     dtype = working_dtype(a, mass)
     search = checked_search(a.shape[0], dtype, k, which, v0, ncv, maxiter, tol, rng)
-    # Factors are in double precision anyway, and single would blur the small values that they find.
+    # Factorisation uses double precision anyway, and single would lose the small eigenvalues.
     is_factorised = sigma is not None and inverse is None and isinstance(a, Matrix)
     precisions = precisions_from(dtype)[-1 if is_factorised else 0 :]
-    # What a tolerance leaves in the larger pairs can spoil small ones that are orthogonal to them.
+    # Errors that tol permits in large pairs can spoil small ones, so the last attempt has tol=0.
     attempts = [*((one, search.tolerance) for one in precisions), (precisions[-1], 0.0)]
     for precision, tolerance in dict.fromkeys(attempts):
         search = replace(search, tolerance=tolerance)
@@ -122,10 +162,10 @@ def eigsh(
         if not has_converged or pairs.is_accurate.all():
             break
 
-    rising = np.argsort(pairs.values, kind="stable")
-    rising = rising[pairs.is_accurate[rising]]
-    values = pairs.values[rising].astype(np.finfo(dtype).dtype)
-    vectors = pairs.vectors[rising].astype(dtype, copy=False).T
+    order = np.argsort(pairs.values, kind="stable")
+    order = order[pairs.is_accurate[order]]
+    values = pairs.values[order].astype(np.finfo(dtype).dtype)
+    vectors = pairs.vectors[order].astype(dtype, copy=False).T
     if not has_converged or len(values) < k:
         raise no_convergence(_failure(len(values), k, has_converged, sigma, M), values, vectors)
     if return_eigenvectors:
@@ -157,7 +197,7 @@ def _eigenpairs(
             is_done = lanczos.run()
             pairs = pencil.checked(np.vstack([vectors, lanczos.vectors]), metric, aim, one.sigma)
             if one.sigma is not None and not pairs.is_at_rounding:
-                # A product removes errors along stiff directions, and those that M cannot see.
+                # One inverse iteration damps errors along large eigenvalues and M's null space.
                 powered = np.vstack([vectors, lanczos.powered(lanczos.vectors, vectors[:0])[0]])
                 pairs = min(pairs, pencil.checked(powered, metric, aim, one.sigma), key=Pairs.worst)
             if is_done and pairs.is_accurate.all():
@@ -166,21 +206,20 @@ def _eigenpairs(
     return pairs, has_converged
 
 
-def _failure(found: int, k: int, has_converged: bool, sigma: float | None, M: Any) -> str:
+def _failure(found: int, k: int, has_converged: bool, sigma: float | None, M: object) -> str:
     """Return the message for a search that found too few accurate pairs."""
     near = "pass a sigma near the wanted values" if sigma is None else "move sigma nearer to them"
     if found == k:
         return (
-            "eigsh: the restarts ran out while checking for more copies of repeated eigenvalues; "
+            "eigsh: maxiter was reached while checking for more copies of repeated eigenvalues; "
             "raise maxiter or ncv"
         )
     if not has_converged:
         return f"eigsh: {found} of {k} eigenpairs converged; raise maxiter, ncv or tol, or {near}"
+    check_mass = "" if M is None else ", or check that M is positive definite"
     return (
         f"eigsh: only {found} of {k} eigenpairs are accurate, since rounding errors of far larger "
-        f"values swamp the others; {near}"
-        + ", or check that M is positive definite"
-        * (M is not None)
+        f"values swamp the others; {near}{check_mass}"
     )
 
 
@@ -189,30 +228,34 @@ def checked_search(
     dtype: DType,
     k: int,
     which: str,
-    v0: Any,
+    v0: ArrayLike | None,
     ncv: int | None,
-    maxiter: Any,
+    maxiter: float | None,
     tol: float,
-    rng: Any,
+    rng: Seed | None,
 ) -> Search:
+    """Validate the arguments that `eigsh` and `svds` share, and return them as a `Search`."""
     if not 1 <= k <= size:
         raise ValueError(f"k must be from 1 to {size}, the shorter side of A, not {k}")
     if ncv is not None and ncv <= k:
         raise ValueError(f"ncv must be above k, which is {k}, but is {ncv}")
     check_tolerances(tol=tol)
-    if v0 is not None:
-        v0 = as_vector("v0", v0, size)
-        v0 = np.ascontiguousarray(v0 if dtype.kind == "c" else v0.real, dtype)
-        if not 0 < norm(v0) < np.inf:
+    start = None if v0 is None else as_vector("v0", v0, size)
+    if start is not None:
+        start = np.ascontiguousarray(start if dtype.kind == "c" else start.real, dtype)
+        if not 0 < norm(start) < np.inf:
             raise ValueError("v0 must be finite and not all zero; leave it out for a random one")
     if isinstance(rng, np.random.RandomState):
         rng = rng.randint(2**31 - 1)
     generator = np.random.default_rng(0 if rng is None else rng)
-    restarts = as_count("maxiter", maxiter, 10 * size)
-    return Search(int(k), which, float(tol), ncv, restarts, v0, generator)
+    restarts = as_limit("maxiter", maxiter, 10 * size)
+    return Search(int(k), which, float(tol), ncv, restarts, start, generator)
 
 
-def _check_combination(M: Any, sigma: float | None, Minv: Any, OPinv: Any, mode: str) -> None:
+def _check_combination(
+    M: object, sigma: float | None, Minv: object, OPinv: object, mode: str
+) -> None:
+    """Raise ValueError if these arguments of `eigsh` do not go together."""
     if sigma is None and (OPinv is not None or mode != "normal"):
         raise ValueError("OPinv and mode apply only with sigma; pass that too")
     if Minv is not None and (M is None or sigma is not None):

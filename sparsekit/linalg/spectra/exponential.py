@@ -1,15 +1,20 @@
-"""The action of a matrix exponential, by short Taylor steps (Al-Mohy and Higham, 2011)."""
+"""The product of a matrix exponential with vectors (Al-Mohy and Higham, 2011).
+
+The time is cut into steps of bounded norm, and each sums a truncated Taylor series. The number of
+products is proportional to the norm of the matrix.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 import scipy
 
 from sparsekit.dispatch.operands import named_data_of, refuse_own_ufuncs
 from sparsekit.linalg.arguments import (
+    MatrixLike,
+    OperatorLike,
     as_constant_columns,
-    as_count,
+    as_limit,
     as_operator,
     refuse_tracked,
     require_finite,
@@ -25,7 +30,7 @@ from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm
 MAX_STEPS = 10**7
 
 _MAX_TERMS = 55
-# The norm of one step, by the bits of the dtype. That many terms reach the precision of a double;
+# The largest norm of one step, by the dtype's bits, for which _MAX_TERMS reach double precision;
 # single precision takes shorter steps, since it has fewer digits to lose where terms cancel.
 _STEP_NORM = {64: 9.9, 32: 3.5}
 _MAX_POWER = 8
@@ -33,15 +38,15 @@ _MAX_POWER = 8
 
 @solver
 def expm_multiply(
-    A: Any,
-    B: Any,
+    A: OperatorLike,
+    B: MatrixLike,
     start: float | None = None,
     stop: float | None = None,
     num: int | None = None,
     endpoint: bool | None = None,
     traceA: complex | None = None,
 ) -> Array:
-    """``expm(A) @ B``, without forming the exponential. The work grows with the norm of ``A``.
+    """Return ``expm(A) @ B`` without forming ``expm(A)``. The work grows with the norm of ``A``.
 
     Parameters
     ----------
@@ -69,31 +74,34 @@ def expm_multiply(
     cells = data.coalesced.to_array() if isinstance(data, SparseBase) else data
     state = as_constant_columns("B", cells, a.shape[0])
     dtype = working_dtype(a, state)
-    flow, state = _Flow(a.astype(dtype), traceA), np.array(state, dtype, order="C")
+    propagator, state = _Propagator(a.astype(dtype), traceA), np.array(state, dtype, order="C")
     if all(one is None for one in (start, stop, num, endpoint)):
-        return flow.advance(state, 1.0)
+        return propagator.advance(state, 1.0)
     if start is None or stop is None or not math.isfinite(stop - start):
         raise ValueError(f"start and stop must both be finite, not {start} and {stop}")
-    count = as_count("num", num, 50)
+    count = as_limit("num", num, 50)
     require_memory(count * max(state.nbytes, 8), f"a result at {count:,} times")
     times = np.linspace(start, stop, count, endpoint is None or bool(endpoint))
     states = np.empty((count, *state.shape), dtype)
-    # Going back towards time 0 would magnify what rounding has left of parts that had decayed.
+    # Step away from time 0 only: stepping back would amplify rounding errors in decayed modes.
     for side in (times >= 0, times < 0):
         now, current = 0.0, state.copy()
         for at in sorted(np.flatnonzero(side), key=lambda at: abs(times[at])):
-            states[at], now = flow.advance(current, times[at] - now), times[at]
+            states[at], now = propagator.advance(current, times[at] - now), times[at]
     return states
 
 
-class _Flow:
-    """``A`` less the mean of its diagonal has a smaller norm, and the rest is a factor."""
+class _Propagator:
+    """Applies ``expm(t * A)``.
+
+    The mean of the diagonal is subtracted to reduce the norm, and restored as a scalar factor.
+    """
 
     def __init__(self, a: Operator, trace: complex | None) -> None:
         size = max(a.shape[0], 1)
         if isinstance(a, Matrix):
             require_finite("A", a.sparse.unordered_values)
-            self._mean: Any = diagonal_of(a.sparse).sum() / size
+            self._mean: complex = diagonal_of(a.sparse).sum() / size
             shift = diagonal_matrix(np.full(a.shape[0], -self._mean, a.dtype))
             self._a: Operator = Matrix(sum_of(a.sparse, shift)) if self._mean else a
         else:
@@ -102,7 +110,7 @@ class _Flow:
         self._norm = _effective_norm(self._a) if a.shape[0] else 0.0
 
     def advance(self, state: Array, time: float) -> Array:
-        """In place."""
+        """Overwrite ``state`` with ``expm(time * A) @ state``, and return it."""
         limits = np.finfo(state.dtype)
         length = abs(time) * self._norm / _STEP_NORM[limits.bits]
         if not length <= MAX_STEPS:
@@ -137,7 +145,10 @@ def _column_sizes(columns: Array) -> Array:
 
 
 def _effective_norm(a: Operator) -> float:
-    """What bounds the later terms: roots of the norms of powers, which a hub does not inflate."""
+    """Estimate the growth rate of the Taylor terms, from ``norm(A**p) ** (1 / p)`` for small p.
+
+    That is far below the norm of ``A`` if a few rows are dense. An operator gets its 1-norm.
+    """
     if not isinstance(a, Matrix):
         return float(scipy.sparse.linalg.onenormest(exported(a), t=1))
     sizes = Matrix(a.sparse.mapped(lambda values: np.abs(values).astype(float), np.float64(0)))

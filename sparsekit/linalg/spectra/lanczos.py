@@ -1,36 +1,38 @@
-"""Some eigenpairs of a Hermitian operator, by Lanczos's method with thick restarts.
+"""A few eigenpairs of a Hermitian operator, by thick-restart Lanczos (Wu and Simon, 2000).
 
-A Krylov space holds one vector of each eigenspace, so one run can miss the copies of a repeated
-eigenvalue. The pairs that it finds are therefore *locked*, and a cheap probe from a new random
-vector shows that nothing better is orthogonal to them, or else the method runs again there.
+Each step takes one product, and O(n) work per basis vector for full reorthogonalisation.
 
-Rounding blurs each value by a share of the largest. So wanted values that dwarf the others are
-locked first, and the others are left to the next run. The restarts are Wu and Simon's (2000); each
-step takes one product, and O(n) work for each vector of the basis.
+A Krylov space holds only one vector of each eigenspace, so a run can miss copies of a repeated
+eigenvalue. Converged pairs are therefore *locked*: later runs stay orthogonal to them. A cheap
+probe from a new random vector then tests whether a better eigenvalue remains, and if one may, the
+method runs again.
+
+Every Ritz value has a rounding error proportional to the largest. So wanted values that are far
+larger than the rest are locked first, and the rest are left to the next run.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy
 
+from sparsekit.linalg.iterative.basis import lanczos_step, orthonormalise
 from sparsekit.linalg.operators import Operator, random_vector
 from sparsekit.linalg.reporting import Report
 from sparsekit.storage.arrays import Array, require_memory
-from sparsekit_kernels.cpu.solvers.vectors import axpby, dot, gemv, gemv_h, norm
+from sparsekit_kernels.cpu.solvers.vectors import axpby, gemv, norm
 from sparsekit_kernels.runtime.buffers import empty
 
-_MISS_CHANCE = 1e-5  # that the probe's random vector is too nearly orthogonal to a missing copy
-_START_NOISE = 1e-2  # added to the user's vector, which symmetry may hide from some eigenvectors
+_MISS_CHANCE = 1e-5  # the accepted probability that the probe overlooks a repeated eigenvalue
+_START_NOISE = 1e-2  # added to the user's v0, which may be orthogonal to a wanted eigenvector
 _MIN_BASIS = 24
-_MIN_STEPS = 16  # before which Ritz values may not have seen the whole spectrum
+_MIN_STEPS = 16  # before the first convergence test, so that Ritz values span the spectrum
 _POWER_STEPS = 2
 
 
 @dataclass
 class Search:
-    """Which eigenpairs are wanted, and how hard to try. The fields are those of `eigsh`."""
+    """Which eigenpairs are wanted, and the limits of the search, as given to `eigsh`."""
 
     count: int
     which: str
@@ -41,13 +43,13 @@ class Search:
     rng: np.random.Generator
 
     def ranked(self, values: Array) -> Array:
-        """The positions of ``values``, from the most wanted on."""
+        """Return the indices that sort ``values`` from the most wanted to the least."""
         sizes = np.abs(values) if self.which[1] == "M" else values
         return np.argsort(-sizes if self.which[0] == "L" else sizes, kind="stable")
 
 
 def no_convergence(message: str, values: Array, vectors: Array) -> Exception:
-    """SciPy's exception, which its users catch, with the pairs that did converge."""
+    """Return SciPy's ``ArpackNoConvergence`` with our message and the pairs that converged."""
     error: Exception = scipy.sparse.linalg.ArpackNoConvergence(message, values, vectors)
     error.args = (message,)
     return error
@@ -80,14 +82,16 @@ class Lanczos:
         search, start = self._search, self._search.start
         while True:
             known = self.values
-            # At most half of the pairs can give way to one more copy of each better one.
-            count = min(search.count - len(known) or max(search.count // 2, 1), self._room)
+            # One more copy of each better eigenvalue can displace at most half of the pairs.
+            count = min(
+                search.count - len(known) or max(search.count // 2, 1), self._free_dimensions
+            )
             values, vectors, has_converged = self._iterate(count, start)
             start = None
             values = np.concatenate([known, values])
             best = search.ranked(values)[: search.count]
             self.values, self.vectors = values[best], np.vstack([self.vectors, vectors])[best]
-            if not has_converged or not self._room:
+            if not has_converged or not self._free_dimensions:
                 return has_converged
             if len(known) == search.count and self._are_close(self.values, known).all():
                 return True
@@ -95,10 +99,10 @@ class Lanczos:
                 return True
 
     def powered(self, vectors: Array, locked: Array) -> tuple[Array, Array]:
-        """Return the operator's products with ``vectors``, made orthonormal after ``locked``.
+        """Take one step of subspace iteration, keeping ``vectors`` orthogonal to ``locked``.
 
-        That shrinks what they hold of eigenvectors whose values are smaller in magnitude. The
-        second result has the lengths of the products.
+        This damps their components along eigenvectors of smaller magnitude. Return the new
+        orthonormal vectors, and their norms before normalisation.
         """
         rows, lengths = np.vstack([locked, vectors]), []
         for row in range(len(locked), len(rows)):
@@ -107,22 +111,30 @@ class Lanczos:
         return rows[len(locked) :], np.array(lengths)
 
     @property
-    def _room(self) -> int:
+    def _free_dimensions(self) -> int:
+        """Return the dimension of the space orthogonal to the locked vectors."""
         return self._length - self._locked
 
     @property
     def _locked(self) -> int:
+        """Return the number of locked and excluded vectors."""
         return len(self.values) + len(self._excluded)
 
     def _iterate(self, count: int, start: Array | None) -> tuple[Array, Array, bool]:
-        """Return the best ``count`` pairs orthogonal to the locked ones, or the first of them."""
+        """Run restarted Lanczos for up to ``count`` pairs orthogonal to the locked vectors.
+
+        Return their values and vectors, and whether they converged within the limit on restarts.
+        """
         search, locked = self._search, self._locked
-        size = min(max(search.basis_size or max(2 * count + 8, _MIN_BASIS), count + 2), self._room)
+        size = min(
+            max(search.basis_size or max(2 * count + 8, _MIN_BASIS), count + 2),
+            self._free_dimensions,
+        )
         require_memory((locked + size + 1) * self._length * self._dtype.itemsize, "the basis")
         rows = empty((locked + size + 1, self._length), self._dtype)
         np.concatenate([self.vectors, self._excluded], out=rows[:locked])
         basis, projected = rows[locked:], np.zeros((size + 1, size + 1))
-        self._draw(rows, locked, start)
+        self._randomise(rows, locked, start)
         kept, first_check, between_checks = 0, max(count + 1, _MIN_STEPS), 2 + count // 5
         for _ in range(search.restarts):
             for step in range(kept, size):
@@ -135,18 +147,18 @@ class Lanczos:
                 wanted = self._resolved(values, order[:count])
                 is_done = self._has_converged(values, np.abs(coupling * rotation[-1]), wanted)
                 if is_done.all():
-                    vectors = self._rotated(basis, rotation[:, wanted])
-                    return *self._to_lock(values, wanted, vectors, rows[:locked], count), True
+                    vectors = self._ritz_vectors(basis, rotation[:, wanted])
+                    return *self._purified(values, wanted, vectors, rows[:locked], count), True
             # Restart from the best Ritz vectors. Each is coupled to the newest vector alone.
             kept = min(count + (size - count) * 2 // 5, size - 1)
             chosen = order[:kept]
-            basis[:kept], basis[kept] = self._rotated(basis, rotation[:, chosen]), basis[size]
+            basis[:kept], basis[kept] = self._ritz_vectors(basis, rotation[:, chosen]), basis[size]
             projected[:] = 0
             projected[range(kept), range(kept)] = values[chosen]
             projected[kept, :kept] = coupling * rotation[-1, chosen]
         return values[wanted][is_done], basis[: len(wanted)][is_done], False
 
-    def _to_lock(
+    def _purified(
         self, values: Array, wanted: Array, vectors: Array, locked: Array, count: int
     ) -> tuple[Array, Array]:
         """Return converged pairs, cleaned of errors that huge eigenvalues would magnify."""
@@ -164,21 +176,13 @@ class Lanczos:
             self._orthonormalise(vector, locked)
         return found, vectors
 
-    def _extend(self, rows: Array, last: int, couplings: Array) -> tuple[Any, Any]:
-        """Add the row after ``last``, and return the diagonal entry and the one below it."""
+    def _extend(self, rows: Array, last: int, couplings: Array) -> tuple[float, float]:
+        """Compute the basis vector after row ``last``, and return its ``alpha`` and ``beta``."""
         vector, new, step = rows[last], rows[last + 1], last - self._locked
         self._operator.apply(vector, new)
         self._steps += 1
-        diagonal = dot(self._weighted(vector), new).real
-        axpby(
-            new,
-            1,
-            new,
-            -diagonal,
-            vector,
-            -couplings[step - 1] * (step > 0),
-            rows[max(last - 1, 0)],
-        )
+        beta, previous = couplings[step - 1] * (step > 0), rows[max(last - 1, 0)]
+        diagonal = lanczos_step(new, self._weighted(vector), vector, beta, previous)
         if step > 1 and couplings[: step - 1].any():  # just after a restart
             gemv(new, -couplings[: step - 1], rows[last - step : last - 1], adds=True)
         coupling = self._orthonormalise(new, rows[: last + 1])
@@ -186,11 +190,12 @@ class Lanczos:
             raise np.linalg.LinAlgError("a product gave NaN or infinity; check or scale the matrix")
         if last + 1 == self._length:
             return diagonal, 0.0
-        if not coupling:  # the space is invariant, so go on in another
-            self._draw(rows, last + 1)
+        if not coupling:  # the Krylov space is invariant, so continue from a random vector
+            self._randomise(rows, last + 1)
         return diagonal, coupling
 
-    def _draw(self, rows: Array, row: int, start: Array | None = None) -> None:
+    def _randomise(self, rows: Array, row: int, start: Array | None = None) -> None:
+        """Set a row to a random vector, or a perturbed ``start``, orthonormal to earlier rows."""
         vector = rows[row]
         vector[:] = random_vector(self._search.rng, self._length, self._dtype)
         if start is not None:
@@ -199,26 +204,16 @@ class Lanczos:
         if not self._orthonormalise(vector, rows[:row]):
             raise np.linalg.LinAlgError("M is not positive definite; check it, or lower k and ncv")
 
-    def _orthonormalise(self, vector: Array, basis: Array) -> Any:
-        """Return the length that was left, or 0 if ``vector`` was in the span of ``basis``."""
-        for _ in range(3):  # a pass that removes most of the vector leaves its rounding errors
-            overlaps = gemv_h(basis, self._weighted(vector))
-            gemv(vector, -overlaps, basis, adds=True)
-            length = self._measure(vector)
-            if not length <= np.linalg.norm(overlaps) + np.finfo(self._dtype).tiny:
-                axpby(vector, 1 / length, vector)
-                return length
-        return 0.0
+    def _orthonormalise(self, vector: Array, basis: Array) -> float:
+        """Orthonormalise in the metric, and return the remainder's norm; 0 if there is none."""
+        return orthonormalise(vector, basis, self._metric)[1]
 
     def _weighted(self, vector: Array) -> Array:
+        """Return the product of the metric with ``vector``."""
         return self._metric(vector) if self._metric else vector
 
-    def _measure(self, vector: Array) -> Any:
-        if self._metric is None:
-            return norm(vector)
-        return np.sqrt(max(dot(vector, self._metric(vector)).real, 0))
-
-    def _rotated(self, basis: Array, rotation: Array) -> Array:
+    def _ritz_vectors(self, basis: Array, rotation: Array) -> Array:
+        """Return the Ritz vectors whose coordinates in ``basis`` are ``rotation``'s columns."""
         vectors = empty((rotation.shape[1], self._length), self._dtype)
         gemv(vectors, rotation.T, basis[: len(rotation)])
         return vectors
@@ -228,7 +223,7 @@ class Lanczos:
         self._norm = largest = np.abs(values).max()
         floor = self._eps * largest
         if np.count_nonzero(np.abs(values) > largest * (1 - self._eps ** (1 / 3))) > 2:
-            # In so tight a cluster, each step's rounding undoes some of what the others gained.
+            # In a tight cluster, rounding errors accumulate with the number of steps.
             floor *= np.where(np.abs(values[wanted]) > largest / 2, self._steps, 1)
         self._report(self._steps, errors[wanted].max() / (largest or 1))
         limits = np.maximum(self._search.tolerance * np.abs(values[wanted]), floor)
@@ -236,13 +231,13 @@ class Lanczos:
         return is_done
 
     def _resolved(self, values: Array, wanted: Array) -> Array:
-        """Return the wanted values up to the first that an earlier one dwarfs, and so blurs."""
+        """Cut ``wanted`` off at the first value lost in the rounding error of an earlier one."""
         sizes = np.abs(values[wanted])
-        is_blurred = sizes < self._eps ** (1 / 3) * np.maximum.accumulate(sizes)
-        return wanted[: np.argmax(is_blurred)] if is_blurred.any() else wanted
+        is_lost = sizes < self._eps ** (1 / 3) * np.maximum.accumulate(sizes)
+        return wanted[: np.argmax(is_lost)] if is_lost.any() else wanted
 
-    def _are_close(self, values: Array, others: Any) -> Array:
-        """Whether these are equally wanted, within their errors."""
+    def _are_close(self, values: Array, others: Array) -> Array:
+        """Return for each pair of values whether they rank equally, within their errors."""
         sizes = np.abs(values)
         gaps = np.abs(sizes - np.abs(others) if self._search.which[1] == "M" else values - others)
         scale = np.maximum(sizes, self._norm)
@@ -250,39 +245,43 @@ class Lanczos:
         are_close: Array = gaps <= errors
         return are_close
 
-    def _edge(self, values: Array) -> Any:
-        """A bound just short of the last of ``values`` of which a copy would change the result."""
+    def _edge(self, values: Array) -> float | None:
+        """Return the bound beyond which a missed eigenvalue would change the result, or None.
+
+        It lies just short of the last value that is strictly better than the worst one.
+        """
         better = values[~self._are_close(values, values[-1])] if len(values) else values
         return better[-1] + (values[-1] - better[-1]) / 10 if len(better) else None
 
     def _may_miss_copies(self) -> bool:
+        """Return whether a copy of a repeated eigenvalue may be missing from the result."""
         which, values = self._search.which, self.values
         if which[1] == "A":
             bounds = [(self._edge(values), 1 if which == "LA" else -1)]
         elif (edge := self._edge(np.abs(values))) is None:
             bounds = []
-        else:  # for "SM", the probe can vouch only for a spectrum that is not negative
+        else:  # for "SM", the probe is conclusive only if no eigenvalue is negative
             bounds = [(edge, 1), (-edge, -1)] if which == "LM" else [(edge, -1)]
         bounds = [(edge, side) for edge, side in bounds if edge is not None]
         return bool(bounds) and not self._is_within(*map(np.array, zip(*bounds, strict=True)))
 
     def _is_within(self, edges: Array, sides: Array) -> bool:
-        """Whether no unlocked eigenvalue is beyond an edge: above it, or for side -1, below it.
+        """Test that no unlocked eigenvalue lies above an edge of side 1, or below one of side -1.
 
-        Each Lanczos vector is ``p(A) @ start`` and has length 1, so the start's part along an
-        eigenvector is at most ``1 / p(eigenvalue)``. Beyond an edge that no Ritz value has crossed,
-        ``p`` only grows. Once it is large there, such a part would be implausibly small.
+        Each Lanczos vector is ``p(A) @ start`` for a polynomial ``p``, and has length 1. So the
+        start's component along an eigenvector is at most ``1 / p(eigenvalue)``. Beyond an edge that
+        no Ritz value has crossed, ``p`` only grows. Once it is large at the edge, an eigenvalue
+        there would need a component that is improbably small for a random vector.
         """
         locked = self._locked
         rows = np.vstack([self.vectors, self._excluded, self.vectors[:1]])
-        self._draw(rows, locked)
+        self._randomise(rows, locked)
         vector, previous, new = rows[locked], np.zeros_like(rows[0]), np.empty_like(rows[0])
         growth, former, coupling = np.ones(len(edges)), np.zeros(len(edges)), 0.0
         enough = np.sqrt(self._length) / _MISS_CHANCE
         for _ in range(2 * self._steps):
             self._operator.apply(vector, new)
-            diagonal = dot(self._weighted(vector), new).real
-            axpby(new, 1, new, -diagonal, vector, -coupling, previous)
+            diagonal = lanczos_step(new, self._weighted(vector), vector, coupling, previous)
             growth, former = sides * (edges - diagonal) * growth - coupling * former, growth
             if not (growth > 0).all():
                 return False

@@ -1,4 +1,4 @@
-"""The problem ``A x = value * M x``: its spectral transforms, and the check of its eigenpairs."""
+"""The generalised problem ``A x = value * M x``: spectral transforms, and checks of eigenpairs."""
 
 import functools
 import math
@@ -11,16 +11,17 @@ from sparsekit.linalg.iterative.krylov import minres_inverse
 from sparsekit.linalg.matrices import diagonal_matrix, diagonal_of, row_norms, sum_of
 from sparsekit.linalg.operators import Matrix, Operator, Product, Shifted
 from sparsekit.linalg.spectra.lanczos import Search
-from sparsekit.linalg.spectra.residuals import allowed_share, rounding_errors, small_row_size
+from sparsekit.linalg.spectra.residuals import accepted_residual, rounding_errors, small_row_size
 from sparsekit.storage.arrays import Array
 from sparsekit_kernels.cpu.solvers.vectors import axpby_norm, dot, gemv_h, norm
 
-_OUTLIER_RATIO = {32: 1e3, 64: 1e6}  # of the largest row to the others, by the bits of the dtype
-_NUDGES = 0, 1e2, 1e5, 1e8  # of a shift that is an eigenvalue, in units of rounding
+# A row is an outlier if it is this many times larger than the small rows, by the dtype's bits.
+_OUTLIER_RATIO = {32: 1e3, 64: 1e6}
+_NUDGES = 0, 1e2, 1e5, 1e8  # offsets to try if the shift is an eigenvalue, in units of epsilon
 
 
 class Pairs(NamedTuple):
-    """Eigenvalues, their vectors as rows, and the error of each pair over what is allowed."""
+    """Eigenvalues, their vectors as rows, and each pair's error divided by the error allowed."""
 
     values: Array
     vectors: Array
@@ -32,15 +33,16 @@ class Pairs(NamedTuple):
 
     @property
     def is_at_rounding(self) -> bool:
-        """Whether no pair could be much more accurate."""
+        """Return whether every pair is nearly as accurate as the precision allows."""
         return self.worst() <= 10 * math.sqrt(np.finfo(self.vectors.dtype).eps)
 
     def worst(self) -> float:
+        """Return the largest error, counting NaN as infinite."""
         return float(np.nan_to_num(self.errors, nan=np.inf).max(initial=0))
 
 
 class Pencil:
-    """Two Hermitian operators of one dtype. Without a mass, it is the identity."""
+    """The Hermitian operators ``A`` and ``M``, of one dtype. A ``mass`` of None is the identity."""
 
     def __init__(self, a: Operator, mass: Operator | None) -> None:
         self.a, self.mass = a, mass
@@ -59,8 +61,8 @@ class Pencil:
             return None
         radii = row_norms(a.keeping(a.coords[0] != a.coords[1]))
         shift = side * float((side * diagonal_of(a).real + radii).max())
-        if self.mass:  # which keeps only the sign of that bound
-            if side * shift > self._small_row_size * allowed_share(a.dtype):
+        if self.mass:  # with a mass matrix, only the sign of Gershgorin's bound still holds
+            if side * shift > self._small_row_size * accepted_residual(a.dtype):
                 return None
             shift = 0.0
         return shift if abs(shift) < limit and front_width(a) <= MAX_FRONT_WIDTH else None
@@ -70,22 +72,22 @@ class Pencil:
     ) -> Pairs:
         """Return the vectors with their Rayleigh quotients, and the errors of those pairs.
 
-        A residual is measured against the value, the small rows of ``A`` and its own rounding
-        errors. Beside the norm of ``A``, any vector that avoids the largest rows would pass.
+        A residual is compared with the eigenvalue, the small rows of ``A`` and its own rounding
+        error. Compared with the norm of ``A``, any vector that avoids the largest rows would pass.
         """
         a, mass = self.a, self.mass
-        share, values, errors = allowed_share(a.dtype), *np.empty((2, len(vectors)))
+        rtol, values, errors = accepted_residual(a.dtype), *np.empty((2, len(vectors)))
         for at, vector in enumerate(vectors):
             image, weighted = a(vector), mass(vector) if mass else vector
             value = values[at] = dot(vector, image).real / dot(vector, weighted).real
             residual = axpby_norm(image, 1, image, -value, weighted)
-            allowed = share * (abs(value) * norm(weighted) + self._small_row_size * norm(vector))
+            allowed = rtol * (abs(value) * norm(weighted) + self._small_row_size * norm(vector))
             allowed += 100 * search.tolerance * (abs(value) + abs(sigma or 0)) * norm(weighted)
             if residual > allowed:
                 allowed += rounding_errors(a, vector)
             overlaps = gemv_h(vectors[: at + 1], metric(vector) if metric else vector)
             overlaps[at] -= 1
-            errors[at] = np.maximum(residual and residual / allowed, np.abs(overlaps).max() / share)
+            errors[at] = np.maximum(residual and residual / allowed, np.abs(overlaps).max() / rtol)
         return Pairs(values, vectors, errors)
 
     @functools.cached_property
@@ -94,7 +96,7 @@ class Pencil:
 
 
 class ShiftInvert(NamedTuple):
-    """A transform under which the eigenvalues near ``sigma`` stand out; without one, none.
+    """The transform that makes eigenvalues near ``sigma`` dominant; no shift if that is None.
 
     ``inverse`` is the user's inverse of ``A - sigma * M``, or without ``sigma``, of ``M``.
     """
@@ -114,6 +116,7 @@ class ShiftInvert(NamedTuple):
 
 
 def _inverse_mass(mass: Operator) -> Operator:
+    """Return the inverse of ``M``: by factorisation, or by MINRES if it is matrix-free."""
     if not isinstance(mass, Matrix):
         return minres_inverse(mass, "M")
     if (inverse := hermitian_inverse(mass.sparse)) is None:
@@ -122,7 +125,7 @@ def _inverse_mass(mass: Operator) -> Operator:
 
 
 def _shifted_inverse(a: Operator, sigma: float, mass: Operator | None) -> Operator:
-    """Invert ``a - sigma * mass``: by factors, or by iteration if the entries are not at hand."""
+    """Invert ``a - sigma * mass``: by factorisation, or by MINRES if it is matrix-free."""
     mass = mass or Matrix(diagonal_matrix(np.ones(a.shape[0], a.dtype)))
     if not (isinstance(a, Matrix) and isinstance(mass, Matrix)):
         return minres_inverse(Shifted(a, sigma, mass), "A - sigma * M")

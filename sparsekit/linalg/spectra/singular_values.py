@@ -1,11 +1,11 @@
 """Singular triplets, from the eigenvectors of the smaller of ``A.H @ A`` and ``A @ A.H``."""
 
 from dataclasses import replace
-from typing import Any, Literal, cast, overload
+from typing import Literal, Never, cast, overload
 
 import numpy as np
 
-from sparsekit.linalg.arguments import as_operator, as_vector, check_choice, solver, working_dtype
+from sparsekit.linalg.arguments import OperatorLike, as_operator, as_vector, solver, working_dtype
 from sparsekit.linalg.direct.superlu import front_width
 from sparsekit.linalg.matrices import adjoint_of
 from sparsekit.linalg.operators import Matrix, Operator, Product, random_vector
@@ -13,39 +13,72 @@ from sparsekit.linalg.reporting import Report, reporting
 from sparsekit.linalg.spectra.eigenvalues import checked_search, precisions_from
 from sparsekit.linalg.spectra.lanczos import Lanczos, Search, no_convergence
 from sparsekit.linalg.spectra.pencil import Pencil, ShiftInvert
-from sparsekit.linalg.spectra.residuals import allowed_share, rounding_errors, small_row_size
+from sparsekit.linalg.spectra.residuals import accepted_residual, rounding_errors, small_row_size
 from sparsekit.ops.products.engine import product
+from sparsekit.storage.annotations import ArrayLike, Seed
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.cpu.solvers.vectors import axpby, dot, norm
 
 _MAX_TERMS_PER_ENTRY = 100
 _MAX_FRONT_WIDTH = 1000
-_SHIFT = 1e-13  # keeps the factors of a singular Gram matrix clear of rounding
+_SHIFT = 1e-13  # keeps the pivots of a singular Gram matrix above rounding error
 
 
 @overload
-def svds(A: Any, *args: Any, return_singular_vectors: Literal[False], **options: Any) -> Array: ...
+def svds(  # type: ignore[overload-overlap]
+    A: OperatorLike,
+    k: int = ...,
+    ncv: int | None = ...,
+    tol: float = ...,
+    which: Literal["LM", "SM"] = ...,
+    v0: ArrayLike | None = ...,
+    maxiter: float | None = ...,
+    *,
+    return_singular_vectors: Literal[False],
+    solver: str = ...,
+    rng: Seed | None = ...,
+    options: dict[str, Never] | None = ...,
+    random_state: Seed | None = ...,
+    center: bool = ...,
+    progress: bool = ...,
+) -> Array: ...
 @overload
-def svds(A: Any, *args: Any, **options: Any) -> tuple[Array, Array, Array]: ...
-@solver  # type: ignore[misc]
 def svds(
-    A: Any,
+    A: OperatorLike,
+    k: int = ...,
+    ncv: int | None = ...,
+    tol: float = ...,
+    which: Literal["LM", "SM"] = ...,
+    v0: ArrayLike | None = ...,
+    maxiter: float | None = ...,
+    return_singular_vectors: Literal[True, False, "u", "vh"] = ...,
+    solver: str = ...,
+    rng: Seed | None = ...,
+    options: dict[str, Never] | None = ...,
+    *,
+    random_state: Seed | None = ...,
+    center: bool = ...,
+    progress: bool = ...,
+) -> tuple[Array, Array, Array]: ...
+@solver
+def svds(
+    A: OperatorLike,
     k: int = 6,
     ncv: int | None = None,
     tol: float = 0,
-    which: str = "LM",
-    v0: Any = None,
-    maxiter: Any = None,
-    return_singular_vectors: bool | str = True,
+    which: Literal["LM", "SM"] = "LM",
+    v0: ArrayLike | None = None,
+    maxiter: float | None = None,
+    return_singular_vectors: Literal[True, False, "u", "vh"] = True,
     solver: str = "arpack",
-    rng: Any = None,
-    options: None = None,
+    rng: Seed | None = None,
+    options: dict[str, Never] | None = None,
     *,
-    random_state: Any = None,
+    random_state: Seed | None = None,
     center: bool = False,
     progress: bool = False,
-) -> Any:
+) -> Array | tuple[Array | None, Array, Array | None]:
     """Find the ``k`` largest or smallest singular values of a matrix, and their vectors.
 
     Each triplet is checked against the matrix. Where single precision does not suffice, the work is
@@ -64,7 +97,7 @@ def svds(
     return_singular_vectors : bool, "u" or "vh"
         False returns the values alone. "u" and "vh" return None for the other factor.
     solver, options, random_state
-        For calls written for SciPy. Every solver is Lanczos's method, and the last is ``rng``.
+        For compatibility with SciPy. Every solver runs Lanczos, and ``random_state`` is ``rng``.
     center : bool
         Whether to decompose ``A - A.mean(axis=0)``, which is never formed. The rows of ``vh`` are
         then the principal axes of the rows of ``A``, and ``u * s`` are their scores.
@@ -74,7 +107,7 @@ def svds(
     Returns
     -------
     u : ndarray, shape (m, k)
-    s : ndarray, shape (k,), in rising order
+    s : ndarray, shape (k,), in ascending order
     vh : ndarray, shape (k, n)
         The largest entry of each row is positive.
 
@@ -85,23 +118,22 @@ def svds(
     >>> np.allclose(u * s, [[-3], [0], [3]]), np.allclose(vh, [[1, 0]])
     (True, True)
     """
-    check_choice("which", which, ("LM", "SM"))
     if options is not None and not (isinstance(options, dict) and not options):
-        raise ValueError("options has no use; leave it out")
-    method = solver.lower()
-    check_choice("solver", method, ("arpack", "propack", "lobpcg"))
-    check_choice("return_singular_vectors", return_singular_vectors, (True, False, "u", "vh"))
+        raise ValueError("options is not supported; leave it out")
+    if (method := solver.lower()) not in ("arpack", "propack", "lobpcg"):
+        raise ValueError(f"solver must be one of 'arpack', 'propack', 'lobpcg', not {solver!r}")
     given = as_operator("A", A, square=False)
     dtype, is_wide = working_dtype(given), given.shape[0] < given.shape[1]
-    if method == "propack" and v0 is not None and np.size(v0) == given.shape[0] != min(given.shape):
+    can_start_left = method == "propack" and given.shape[0] > given.shape[1]
+    if can_start_left and v0 is not None and np.size(cast(Array, v0)) == given.shape[0]:
         left = as_vector("v0", v0, given.shape[0])
         v0 = given.astype(dtype).adjoint()(np.ascontiguousarray(left, dtype))
     seed = random_state if rng is None else rng
     wanted = "LM" if which == "LM" else "SA"
     search = checked_search(min(given.shape), dtype, k, wanted, v0, ncv, maxiter, tol, seed)
-    search.tolerance **= 2  # of the squares' residuals, as in SciPy
+    search.tolerance **= 2  # it applies to the eigenvalues of the Gram matrix, as in SciPy
 
-    # The smallest values have the fewest right digits in their squares.
+    # Squaring loses most accuracy in the smallest values, so those start in double precision.
     for precision in precisions_from(dtype)[0 if which == "LM" else -1 :]:
         a = _Centred(given.astype(precision)) if center else given.astype(precision)
         tall, wide = (a.adjoint(), a) if is_wide else (a, a.adjoint())
@@ -141,7 +173,7 @@ def _triplets(
     v = v @ rotation
     is_accurate = _are_accurate(wide, u, s, v, search.tolerance)
     if search.which == "SA" and not is_accurate.all():
-        # A product with a null vector is noise. Its partner is a null vector of the adjoint.
+        # For a null vector v, A @ v is only noise, so find u among the adjoint's null vectors.
         poor = np.flatnonzero(~is_accurate)
         others = replace(search, count=len(poor), start=None)
         partners = _gram_vectors(wide, tall, others, report, u[:, is_accurate].T)
@@ -162,14 +194,14 @@ def _gram_vectors(
     aim = replace(search, which="LM") if inverse else search
     lanczos = Lanczos(inverse or _Gram(a, adjoint), None, aim, report, excluded)
     if not lanczos.run():
-        found = min(len(lanczos.values), search.count - 1)  # the last may yet give way to a copy
+        found = min(len(lanczos.values), search.count - 1)  # a missed copy may displace the last
         raise no_convergence(
             f"svds: {found} of {search.count} singular values converged; raise maxiter, ncv or tol",
             lanczos.values[:found],
             lanczos.vectors[:found].T,
         )
     vectors = lanczos.vectors
-    if inverse:  # a product removes the errors along stiff directions
+    if inverse:  # one inverse iteration damps errors along large singular values
         vectors = lanczos.powered(vectors, vectors[:0] if excluded is None else excluded)[0]
     return vectors.T
 
@@ -192,21 +224,21 @@ def _inverse_of_gram(a: Operator) -> Operator | None:
 
 
 def _are_accurate(a: Operator, x: Array, s: Array, y: Array, tolerance: float) -> Array:
-    """Return for each column whether ``a @ x`` is ``s * y``, as far as rounding lets it be."""
+    """Return for each column whether ``a @ x`` equals ``s * y`` within the accepted error."""
     residuals = a.apply_to_columns(x) - y * s
     lengths = np.array([norm(np.ascontiguousarray(column)) for column in residuals.T])
-    share = max(allowed_share(a.dtype), 100 * tolerance)
-    allowed = share * s
+    relative = max(accepted_residual(a.dtype), 100 * tolerance)
+    allowed = relative * s
     # Single precision gets no allowance for small values, since double can take over.
     if np.finfo(a.dtype).bits == 64 and not (lengths <= allowed).all():
-        allowed += allowed_share(a.dtype) * small_row_size(a)
+        allowed += accepted_residual(a.dtype) * small_row_size(a)
         allowed += [rounding_errors(a, column) for column in x.T]
     is_accurate: Array = lengths <= allowed
     return is_accurate
 
 
 class _Gram(Product):
-    """``wide @ tall``, scaled so that the squares neither overflow nor underflow."""
+    """The Gram operator ``wide @ tall``, scaled so that squares neither overflow nor underflow."""
 
     def __init__(self, tall: Operator, wide: Operator) -> None:
         super().__init__(wide, tall)
@@ -256,7 +288,10 @@ def _means(columns: Array) -> Array:
 
 
 def _thin_svd(columns: Array) -> tuple[Array, Array, Array]:
-    """``u, s, v`` in rising order. Nearly orthogonal columns need no more than a Cholesky QR."""
+    """Return the thin SVD ``u, s, v`` of a dense matrix, with ``s`` in ascending order.
+
+    Nearly orthogonal columns are first reduced by Cholesky QR, which is faster.
+    """
     gram = columns.conj().T @ columns
     lengths = np.sqrt(gram.diagonal().real)
     cosines = gram / lengths / lengths[:, None]

@@ -1,6 +1,6 @@
-"""Substitution through a triangular matrix, and the incomplete factorisation that gives two.
+"""Sparse forward and back substitution, and the ILU(0) factorisation.
 
-Each row waits for those before it, so one right-hand side has one thread.
+Each row depends on earlier ones, so a right-hand side is solved on one thread, in O(nnz) time.
 """
 
 import numpy as np
@@ -27,7 +27,10 @@ def substitute(strict: CsrMatrix, is_lower: bool, weights: Array, b: Array, out:
 def _substitute(
     start: int, stop: int, strict: CsrArrays, is_lower: bool, weights: Array, b: Array, out: Array
 ) -> None:
-    """A row's entries go from far to near, so that only the last waits for the row before."""
+    """Solve for a range of right-hand sides.
+
+    Each row is read towards the diagonal, so that only its last term waits for the previous row.
+    """
     (indptr, indices, values), size = strict, len(strict[0]) - 1
     step, shift = (1, 0) if is_lower else (-1, 1)
     for column in range(start, stop if size else start):
@@ -45,10 +48,10 @@ def _substitute(
 
 
 def factorise(matrix: CsrMatrix, diagonal: Array, signs: Array, floors: Array) -> bool:
-    """Overwrite the values with L and U, of which only the cells that are stored are computed.
+    """Overwrite the matrix's values with its ILU(0) factors, and return whether that succeeded.
 
-    ``diagonal`` has each row's entry there. False, if a pivot is not above its floor: in magnitude,
-    or where its sign is not 0, in that direction.
+    ``diagonal[i]`` is the position of row i's diagonal entry. Pivot i must be finite and exceed
+    ``floors[i]``: in magnitude if ``signs[i]`` is 0, and otherwise after multiplying by that sign.
     """
     entries = np.zeros(matrix.height, index_dtype(matrix.nnz + 1))
     return bool(_factorise(matrix.arrays, diagonal, signs, floors, entries))
@@ -58,7 +61,10 @@ def factorise(matrix: CsrMatrix, diagonal: Array, signs: Array, floors: Array) -
 def _factorise(
     matrix: CsrArrays, diagonal: Array, signs: Array, floors: Array, entries: Array
 ) -> bool:
-    """``entries`` has, for each column, one more than its latest entry."""
+    """Eliminate row by row, in the IKJ order (Saad, Iterative Methods, section 10.3).
+
+    ``entries[j]`` is workspace: 1 plus the position of the latest entry seen in column j.
+    """
     indptr, indices, values = matrix
     for row in range(len(diagonal)):
         first, end = indptr[row], indptr[row + 1]
@@ -73,7 +79,7 @@ def _factorise(
                     if entries[indices[source]] > first:
                         values[entries[indices[source]] - 1] -= factor * values[source]
                     keep_rolled()
-            else:  # a hub is searched, not walked
+            else:  # the pivot row is much longer, so search it instead of scanning it
                 for target in range(at + 1, end):
                     above = first_at_least(indices, above, stop, indices[target])
                     if above < stop and indices[above] == indices[target]:

@@ -1,45 +1,48 @@
-"""The vector arithmetic of every iterative method, in three kernels.
+"""Vector arithmetic for the iterative methods: axpby, dot products and matrix-vector products.
 
-The arrays of a call are C-contiguous and of one float or complex dtype. A *basis* holds a vector in
-each row. Sums run over blocks of a fixed length, so their bits do not depend on the threads, and
-come back as NumPy's doubles. Callers silence NumPy's floating-point warnings.
+The arrays of a call are C-contiguous and share one float or complex dtype. A *basis* holds one
+vector in each row. Sums run over blocks of a fixed length, so they are bit-identical for any number
+of threads, and are returned in double precision. Callers silence NumPy's floating-point warnings.
 """
 
-from typing import Any
+import math
+from collections.abc import Callable
 
 import numpy as np
 
+from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, by_type, kernel, run
+from sparsekit_kernels.runtime.compile.ir import Type
 from sparsekit_kernels.runtime.simd.floats import load_before, store_before
 from sparsekit_kernels.runtime.simd.intrinsics import multiply_add, total, zeros
 
 _BLOCK = 1024
 _LANES = 16
-_ROWS_AT_ONCE = 4  # of a basis: as many streams as the prefetcher follows well
+_ROWS_AT_ONCE = 4  # basis vectors read together: as many streams as the prefetcher follows well
 
-_WIDE = {np.dtype(code): np.dtype(wide) for code, wide in zip("fdFD", "ddDD", strict=True)}
+_DOUBLE = {np.dtype(code): np.dtype(wide) for code, wide in zip("fdFD", "ddDD", strict=True)}
 # A sum of squares above this has lost nothing to underflow.
-_SAFE_SQUARE = {dtype: float(np.finfo(dtype).tiny / np.finfo(dtype).eps ** 2) for dtype in _WIDE}
+_SAFE_SQUARE = {dtype: float(np.finfo(dtype).tiny / np.finfo(dtype).eps ** 2) for dtype in _DOUBLE}
 
 
 def axpby(
     out: Array,
-    a: Any,
+    a: Numeric,
     x: Array,
-    b: Any = 0,
+    b: Numeric = 0,
     y: Array | None = None,
-    c: Any = 0,
+    c: Numeric = 0,
     z: Array | None = None,
     *,
     weights: Array | None = None,
     against: Array | None = None,
-) -> Any:
+) -> Numeric:
     """Set ``out = weights * (a * x + b * y) + c * z``, and return ``dot(against, out)`` if asked.
 
     ``out`` may be any of the other vectors.
     """
     number, absent, blocks = out.dtype.type, out[:0], -(-out.size // _BLOCK)
-    sums = np.empty(0 if against is None else blocks, _WIDE[out.dtype])
+    sums = np.empty(0 if against is None else blocks, _DOUBLE[out.dtype])
     run(
         _axpby,
         blocks,
@@ -58,33 +61,34 @@ def axpby(
     return None if against is None else np.add.reduce(sums)
 
 
-def axpby_norm(out: Array, *terms: Any) -> Any:
-    """`axpby`, which returns the norm of ``out``."""
-    return _root(axpby(out, *terms, against=out), out)
+def axpby_norm(out: Array, *terms: Numeric) -> np.float64:
+    """Call `axpby`, and return the 2-norm of ``out``, computed in the same pass."""
+    return _norm_from_square(axpby(out, *terms, against=out), out)
 
 
-def dot(x: Array, y: Array) -> Any:
-    """``sum(conj(x) * y)``."""
+def dot(x: Array, y: Array) -> Numeric:
+    """Return ``sum(conj(x) * y)``."""
     return gemv_h(x, y)[0]
 
 
-def norm(x: Array) -> Any:
-    return _root(dot(x, x), x) if x.size else np.float64(0)
+def norm(x: Array) -> np.float64:
+    """Return the 2-norm of ``x``, without overflow or underflow in the squares."""
+    return _norm_from_square(dot(x, x), x) if x.size else np.float64(0)
 
 
-def _root(square: Any, x: Array) -> Any:
-    """The norm of ``x``, from a sum of its squares that may have overflowed or underflowed."""
+def _norm_from_square(square: complex, x: Array) -> np.float64:
+    """Return the norm of ``x`` from its sum of squares; rescale if that sum is out of range."""
     if _SAFE_SQUARE[x.dtype] < square.real < np.inf:
-        return np.sqrt(square.real)
+        return np.float64(math.sqrt(square.real))
     sizes = np.abs(x).astype(np.float64)
-    largest = sizes.max(initial=0)
+    largest: np.float64 = sizes.max(initial=0)
     return largest * np.sqrt(np.square(sizes / largest).sum()) if 0 < largest < np.inf else largest
 
 
 def gemv_h(basis: Array, x: Array) -> Array:
-    """``conj(basis) @ x``, for vectors that are not empty."""
+    """Return ``conj(basis) @ x``. The vectors must not be empty."""
     count, blocks = basis.size // x.size, -(-x.size // _BLOCK)
-    sums = np.empty((count, blocks), _WIDE[x.dtype])
+    sums = np.empty((count, blocks), _DOUBLE[x.dtype])
     run(_gemv_h, blocks, basis.size, basis, x, count, sums)
     products: Array = np.add.reduce(sums, axis=1)
     return products
@@ -98,7 +102,7 @@ def gemv(out: Array, coefficients: Array, basis: Array, *, adds: bool = False) -
     run(_gemv, -(-length // _BLOCK), work, out, factors, basis, count, length, adds)
 
 
-def _real_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
+def _real_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Numeric:
     sums = zeros(x, _LANES)
     for at in range(0, length, _LANES):
         left = load_before(x, x_at + at, x_at + length, _LANES)
@@ -106,7 +110,7 @@ def _real_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
     return total(sums)
 
 
-def _complex_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
+def _complex_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Numeric:
     result = 0j
     for at in range(length):
         result += x[x_at + at].conjugate() * y[y_at + at]
@@ -114,7 +118,7 @@ def _complex_dot(x: Array, x_at: int, y: Array, y_at: int, length: int) -> Any:
 
 
 @by_type
-def _dot(x: Any, x_at: Any, y: Any, y_at: Any, length: Any) -> Any:
+def _dot(x: Type, x_at: Type, y: Type, y_at: Type, length: Type) -> Callable[..., Numeric]:
     return _complex_dot if x.kind == "c" else _real_dot
 
 
@@ -123,16 +127,17 @@ def _axpby(
     start: int,
     stop: int,
     out: Array,
-    a: Any,
+    a: Numeric,
     x: Array,
-    b: Any,
+    b: Numeric,
     y: Array,
-    c: Any,
+    c: Numeric,
     z: Array,
     weights: Array,
     against: Array,
     sums: Array,
 ) -> None:
+    """Compute `axpby` on a range of blocks. An empty array stands for an absent argument."""
     for block in range(start, stop):
         first, end = block * _BLOCK, min((block + 1) * _BLOCK, len(out))
         for at in range(first, end, _LANES):
@@ -150,6 +155,7 @@ def _axpby(
 
 @kernel
 def _gemv_h(start: int, stop: int, basis: Array, x: Array, count: int, sums: Array) -> None:
+    """Store the dot product of ``x`` with each basis vector, block by block, in ``sums``."""
     blocks = (len(x) + _BLOCK - 1) // _BLOCK
     for row in range(count):
         for block in range(start, stop):
@@ -169,6 +175,7 @@ def _gemv(
     length: int,
     adds: bool,
 ) -> None:
+    """Compute `gemv` on a range of blocks of columns."""
     for block in range(start, stop):
         first, end = block * _BLOCK, min((block + 1) * _BLOCK, length)
         for result in range(len(out) // length):
