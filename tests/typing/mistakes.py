@@ -73,3 +73,23 @@ def correct_calls(a: CSRTensor, x: DenseTensor) -> None:
     a[np.int64(0)], a[..., None], a[a > 0], a[[0, 1], ::2], x[x > 0]
     a.astype(float).at[0].add(a[1]), sk.from_dlpack(np.ones(2))
     x.backward([1.0, 2.0])
+
+
+def wrong_solver_calls(a: CSRTensor, x: DenseTensor) -> None:
+    sk.linalg.eigsh(a, k="six")  # type: ignore[call-overload]
+    sk.linalg.eigsh(a, whihc="LM")  # type: ignore[call-overload]
+    sk.linalg.eigsh(a, which="LR")  # type: ignore[call-overload]
+    sk.linalg.svds(a, which="LA")  # type: ignore[call-overload]
+    sk.linalg.svds(a, return_singular_vectors="v")  # type: ignore[call-overload]
+    sk.linalg.cg(a, x, M="jacobi")  # type: ignore[arg-type]
+    sk.linalg.cg(a, x, "zero")  # type: ignore[arg-type]
+    sk.linalg.gmres(a, x, callback_type="norm")  # type: ignore[arg-type]
+    sk.linalg.lsmr(a, x, maxiter="many")  # type: ignore[arg-type]
+    sk.linalg.amg("a.mtx")  # type: ignore[arg-type]
+
+
+def correct_solver_calls(a: CSRTensor, x: DenseTensor) -> None:
+    sk.linalg.cg(a.to_scipy(), [1.0, 2.0], "Mb", maxiter=1e4, M=sk.linalg.amg(a, x))
+    sk.linalg.eigsh(np.eye(9), 2, which="SA", rng=0, return_eigenvectors=False).max()
+    sk.linalg.svds(a, solver="ARPACK", options={})[1].max()
+    sk.linalg.expm_multiply(a, a)
