@@ -28,7 +28,12 @@ collect_ignore = ["sparsekit/interop/torch_bridge"]
 THRESHOLDS = {
     "sparsekit.linalg.preconditioners.multigrid.MAX_DENSE_SIZE": 8,
     "sparsekit.linalg.systems.strategy.MAX_ALWAYS_DIRECT": 0,
-    "sparsekit.linalg.systems.strategy.DIRECT_WORK_PER_ENTRY": 0,
+    "sparsekit.linalg.systems.strategy.ITERATION_FLOPS_PER_ENTRY": 1e-9,
+    "sparsekit.linalg.direct.ordering.DISSECTION_FLOPS_PER_EDGE": 0,
+    "sparsekit_kernels.cpu.ordering.dissection.MIN_PART": 6,
+    "sparsekit_kernels.cpu.ordering.minimum_degree.SPARE_ROOM": 0,
+    "sparsekit_kernels.cpu.factors.multifrontal.MIN_SHARED_COST": 1500,
+    "sparsekit_kernels.cpu.factors.multifrontal.MAX_SUBTREE_COST": 1000,
     "sparsekit.acceleration.hooks.MIN_ENTRIES": 0,
     "sparsekit.acceleration.conversions.MIN_SORTED_LENGTH": 0,
     "sparsekit.acceleration.products.MIN_COLUMNS_TO_COMPRESS": 0,

@@ -146,11 +146,6 @@ def check_tolerances(**tolerances: float) -> None:
             raise ValueError(f"{name} must be finite and not negative, but is {value}")
 
 
-def check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:
-    if given not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
-
-
 def require_finite(name: str, values: Array) -> None:
     if not np.isfinite(values).all():
         raise np.linalg.LinAlgError(f"{name} contains NaN or infinity; find where it was computed")

@@ -10,8 +10,7 @@ from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import CSR, INT64, Sparse
 from sparsekit_kernels.cpu.reduce.fold import fold_by, fold_runs
-from sparsekit_kernels.cpu.structure.gather import gather
-from sparsekit_kernels.cpu.structure.locate import locate_in_rows
+from sparsekit_kernels.cpu.solvers.entries import diagonal_values, scaled_values
 
 
 def with_dtype(a: Sparse, dtype: DType) -> Sparse:
@@ -35,11 +34,7 @@ def diagonal_matrix(diagonal: Array) -> Sparse:
 
 def diagonal_of(a: Sparse) -> Array:
     """Return the diagonal as a dense vector."""
-    a, positions = a.source or a, np.arange(a.shape[0])
-    entries = locate_in_rows(a.pattern.indptr, a.pattern.cols, positions, positions)
-    diagonal = np.zeros(len(positions), a.dtype)
-    diagonal[entries >= 0] = a.values[entries[entries >= 0]]
-    return diagonal
+    return diagonal_values((a.source or a).rows())
 
 
 def reduce_rows(ufunc: np.ufunc, a: Sparse, values: Array) -> Array:
@@ -59,9 +54,7 @@ def repeat_by_row(a: Sparse, vector: Array) -> Array:
 
 def scaled(a: Sparse, rows: Array, columns: Array) -> Sparse:
     """Return ``diag(rows) @ a @ diag(columns)``."""
-    values = a.values * repeat_by_row(a, rows)
-    values *= gather(columns, a.pattern.cols)
-    return a.with_values(values, values.dtype.type(0))
+    return a.with_values(scaled_values(a.rows(), rows, columns), a.fill)
 
 
 def sum_of(a: Sparse, b: Sparse) -> Sparse:

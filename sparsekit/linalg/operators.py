@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
 
-from sparsekit.linalg.matrices import adjoint_of, row_norms, with_dtype
+from sparsekit.linalg.matrices import adjoint_of, with_dtype
 from sparsekit.storage.arrays import Array, DType
 from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.backend import Update
+from sparsekit_kernels.cpu.solvers.entries import asymmetry
 from sparsekit_kernels.cpu.solvers.vectors import axpby, dot, norm
 from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime.buffers import empty
@@ -93,15 +94,11 @@ class Matrix(Operator):
         return Matrix(with_dtype(self.sparse, dtype))
 
     def is_hermitian(self, tolerance: float = SYMMETRY_TOLERANCE) -> bool:
-        """Return whether ``A x == A.H x`` for a random vector, in each row by that row's own size.
-
-        An entry that differs from its mirror image shows in two rows, so it is measured against the
-        smaller of them, and large rows hide nothing.
-        """
-        x = random_vector(np.random.default_rng(0), self.shape[0], self.dtype)
-        x += np.sign(x) / 2
-        differences = np.abs(self(x) - self.adjoint()(x))
-        return bool((differences <= tolerance * row_norms(self.sparse)).all())
+        """Return whether each row equals the conjugate of its column, beside the row's size."""
+        return (
+            asymmetry((self.sparse.source or self.sparse).rows(), True, np.ones(self.shape[0]))[0]
+            <= tolerance
+        )
 
 
 class Diagonal(Operator):

@@ -29,6 +29,8 @@ SUBMANIFOLD_RULEBOOK = Derived("pairs of neighbouring sites", 4)
 RULEBOOK = Derived("pairs of input and output sites", 4)
 WINDOWS = Derived("sites of each pooling window", 4)
 MASK_FLAGS = Derived("flags of a mask before the cells that hold its fill were dropped", 2)
+ORDERING = Derived("ordering that awaits its symbolic factor")
+ANALYSIS = Derived("symbolic factor", 2)
 # Of either class of pattern.
 UPLOADED = Derived("indices as a back end reads them", 8)
 ACCESSOR = Derived("indices as an accessor returns them", 4)
@@ -40,6 +42,7 @@ COALESCED = Derived("coalesced tensor")
 TRANSPOSE = Derived("transposed tensor")
 MATERIALISED = Derived("pattern and values of a lazy transpose")
 WITHOUT_FALSE = Derived("bool tensor without its stored False")
+SOLVER = Derived("factors or preconditioner of linalg.solve")
 PRODUCT_PLAN = Derived("plan for products with dense factors")
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import sparsekit as sk
 from sparsekit.linalg.direct.scaling import equilibrated
 from sparsekit.linalg.operators import Matrix
+from sparsekit_kernels.cpu.solvers.matching import SLACK
 from sparsekit_kernels.cpu.solvers.residual import accurate_residual
 from tests.linalg import systems
 from tests.strategies import seeds
@@ -25,7 +26,7 @@ def test_a_scaled_matrix_has_a_transversal_of_its_largest_entries(
     rng = np.random.default_rng(seed)
     a = 10 ** rng.uniform(-12, 12, (size, size)) * (rng.random((size, size)) < density)
     a = a + a.T if is_hermitian else a
-    system = equilibrated(storage(a), is_hermitian)
+    system = equilibrated(storage(a), "hermitian" if is_hermitian else None)
     scaled = system.matrix.to_array()
     np.testing.assert_array_equal(scaled, system.rows[:, None] * a * system.columns)
     assert system.is_structurally_singular == (sp.csgraph.structural_rank(sp.csr_array(a)) < size)
@@ -33,7 +34,7 @@ def test_a_scaled_matrix_has_a_transversal_of_its_largest_entries(
         with np.errstate(divide="ignore"):
             best = scipy.optimize.linear_sum_assignment(-np.log(scaled))
         assert scaled.max() <= 4
-        assert np.log2(scaled[best]).mean() >= -2
+        assert np.log2(scaled[best]).mean() >= -2 - SLACK
         assert not is_hermitian or (scaled == scaled.T).all()
 
 

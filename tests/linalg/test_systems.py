@@ -79,7 +79,7 @@ def test_a_real_matrix_with_a_complex_load(solver):
 def test_the_backward_pass_reuses_the_factors(monkeypatch):
     a, b = leaves(systems.unsymmetric(20), numbers(20))
     x = solve(a, b)
-    monkeypatch.setattr(strategy, "lu_inverse", None)
+    monkeypatch.setattr(strategy, "factored", None)
     x.sum().backward()
     assert a.grad.nnz() == a.nnz()
 
@@ -89,9 +89,9 @@ def test_the_backward_pass_reuses_the_factors(monkeypatch):
     ("a", "methods"),
     [
         (systems.diffusion(20), ["direct"]),
-        (systems.diffusion(18, (1, 1, 1)), ["cg"]),
-        (systems.diffusion(18, (1, 1, 1)) + sp.eye_array(5832, k=1) / 99, ["bicgstab"]),
-        (systems.diffusion(18, (1, 1, 1)) - sp.eye_array(5832), ["cg", "direct"]),
+        (systems.diffusion(34, (1, 1, 1)), ["cg"]),
+        (systems.diffusion(34, (1, 1, 1)) + sp.eye_array(34**3, k=1) / 99, ["bicgstab"]),
+        (systems.diffusion(34, (1, 1, 1)) - sp.eye_array(34**3), ["cg", "direct"]),
     ],
 )
 def test_it_says_what_it_chose(caplog, a, methods):
@@ -103,12 +103,13 @@ def test_it_says_what_it_chose(caplog, a, methods):
 
 @pytest.mark.real_thresholds
 def test_where_factors_would_be_vast_it_falls_back_on_gmres(caplog, monkeypatch):
-    monkeypatch.setattr(strategy, "MAX_FRONT_WIDTH", 0)
+    for limit in ("MAX_FRONT_WIDTH", "_MAX_FALLBACK_FLOPS", "ITERATION_FLOPS_PER_ENTRY"):
+        monkeypatch.setattr(strategy, limit, 1e-9)
     x = numbers(2500)
     pairs = sp.kron(sp.eye_array(1250), [[1.0, 3], [3, 1]], "csr") + systems.line(2500) / 9
     with caplog.at_level(logging.INFO, "sparsekit.linalg"):
         assert_close(solve(pairs, pairs @ x), x, 1e-7)
-    assert [record.args[0] for record in caplog.records] == ["cg", "gmres"]
+    assert [record.args[0] for record in caplog.records] == ["cg", "direct", "gmres"]
 
 
 @pytest.mark.parametrize("method", ["auto", "cg", "gmres"])

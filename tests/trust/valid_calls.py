@@ -49,7 +49,10 @@ ARGUMENTS = {
         for name in ("cg", "minres", "gmres", "bicgstab", "lsmr")
     },
     **{name: lambda: {"a": definite(), "b": np.ones(3)} for name in ("solve", "solve_triangular")},
-    **{name: lambda: {"a": definite()} for name in ("jacobi", "ilu", "amg")},
+    **{
+        name: lambda: {"a": definite()}
+        for name in ("jacobi", "ilu", "amg", "factorize", "refactor")
+    },
     **{name: lambda: {"A": definite(), "k": 1} for name in ("eigsh", "svds")},
     "expm_multiply": lambda: {"A": definite(), "B": np.ones(3)},
     **{name: lambda: {"parameters": [leaf()]} for name in ("SGD", "Adam")},
@@ -71,6 +74,8 @@ class Call:
         given = ARGUMENTS.get(self.name.removesuffix("_"), dict)()
         if self.owner is sk.optim.SGD and "state_dict" in given:
             given["state_dict"] = {}
+        if self.owner is sk.linalg.Factorization and "b" in (one.name for one in self.parameters):
+            given = {"b": np.ones(3)}
         if self.receiver == "self" and all(one.name != "x" for one in self.parameters):
             given.pop("x", None)
         if self.owner and not isinstance(given.get(self.receiver), self.owner):
@@ -91,10 +96,14 @@ INSTANCES = {
     sk.COOTensor: sparse,
     sk.CSRTensor: lambda: sparse().to_sparse_csr(),
     sk.DenseTensor: dense,
+    sk.linalg.Factorization: lambda: sk.linalg.factorize(definite()),
     sk.nn.Layer: lambda: sk.nn.Linear(3, 3),
     sk.nn.SyncBatchNorm: lambda: sk.nn.SyncBatchNorm(2),
     sk.optim.SGD: lambda: sk.optim.SGD(parameters=[leaf()]),
 }
+
+
+NOT_CALLED = sk.SparsekitWarning, sk.linalg.Factorization  # only the library makes these
 
 
 def public_calls():
@@ -104,6 +113,6 @@ def public_calls():
     members += [(kind, name, getattr(kind, name)) for kind in INSTANCES for name in dir(kind)]
     calls = {}
     for owner, name, member in members:
-        if callable(member) and not name.startswith("_") and member is not sk.SparsekitWarning:
+        if callable(member) and not name.startswith("_") and member not in NOT_CALLED:
             calls.setdefault(member, Call(member, owner)).names.add(name)
     return list(calls.values())

@@ -27,7 +27,6 @@ class Refined(NamedTuple):
     residual: Array
     row_sizes: Array  # abs(b) + abs(a) @ abs(x)
     backward_error: float
-    changes: list[float]  # the largest item of each correction, over that of x
 
 
 def refined(a: Sparse, inverse: Operator, b: Array) -> Refined:
@@ -35,22 +34,23 @@ def refined(a: Sparse, inverse: Operator, b: Array) -> Refined:
     x, changes, errors = inverse(b), [np.inf, np.inf], [np.inf]
     while True:
         residual, sizes = accurate_residual(a.rows(), x, b)
-        errors.append(backward_error(residual, sizes, b))
+        errors.append(float(backward_errors(residual, sizes, b)))
         is_converging = SMALL_CHANGE < changes[-1] <= changes[-2] / 2
         is_stabilising = 4 * EPSILON < errors[-1] <= errors[-2] / 2
         if not (is_converging or is_stabilising) or len(errors) > _MAX_STEPS:
-            return Refined(x, residual, sizes, errors[-1], changes[2:])
+            return Refined(x, residual, sizes, errors[-1])
         correction = inverse(residual)
         x += correction
         changes.append(float(np.abs(correction).max() / np.abs(x).max()))
 
 
-def backward_error(residual: Array, sizes: Array, b: Array) -> float:
-    """Return the least relative change of each entry of the system that makes a solution exact.
+def backward_errors(residual: Array, sizes: Array, b: Array) -> Array:
+    """Return the least relative change of each entry of the system that makes each solution exact.
 
     This is the measure of Oettli and Prager, which does not depend on units. Where the solution is
     zero by cancellation, a row without a load holds only rounding errors of the others. So such a
     row counts as no smaller than those errors.
     """
-    floors = np.where(b, _UNDERFLOW, EPSILON * sizes.max())
-    return float((np.abs(residual) / (sizes + floors)).max())
+    floors = np.where(b, _UNDERFLOW, EPSILON * sizes.max(axis=-1, keepdims=True))
+    errors: Array = (np.abs(residual) / (sizes + floors)).max(axis=-1)
+    return errors

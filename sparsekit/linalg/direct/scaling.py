@@ -1,22 +1,27 @@
 """Equilibration: row and column scales that take the units out of a square matrix.
 
-The scaled matrix has no entry much above 1, and one of about 1 in each row and each column. The
-scales are the dual variables of the matching of rows to columns whose entries have the largest
-product (Olschowka and Neumaier, 1996). That matching is the same in any units. For most matrices it
-is the diagonal, which one pass over the entries shows. Scales are powers of two, which are exact.
+The scaled matrix has no entry much above 1, and one not far below 1 in each row and each column.
+The scales are the dual variables of the matching of rows to columns whose entries have nearly the
+largest product (Olschowka and Neumaier, 1996). That matching is the same in any units. For most
+matrices it is the diagonal, which one pass over the entries shows. Scales are powers of two, which
+are exact.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sparsekit.linalg.matrices import adjoint_of, diagonal_of, reduce_rows, repeat_by_row, scaled
+from sparsekit.linalg.direct.ordering import dense_degree
+from sparsekit.linalg.matrices import adjoint_of, diagonal_of, scaled
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse
-from sparsekit_kernels.cpu.solvers.matching import complete_matching
-from sparsekit_kernels.cpu.structure.gather import gather
+from sparsekit_kernels.cpu.solvers.entries import row_maxima, scaled_values
+from sparsekit_kernels.cpu.solvers.matching import SLACK, cheap_matching
 
 _MAX_SPREAD = 400  # in bits: a matching that moves the scales further would make vectors overflow
+
+
+Symmetry: TypeAlias = Literal["hermitian", "symmetric"] | None
 
 
 class ScaledMatrix(NamedTuple):
@@ -25,42 +30,55 @@ class ScaledMatrix(NamedTuple):
     matrix: Sparse
     rows: Array
     columns: Array
-    is_hermitian: bool
+    symmetry: Symmetry
+    matching: Array | None  # each row's column, or -1; None for the diagonal
     is_structurally_singular: bool  # no values on its nonzero cells would make it regular
 
     def adjoint(self) -> "ScaledMatrix":
-        return self._replace(matrix=adjoint_of(self.matrix), rows=self.columns, columns=self.rows)
+        matching = (
+            None
+            if self.matching is None or self.is_structurally_singular
+            else np.argsort(self.matching)
+        )
+        return self._replace(
+            matrix=adjoint_of(self.matrix), rows=self.columns, columns=self.rows, matching=matching
+        )
 
 
-def equilibrated(a: Sparse, is_hermitian: bool) -> ScaledMatrix:
-    """Scale a finite matrix of double precision. A Hermitian one stays Hermitian."""
-    diagonal, magnitudes = np.abs(diagonal_of(a)), np.abs(a.values)
-    columns = np.ones(len(diagonal))
-    if is_hermitian:
+def equilibrated(a: Sparse, symmetry: Symmetry, like: ScaledMatrix | None = None) -> ScaledMatrix:
+    """Scale a finite matrix of double precision. A symmetric one stays symmetric.
+
+    The scales and the matching of a similar matrix, ``like``, make the search shorter.
+    """
+    size, diagonal = a.shape[0], np.abs(diagonal_of(a))
+    columns, preferred, matching = np.ones(size), np.arange(size), None
+    if like and like.matching is not None:
+        columns, preferred = like.columns, like.matching
+    elif symmetry:
         columns /= np.sqrt(np.where(diagonal, diagonal, 1))
-        magnitudes *= gather(columns, a.pattern.cols)
-    largest = reduce_rows(np.maximum, a, magnitudes).clip(0)
-    is_complete = bool(largest.all())
-    row_bits, column_bits = -np.log2(np.where(largest, largest, 1)), np.log2(columns)
-    if (largest > 2 * diagonal * columns).any():
-        costs = -np.log2(magnitudes) - repeat_by_row(a, row_bits)
-        row_duals, column_duals, is_complete = _matching_duals(a, costs)
+    largest = row_maxima(a.rows(), columns)
+    is_complete, rows = bool(largest.all()), 1 / np.where(largest, largest, 1)
+    if (largest > 2**SLACK * diagonal * columns).any():
+        sizes = np.abs(scaled_values(a.rows(), rows, columns))
+        costs = a.rows()._replace(values=np.negative(np.log2(sizes, out=sizes), out=sizes))
+        row_duals, column_duals, matching, is_complete = cheap_matching(costs, preferred)
         if max(np.ptp(row_duals), np.ptp(column_duals)) < _MAX_SPREAD:
-            row_bits, column_bits = row_bits + row_duals, column_bits + column_duals
-    if is_hermitian:
-        row_bits = column_bits = (row_bits + column_bits) / 2
-    rows, columns = (np.exp2(bits.round().clip(-1022, 1022)) for bits in (row_bits, column_bits))
-    return ScaledMatrix(scaled(a, rows, columns), rows, columns, is_hermitian, not is_complete)
+            rows, columns = rows * np.exp2(row_duals), columns * np.exp2(column_duals)
+    if symmetry:
+        rows = columns = _nearest_powers_of_two(np.sqrt(rows) * np.sqrt(columns))
+    else:
+        # Elimination sums a dense row's entries, which would then dwarf the pivots.
+        lengths = np.diff(a.pattern.indptr)
+        rows /= np.where(
+            lengths > max(dense_degree(size), 8 * lengths.sum() / max(size, 1)), lengths, 1
+        )
+        rows, columns = _nearest_powers_of_two(rows), _nearest_powers_of_two(columns)
+    return ScaledMatrix(
+        scaled(a, rows, columns), rows, columns, symmetry, matching, not is_complete
+    )
 
 
-def _matching_duals(a: Sparse, costs: Array) -> tuple[Array, Array, bool]:
-    """Return the duals of the cheapest matching, and whether it exists. No cost is negative."""
-    size, columns = a.shape[0], a.pattern.cols
-    row_duals, column_duals = np.zeros(size), np.full(size, np.inf)
-    np.minimum.at(column_duals, columns, costs)
-    column_duals[column_duals == np.inf] = 0
-    is_tight = (costs <= gather(column_duals, columns)) & (columns == a.pattern.coords[0])
-    column_of = np.full(size, -1)
-    column_of[columns[is_tight]] = columns[is_tight]
-    matrix = a.rows()._replace(values=costs)
-    return row_duals, column_duals, complete_matching(matrix, row_duals, column_duals, column_of)
+def _nearest_powers_of_two(scales: Array) -> Array:
+    raised = (scales * 2**0.5).clip(2.0**-1022, 2.0**1022)
+    powers: Array = (raised.view(np.int64) & (0x7FF << 52)).view(np.float64)  # the exponent alone
+    return powers

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsekit.linalg.direct.superlu import MAX_FRONT_WIDTH, front_width, hermitian_inverse
+from sparsekit.linalg.direct.inverse import MAX_FRONT_WIDTH, exact_inverse, front_width
 from sparsekit.linalg.iterative.krylov import minres_inverse
 from sparsekit.linalg.matrices import diagonal_matrix, diagonal_of, row_norms, sum_of
 from sparsekit.linalg.operators import Matrix, Operator, Product, Shifted
@@ -119,7 +119,7 @@ def _inverse_mass(mass: Operator) -> Operator:
     """Return the inverse of ``M``: by factorisation, or by MINRES if it is matrix-free."""
     if not isinstance(mass, Matrix):
         return minres_inverse(mass, "M")
-    if (inverse := hermitian_inverse(mass.sparse)) is None:
+    if (inverse := exact_inverse(mass.sparse)) is None:
         raise np.linalg.LinAlgError("M is singular; pass a sigma, with which it may be")
     return inverse
 
@@ -133,7 +133,7 @@ def _shifted_inverse(a: Operator, sigma: float, mass: Operator | None) -> Operat
     for nudge in _NUDGES:
         shift = a.dtype.type(sigma - nudge * float(np.finfo(a.dtype).eps) * typical)
         scaled = mass.sparse.with_values(mass.sparse.values * -shift, mass.sparse.fill)
-        if inverse := hermitian_inverse(sum_of(a.sparse, scaled) if shift else a.sparse):
+        if inverse := exact_inverse(sum_of(a.sparse, scaled) if shift else a.sparse):
             return inverse
     raise np.linalg.LinAlgError(
         "A - sigma * M is singular for every sigma near this one; check that A and M share no null "

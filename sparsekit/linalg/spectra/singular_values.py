@@ -6,7 +6,7 @@ from typing import Literal, Never, cast, overload
 import numpy as np
 
 from sparsekit.linalg.arguments import OperatorLike, as_operator, as_vector, solver, working_dtype
-from sparsekit.linalg.direct.superlu import front_width
+from sparsekit.linalg.direct.inverse import front_width
 from sparsekit.linalg.matrices import adjoint_of
 from sparsekit.linalg.operators import Matrix, Operator, Product, random_vector
 from sparsekit.linalg.reporting import Report, reporting

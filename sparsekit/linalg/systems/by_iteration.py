@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
+from numpy.linalg import LinAlgError
 
+from sparsekit.linalg.direct.accuracy import Accuracy
 from sparsekit.linalg.direct.refinement import EPSILON
 from sparsekit.linalg.direct.scaling import ScaledMatrix
 from sparsekit.linalg.iterative.driver import Iteration
 from sparsekit.linalg.operators import Matrix, Operator
 from sparsekit.linalg.reporting import Report
-from sparsekit.linalg.systems.accuracy import Accuracy, Unsolved
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.scipy_exchange import sparse_to_scipy
 from sparsekit.storage.sparse import CSR
@@ -48,7 +49,7 @@ class Components:
             abs(graph) if a.dtype.kind == "c" else graph, connection="strong"
         )
         self._null_vectors: Array | None = None
-        if system.is_hermitian:
+        if system.symmetry == "hermitian":
             constant = 1 / system.columns
             sums, sizes = accurate_residual(
                 a.rows(), constant.astype(a.dtype), np.zeros_like(constant, a.dtype)
@@ -93,53 +94,63 @@ class KrylovSolver:
     """
 
     system: ScaledMatrix
-    accuracy: Accuracy
     iteration: Iteration
     preconditioner: Operator | None
     has_factors_left: bool
 
+    @functools.cached_property
     def adjoint(self) -> "KrylovSolver":
-        preconditioner = self.preconditioner
-        if preconditioner and not self.system.is_hermitian:
+        is_hermitian, preconditioner = self.system.symmetry == "hermitian", self.preconditioner
+        if preconditioner and not is_hermitian:
             preconditioner = preconditioner.adjoint()
         other = replace(self, system=self.system.adjoint(), preconditioner=preconditioner)
-        if self.system.is_hermitian:
+        if is_hermitian:
             other._components, other._inverse_size = self._components, self._inverse_size
         return other
 
-    def solve(self, b: Array, report: Report) -> tuple[Array, int]:
-        """Return the solution for a nonzero vector, and the number of steps that it took."""
+    def solve(
+        self, b: Array, x: Array, accuracy: Accuracy, report: Report, maxiter: int | None
+    ) -> tuple[Array, int]:
+        """Solve for a nonzero vector from the guess ``x``; return the solution and its steps."""
         a, parts = self.system.matrix, self._components
         residual = parts.balanced(b)
-        if (parts.norms(b - residual) > self.accuracy.imbalance * parts.norms(b)).any():
-            raise Unsolved("the matrix is singular, as its rows sum to zero, and b does not")
+        if (parts.norms(b - residual) > accuracy.imbalance * parts.norms(b)).any():
+            raise LinAlgError("the matrix is singular, as its rows sum to zero, and b does not")
         rounding = 4 * EPSILON * np.sqrt(len(b))
         is_bounded = self._inverse_size * rounding <= _RELIABLE_ERROR
         if self.has_factors_left and not is_bounded:
-            raise Unsolved("it converges too slowly, or the matrix is too ill-conditioned for it")
-        share = max(_ERROR_PER_RTOL * self.accuracy.rtol / self._inverse_size, rounding)
+            raise LinAlgError(
+                "it converges too slowly, or the matrix is too ill-conditioned for it"
+            )
+        share = max(_ERROR_PER_RTOL * accuracy.rtol / self._inverse_size, rounding)
 
-        x, goal, steps = np.zeros_like(b), self.accuracy.rtol * norm(b) / 2, 0
+        goal, steps = accuracy.rtol * norm(b) / 2, 0
+        if x.any():
+            residual = parts.balanced(accurate_residual(a.rows(), x, b)[0])
         for _ in range(_MAX_ROUNDS):
             iteration = replace(self.iteration, rtol=_LEAST_RTOL / 2, atol=goal, report=report)
+            if maxiter is not None:
+                iteration.max_steps = maxiter - steps
             outcome = iteration.solve(Matrix(a), self.preconditioner, residual)
             if outcome.failure and not (outcome.has_stagnated and outcome.residual < 0.01):
-                raise Unsolved(
+                raise LinAlgError(
                     f"{outcome.failure}, at a relative residual of {outcome.residual:.1e}"
                 )
             x, steps = x + outcome.x, steps + outcome.steps
             residual, sizes = accurate_residual(a.rows(), x, b)
             if not is_bounded and EPSILON * sizes.max() > 1e-4 * np.abs(b).max():
-                raise Unsolved("the solution grows without bound, as for a singular matrix")
+                raise LinAlgError("the solution grows without bound, as for a singular matrix")
             residual = parts.balanced(residual)
             residual[np.abs(residual) <= EPSILON * sizes + _TINY] = 0  # no x could do better
-            goals = np.minimum(share * self._scales(x), self._goal_in_user_units(residual, b))
+            goals = np.minimum(
+                share * self._scales(x), self._goal_in_user_units(residual, b, accuracy.rtol)
+            )
             is_open = parts.norms(residual) > goals
             if not is_open.any():
                 return x, steps
             residual = parts.balanced(residual * is_open[parts.labels])
             goal = goals[is_open].min() / 2
-        raise Unsolved("its corrections do not shrink")
+        raise LinAlgError("its corrections do not shrink")
 
     @functools.cached_property
     def _components(self) -> Components:
@@ -165,8 +176,8 @@ class KrylovSolver:
         scales: Array = np.minimum(parts.largest(magnitudes), as_given)
         return scales.clip(EPSILON**3 * magnitudes.max())
 
-    def _goal_in_user_units(self, residual: Array, b: Array) -> Array:
+    def _goal_in_user_units(self, residual: Array, b: Array, rtol: float) -> Array:
         """Return how far each component's residual must fall for ``rtol`` in the user's units."""
         units = self.system.rows / self.system.rows.min()
-        excess = norm(residual / units) / (self.accuracy.rtol * norm(b / units))
+        excess = norm(residual / units) / (rtol * norm(b / units))
         return self._components.norms(residual) / excess if excess > 1 else np.array(np.inf)

@@ -1,32 +1,46 @@
-"""Which method solves a system, and which is tried when it fails."""
+"""Which method solves a system, and which is tried when it fails.
+
+Factors are exact, and cheap on plane meshes and networks. Multigrid and incomplete factors take
+time in proportion to the entries if they work at all, which only a trial shows. So an iteration
+goes first where the factors are predicted to cost more, and may stall for a fraction of that cost.
+"""
 
 import functools
 import logging
 from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
-from sparsekit.linalg.direct.scaling import equilibrated
-from sparsekit.linalg.direct.superlu import MAX_FRONT_WIDTH, front_width, lu_inverse
+from sparsekit.linalg.direct.accuracy import Accuracy, rounding_of
+from sparsekit.linalg.direct.factors import analyser_for, factored
+from sparsekit.linalg.direct.inverse import MAX_FRONT_WIDTH, front_width
+from sparsekit.linalg.direct.system import System
+from sparsekit.linalg.direct.verified import FactorSolver
 from sparsekit.linalg.iterative import recurrences
 from sparsekit.linalg.iterative.driver import Iteration, Method
 from sparsekit.linalg.matrices import diagonal_of, row_norms
-from sparsekit.linalg.operators import Matrix, Operator, Scaled
+from sparsekit.linalg.operators import Operator, Scaled
 from sparsekit.linalg.preconditioners.functions import diagonal_inverse, multigrid_cycle
 from sparsekit.linalg.preconditioners.incomplete import ilu0
 from sparsekit.linalg.reporting import Report
-from sparsekit.linalg.systems.accuracy import Accuracy, Unsolved
-from sparsekit.linalg.systems.by_factors import FactorSolver
 from sparsekit.linalg.systems.by_iteration import LONG_PATIENCE, KrylovSolver
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse
 
+MethodName: TypeAlias = Literal["auto", "direct", "cg", "minres", "gmres", "bicgstab"]
+PreconditionerName: TypeAlias = Literal["auto", "jacobi", "ilu", "amg"]
+
 MAX_ALWAYS_DIRECT = 2000  # unknowns
-DIRECT_WORK_PER_ENTRY = 2000  # of the factors, which iteration would then hardly beat
+# An iteration that works takes about as long as this many flops of a factorisation, for each entry.
+ITERATION_FLOPS_PER_ENTRY = 40_000
 
-_LEAST_PATIENCE = 30  # steps for each digit
+_MAX_FALLBACK_FLOPS = 1e14
+_FLOPS_PER_CUBED_WIDTH = 0.4
+_LEAST_PATIENCE = 15  # steps for each digit
 
-KRYLOV_METHODS: dict[str, Method] = {
+_KRYLOV_METHODS: dict[str, Method] = {
     "cg": recurrences.cg_steps,
     "minres": recurrences.minres_steps,
     "gmres": functools.partial(recurrences.gmres_steps, restart=40),
@@ -43,91 +57,116 @@ _LOG = logging.getLogger("sparsekit.linalg")
 
 
 class Solver:
-    """Solves with a matrix and with its adjoint. What has worked once is kept for the next call."""
+    """Solves with a matrix and its adjoint, and keeps the set-up of each method that it tries."""
 
-    def __init__(
-        self, a: Sparse, method: str, preconditioner: str | Operator | None, accuracy: Accuracy
-    ) -> None:
-        self._a, self._preconditioner, self._accuracy = a, preconditioner, accuracy
-        self._system = equilibrated(a, Matrix(a).is_hermitian())
-        self._patience: int | None = None
-        self._names = self._choose() if method == "auto" else [method]
-        self._prepared: dict[tuple[str, bool], FactorSolver | KrylovSolver] = {}
+    def __init__(self, a: Sparse, method: str, preconditioner: str | Operator | None) -> None:
+        self.system = System(a, may_split=not isinstance(preconditioner, Operator))
+        self.rounding = rounding_of(self.system.a.values, a.dtype)
+        self._method, self._preconditioner = method, preconditioner
+        self._prepared: dict[str, KrylovSolver] = {}
 
-    def solve(self, b: Array, is_adjoint: bool, report: Report) -> Array:
-        """Return the solution for a finite vector of the matrix's dtype."""
-        rows, columns = self._system.rows, self._system.columns
-        if is_adjoint:
-            rows, columns = columns, rows
-        if not b.any():
-            return b
-        # Powers of two bring the largest item near 1, before the scaling and after it.
-        before = _unit_of(b)
-        after = _unit_of(b := b / before * rows)
-        failures = []
-        for name in self._names:
+    def solve(
+        self,
+        b: Array,
+        is_adjoint: bool,
+        x0: Array | None,
+        accuracy: Accuracy,
+        report: Report,
+        maxiter: int | None = None,
+    ) -> Array:
+        """Return the solution of the equilibrated system for each nonzero row of ``b``."""
+        names, failures = self._choose(len(b)), []
+        for name in names:
             try:
-                x, steps = self._method(name, is_adjoint).solve(b / after, report)
-            except (Unsolved, np.linalg.LinAlgError) as failure:
+                if name == "direct":
+                    solver = self._factor_solver.adjoint if is_adjoint else self._factor_solver
+                    x, steps = solver.solve(b, accuracy), 0
+                else:
+                    krylov = self._krylov(name).adjoint if is_adjoint else self._krylov(name)
+                    pairs = zip(b, np.zeros_like(b) if x0 is None else x0, strict=True)
+                    found = [krylov.solve(*pair, accuracy, report, maxiter) for pair in pairs]
+                    x, steps = np.array([one for one, _ in found]), max(steps for _, steps in found)
+            except LinAlgError as failure:
                 _LOG.info("%s failed: %s", name, failure)
                 failures.append(f"{name} failed: {failure}")
-                continue
-            _LOG.info("%s converged in %d steps", name, steps)
-            for failed in self._names[: len(failures)]:
-                self._prepared.pop((failed, False), None)
-            self._names = self._names[len(failures) :]
-            solution: Array = x * after * columns * before
-            return solution
+            else:
+                _LOG.info("%s solved it, in %d steps of iteration", name, steps)
+                return x
         advice = "for a least-squares solution, use linalg.lsmr"
-        if self._accuracy.rounding > np.finfo(np.float64).eps:
+        if accuracy.rounding > np.finfo(np.float64).eps:
             advice += ", or if the matrix should be regular, assemble it in double precision"
-        if "direct" not in self._names:
+        if "direct" not in names:
             advice = "try method='direct', or another method or preconditioner"
-        raise np.linalg.LinAlgError("; ".join([*failures, advice]))
+        raise LinAlgError("; ".join([*failures, advice]))
 
-    def _choose(self) -> list[str]:
-        """Return the methods to try in turn, and set how long an iteration may stall."""
-        a, size = self._a, self._a.shape[0]
-        width = front_width(a) if size > MAX_ALWAYS_DIRECT else 0
-        work = size * width**2 / max(a.pattern.nnz, 1)
-        diagonal = diagonal_of(a).real
-        has_diagonal = diagonal_of(a).all() or not row_norms(a)[diagonal == 0].any()
+    def _choose(self, count: int) -> list[str]:
+        """Return the methods to try in turn, for ``count`` right-hand sides."""
+        if self._method != "auto":
+            return [self._method]
+        if self._preconditioner == "auto":
+            is_small = self.system.a.shape[0] <= MAX_ALWAYS_DIRECT
+            if (
+                is_small
+                or not self._has_diagonal
+                or self._flops_per_entry <= count * ITERATION_FLOPS_PER_ENTRY
+            ):
+                return ["direct"]
+        diagonal = diagonal_of(self.system.a).real
         is_one_sided = (diagonal >= 0).all() or (diagonal <= 0).all()
-        is_definite = self._system.is_hermitian and has_diagonal and is_one_sided
-        iterative = "cg" if is_definite else "bicgstab"
-        if width > MAX_FRONT_WIDTH:
-            self._patience = LONG_PATIENCE
-            return [iterative, "gmres"]
-        if self._preconditioner == "auto" and (work <= DIRECT_WORK_PER_ENTRY or not has_diagonal):
-            return ["direct"]
-        self._patience = int(np.clip(work / 2000, _LEAST_PATIENCE, LONG_PATIENCE))
-        return [iterative, "direct"]
+        is_definite = self.system.scaled.symmetry == "hermitian" and is_one_sided
+        return ["cg" if is_definite else "bicgstab", "direct", *["gmres"] * self._is_vast]
 
-    def _method(self, name: str, is_adjoint: bool) -> FactorSolver | KrylovSolver:
-        if (name, is_adjoint) not in self._prepared:
-            solver = self._method(name, False).adjoint() if is_adjoint else self._prepare(name)
-            self._prepared[name, is_adjoint] = solver
-        return self._prepared[name, is_adjoint]
+    @functools.cached_property
+    def _has_diagonal(self) -> bool:
+        """Whether only empty rows have a zero on the diagonal."""
+        is_zero = diagonal_of(self.system.a) == 0
+        return not (is_zero.any() and row_norms(self.system.a)[is_zero].any())
 
-    def _prepare(self, name: str) -> FactorSolver | KrylovSolver:
-        system, chosen = self._system, self._preconditioner
-        if name == "direct":
-            return FactorSolver(system, self._accuracy, lu_inverse(system))
-        chosen = _USUAL[name] if chosen == "auto" else chosen
+    @functools.cached_property
+    def _width(self) -> int:
+        return front_width(self.system.a)
+
+    @property
+    def _is_vast(self) -> bool:
+        return self._method == "auto" and self._width > MAX_FRONT_WIDTH
+
+    @functools.cached_property
+    def _flops_per_entry(self) -> float:
+        """The predicted cost of the factors: from an ordering, unless even that would be slow."""
+        system, entries = self.system.scaled, max(self.system.a.pattern.nnz, 1)
+        flops = _FLOPS_PER_CUBED_WIDTH * self._width**3
+        if flops <= ITERATION_FLOPS_PER_ENTRY * entries:
+            flops = analyser_for(system).first_ordering()[1].tree.flops
+        return flops * (1 if system.symmetry else 2) / entries
+
+    @functools.cached_property
+    def _factor_solver(self) -> FactorSolver:
+        system = self.system.scaled
+        analysis = analyser_for(system).analysis()
+        if self._method == "auto" and self._has_diagonal and analysis.flops > _MAX_FALLBACK_FLOPS:
+            raise LinAlgError(f"its factors would have {analysis.nnz:,} entries")
+        inverse = factored(system, analysis=analysis)
+        _LOG.debug("the factors are of the kind %s, with %d entries", inverse.kind, analysis.nnz)
+        return FactorSolver(system, inverse, measures_error=True)
+
+    def _krylov(self, name: str) -> KrylovSolver:
+        if name in self._prepared:
+            return self._prepared[name]
+        a, system = self.system.a, self.system.scaled
+        chosen = _USUAL[name] if self._preconditioner == "auto" else self._preconditioner
         if chosen == "amg":  # whose smooth vectors are constant in the user's units
-            chosen = PRECONDITIONERS["amg"](self._a)
+            chosen = PRECONDITIONERS["amg"](a)
         preconditioner = None
         if isinstance(chosen, str):
             preconditioner = PRECONDITIONERS[chosen](system.matrix)
         elif chosen is not None:
-            unscaled = chosen.astype(self._a.dtype)
-            preconditioner = Scaled(unscaled, 1 / system.columns, 1 / system.rows)
-        steps = max(10 * self._a.shape[0], 100)
-        iteration = Iteration(KRYLOV_METHODS[name], 0, 0, steps, patience=self._patience)
-        has_factors_left = "direct" in self._names
-        return KrylovSolver(system, self._accuracy, iteration, preconditioner, has_factors_left)
-
-
-def _unit_of(vector: Array) -> float:
-    """Return the largest power of two that is not above the largest magnitude in ``vector``."""
-    return float(np.ldexp(0.5, np.frexp(np.abs(vector).max())[1]))
+            preconditioner = Scaled(chosen.astype(a.dtype), 1 / system.columns, 1 / system.rows)
+        patience, has_factors_left = None, self._method == "auto" and not self._is_vast
+        if self._method == "auto":
+            steps = 8 * self._flops_per_entry / ITERATION_FLOPS_PER_ENTRY
+            patience = int(np.clip(steps, _LEAST_PATIENCE, LONG_PATIENCE))
+        iteration = Iteration(
+            _KRYLOV_METHODS[name], 0, 0, max(10 * a.shape[0], 100), patience=patience
+        )
+        self._prepared[name] = KrylovSolver(system, iteration, preconditioner, has_factors_left)
+        return self._prepared[name]

@@ -1,0 +1,1 @@
+"""Kernels of the multifrontal factorisations: Cholesky, LDL and LU."""
