@@ -50,11 +50,14 @@ def block(convolution):
 
 class UNet(sk.nn.Layer):
     def __init__(self, classes=2, widths=(16, 32, 64)):
-        halving = {"kernel_size": 3, "stride": 2, "padding": 1}
         steps = [*itertools.pairwise(widths)]
         self.first = block(sk.nn.SubmConv3D(1, widths[0], 3))
-        self.downs = [block(sk.nn.Conv3D(fine, coarse, **halving)) for fine, coarse in steps]
-        self.ups = [sk.nn.Conv3DTranspose(coarse, fine, **halving) for fine, coarse in steps]
+        self.downs = [
+            block(sk.nn.Conv3D(fine, coarse, 3, stride=2, padding=1)) for fine, coarse in steps
+        ]
+        self.ups = [
+            sk.nn.Conv3DTranspose(coarse, fine, 3, stride=2, padding=1) for fine, coarse in steps
+        ]
         self.classify = sk.nn.Linear(widths[0], classes, keep_sparse=True)
 
     def forward(self, x):

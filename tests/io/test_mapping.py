@@ -104,7 +104,7 @@ def test_saving_over_a_mapped_file_leaves_the_tensor_as_it_was(path):
     ("layout", "members", "cause"),
     [
         ("csr", {"indices": [0, 2]}, r"cols\[1\] is 2"),
-        ("csr", {"indptr": [0, 2, 1]}, "never fall"),
+        ("csr", {"indptr": [0, 2, 1]}, "never decrease"),
         ("coo", {"row": [-1, 0]}, "is -1"),
         ("coo", {"row": [0, 2]}, "is 2"),
         ("coo", {"col": [0, 2]}, "is 2"),

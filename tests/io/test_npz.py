@@ -235,7 +235,7 @@ def header_of(shape):
         ("coo", {"row": [0, -1]}, r"indices\[0, 1\] is -1"),
         ("coo", {"row": [True, False]}, "must hold integers"),
         ("coo", {"data": [1.0]}, "list 2 entries"),
-        ("csr", {"indptr": [0, 2, 1]}, "never fall"),
+        ("csr", {"indptr": [0, 2, 1]}, "never decrease"),
         ("csr", {"indices": [0.0, 1.0]}, "must be integers"),
         ("csr", {"data": np.array([{}, {}])}, "pickled objects"),
         ("csr", {"data": ["a", "b"]}, "not supported"),

@@ -69,7 +69,7 @@ def test_scipy_refuses_what_it_would_misread(path, make):
         ({"indices": [9]}, ValueError, r"cols\[0\] is 9"),
         ({"indices": [2**32]}, ValueError, "is 4294967296"),
         ({"indices": [0.5]}, ValueError, "must hold integers"),
-        ({"indptr": [0, 9, 1]}, ValueError, "never fall"),
+        ({"indptr": [0, 9, 1]}, ValueError, "never decrease"),
         ({"format": b"csc", "indices": [-1]}, ValueError, "is -1"),
         ({"format": b"bsr", "indices": [9], "data": [[[1.0]]]}, ValueError, "is 9"),
         ({"format": b"coo"}, ValueError, "lacks the member 'row.npy'"),
