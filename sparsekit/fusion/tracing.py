@@ -126,6 +126,8 @@ class _StandIn(SparseTensor, wraps=[Symbol]):
 
 
 class _Call:
+    """A function with its arguments, kept so that it can be called later."""
+
     def __init__(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
 

@@ -89,7 +89,7 @@ class Part(torch.nn.Module):  # type: ignore[misc]
                 _refuse_change(name)
 
     def _part(self, path: list[str]) -> "Part":
-        """Return the part at the end of a path of names. Those that are missing are made."""
+        """Return the submodule at the end of a path of names, making any that are missing."""
         if not path:
             return self
         name = path[0]
@@ -139,7 +139,7 @@ class TorchModule(Part):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, /, *args: object, **kwargs: object) -> object:
-        """Call the layer on the twins' current values, as one node of PyTorch's graph."""
+        """Call the layer with this module's current weights, as one node of PyTorch's graph."""
         require_real_tensors()
         self._sync_with_layer()
         for name, part in self.named_modules():
@@ -182,7 +182,7 @@ class TorchModule(Part):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _apply(self, *args: object, **kwargs: object) -> Self:
-        """Convert the twins, as ``to()`` and ``double()`` ask, and keep tied weights tied."""
+        """Convert the weights, as ``to()`` and ``double()`` ask, and keep tied weights tied."""
         self._sync_with_layer()
         self._weights(Part._twin)  # so that tying them again loses nothing
         super()._apply(*args, **kwargs)
@@ -205,7 +205,7 @@ class TorchModule(Part):
         self._sync_with_layer()
 
     def _locate(self, key: str) -> tuple[Part, str]:
-        """Return the part that holds the twin of ``key``, and its name there."""
+        """Return the submodule that holds the parameter or buffer ``key``, and its name there."""
         *path, name = key.split(".")
         return self._part(path), name
 
@@ -223,7 +223,7 @@ class TorchModule(Part):
         return found
 
     def _tie_twins(self) -> None:
-        """Give the keys of one tensor the same twin again, after PyTorch has replaced each."""
+        """Make tied weights share one parameter again, after PyTorch has replaced each."""
         first: dict[int, Any] = {}
         for key, ours in self._shared.items():
             part, name = self._locate(key)
@@ -231,7 +231,10 @@ class TorchModule(Part):
                 part._put(name, first.setdefault(id(ours), twin))
 
     def _sync_with_layer(self) -> None:
-        """Give each sublayer a part and each tensor a twin, and link the tensors to their twins."""
+        """Mirror the layer as it is now, with a submodule for each sublayer.
+
+        Each tensor is linked to its twin: a PyTorch parameter or buffer with the same values.
+        """
         tensors = self._layer.state_dict()
         changed = [key for key, old in self._shared.items() if tensors.get(key) is not old]
         released = self._release(changed, tensors) if changed else {}
@@ -252,7 +255,7 @@ class TorchModule(Part):
             link.modules.add(self)
 
     def _release(self, keys: list[str], tensors: dict[str, Tensor]) -> _Released:
-        """Remove the twins of these keys, and return those that may be reused.
+        """Remove the parameters and buffers of these keys, and return those that may be reused.
 
         The twin of a tensor that is still in the layer is listed under the tensor's id. A parameter
         that no tensor or other module needs is listed under its key.
@@ -284,7 +287,7 @@ class TorchModule(Part):
     def _twin_for(
         self, key: str, ours: Tensor, is_parameter: bool, released: _Released
     ) -> torch.Tensor:
-        """Return a twin for a tensor; if possible one that exists, as an optimiser may hold it."""
+        """Return a parameter or buffer for a tensor, reusing any that an optimiser may hold."""
         own = (Part._twin(*self._locate(k)) for k, one in self._shared.items() if one is ours)
         link = link_of(ours)
         in_another_module = link.twin if link is not None and link.modules else None
@@ -315,7 +318,7 @@ def _load_pattern(ours: Tensor, given: torch.Tensor) -> torch.Tensor:
 
 
 def _after_loading(module: TorchModule, _: object) -> None:
-    """Tie the twins again, which are new after ``load_state_dict(assign=True)``."""
+    """Tie the shared weights again, which are new after ``load_state_dict(assign=True)``."""
     module._tie_twins()
 
 
