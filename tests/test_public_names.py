@@ -1,4 +1,6 @@
+import ast
 import inspect
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,12 @@ def test_all_lists_every_public_name_once():
     public = [name for name, value in vars(sk).items() if not inspect.ismodule(value)]
     listed = [name for name in sk.__all__ if not inspect.ismodule(getattr(sk, name))]
     assert sorted(listed) == sorted(["__version__", *(n for n in public if n[0] != "_")])
+
+
+@pytest.mark.parametrize("module", [sk, sk.nn.functional])
+def test_the_stub_lists_what_is_exported(module):
+    stub = ast.parse(Path(module.__file__).with_suffix(".pyi").read_text("utf-8"))
+    assert ast.literal_eval(stub.body[-1].value) == module.__all__
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -1,7 +1,7 @@
 """The registry of ops, with the options that each was declared with.
 
-NumPy's protocols read this when the package is imported. ``make generate`` writes the exports,
-methods, type stubs and reference pages from it.
+The exports, the methods and NumPy's protocols are built from this when the package is imported.
+``make generate`` writes the type stubs and reference pages from it.
 """
 
 from collections.abc import Callable, Mapping
@@ -35,3 +35,9 @@ class Declaration:
 
 
 OPS: dict[Function, Declaration] = {}
+
+
+def exported_by(namespace: Namespace) -> dict[str, Function]:
+    """Return the ops that a namespace exports, under their names and their aliases."""
+    ops = (op for op, declared in OPS.items() if declared.export == namespace)
+    return {name: op for op in ops for name in (op.__name__, *OPS[op].aliases)}

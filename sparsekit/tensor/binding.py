@@ -1,8 +1,8 @@
-"""Adapters that turn an op into an in-place method or one of Python's operators."""
+"""Turn ops into methods, in-place methods and Python's operators, as they were declared."""
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,36 @@ from sparsekit.numpy_api import dask_chunks
 Operator = Callable[[Any, Any], Any]
 
 _COMMON_TYPES = frozenset({np.ndarray, float, int})
+_COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})  # which Python reflects by itself
+
+
+def with_methods(cls: type) -> type:
+    """Give a class of `sparsekit.tensor.methods` the methods that the ops declare for it."""
+    for op in OPS:
+        for owner, names, adapt in methods_of(op):
+            if owner == cls.__name__:
+                method = adapt(op) if adapt else op
+                for name in names:
+                    setattr(cls, name, method)
+    return cls
+
+
+def methods_of(op: Function) -> Iterator[tuple[str, list[str], Function | None]]:
+    """Yield each method of an op: its class, its names, and the adapter that makes it, if any."""
+    declared = OPS[op]
+    names = [op.__name__, *declared.aliases]
+    if declared.method:
+        kind = declared.kinds[declared.operands[0]]
+        owner = "Tensor" if kind.dense and kind.sparse else "Dense" if kind.dense else "Sparse"
+        yield f"{owner}Methods", names, None
+    if declared.in_place:
+        yield "DenseMethods", [f"{name}_" for name in names], in_place
+    if symbol := declared.operator:
+        is_binary = len(declared.operands) == 2
+        yield "TensorMethods", [f"__{symbol}__"], forward if is_binary else None
+        if is_binary and symbol not in _COMPARISONS:
+            yield "TensorMethods", [f"__r{symbol}__"], reflected
+            yield "DenseMethods", [f"__i{symbol}__"], augmented
 
 
 def in_place(op: Function) -> Function:
