@@ -28,9 +28,7 @@ class Blueprint(NamedTuple):
 
     cls: type[nn.Layer]
     arguments: tuple[str, ...] = ()
-    shapes: Callable[..., dict[str, Shape | int]] = (
-        lambda **_: {}
-    )  # of its tensors, from the arguments
+    shapes: Callable[..., dict[str, Shape | int]] = lambda **_: {}  # of its tensors, by arguments
     optional: tuple[str, ...] = ()  # the tensors that may be None
     flags: tuple[str, ...] = ()  # arguments that a file has only if they are true
 

@@ -125,7 +125,7 @@ class Dropout(Layer):
     ) -> None:
         if axis is not None:
             as_integers(axis, "axis")
-        self.p, self.axis, self.mode, self.name = as_rate(p, mode), axis, mode, name
+        self.p, self.axis, self.mode, self.name = as_rate(p), axis, mode, name
 
     def forward(self, x: T) -> T:
         return cast(T, dropout(x, self.p, self.axis, self.training, self.mode))

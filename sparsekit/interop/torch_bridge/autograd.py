@@ -76,9 +76,7 @@ class _CallState:
         self._is_recorded = torch.is_grad_enabled()
         self._inputs: list[tuple[Node | None, Any]] = []  # each with its data
         self._results: list[Any] = []
-        self._shared_arrays: list[
-            tuple[Array, Any, int]
-        ] = []  # with its tensor, and that one's version
+        self._shared_arrays: list[tuple[Array, Any, int]] = []  # array, tensor, its version
         self._captured_gradients: dict[Node, Gradient] = {}
         self.rebuild_result: Callable[[Sequence[Any]], Any] = tuple
 

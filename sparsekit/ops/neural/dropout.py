@@ -18,7 +18,6 @@ from sparsekit.storage.places import converted
 from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.cpu.neural.dropout import drop
 
-_MODES = ("upscale_in_train", "downscale_in_infer")
 _SELU_FLOOR = -1.7580993408473766  # the limit of SELU at minus infinity
 
 
@@ -49,7 +48,7 @@ def dropout(
     >>> np.unique(sk.nn.functional.dropout(np.ones(1000), 0.75))
     array([0., 4.])
     """
-    p = as_rate(p, mode)
+    p = as_rate(p)
     if isinstance(axis, bool):  # PyTorch's third argument is `training`
         raise TypeError(f"axis must be integers, not {axis}; pass training= by name")
     upscales = mode == "upscale_in_train"
@@ -87,10 +86,8 @@ def alpha_dropout(
     return dropout_by_key(x, _new_key(), p, scale, shift, scale * _SELU_FLOOR + shift)
 
 
-def as_rate(p: float, mode: str = _MODES[0]) -> float:
-    """Check the probability and the mode of dropout, and return the probability as a float."""
-    if mode not in _MODES:
-        raise ValueError(f"mode must be one of {_MODES}, not {mode!r}")
+def as_rate(p: float) -> float:
+    """Check the probability of dropout, and return it as a float."""
     if not 0 <= p <= 1:
         raise ValueError(f"p must be from 0 to 1, not {p}")
     return float(p)
