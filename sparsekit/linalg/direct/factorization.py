@@ -272,10 +272,12 @@ class Factorization:
         triangle = readout.triangle(self._system.scaled, self._factored, self.permutation)
         return self._without_gradient("L", with_dtype(triangle, self.dtype))
 
+    @solver
     def matvec(self, b: ArrayLike) -> Array:
         """Return `solve` as an ndarray. SciPy's solvers call this and the next method."""
         return self._product(b, "N")
 
+    @solver
     def rmatvec(self, b: ArrayLike) -> Array:
         """Return `solve` with the conjugate transpose, as an ndarray."""
         return self._product(b, "H")
