@@ -12,7 +12,8 @@ FOREIGN_TESTS := PYTHONPATH="$(CURDIR)" $(PYTEST) -q -c /dev/null -p no:cachepro
 	--rootdir $(VENV) -m "not slow and not xslow"
 ACCELERATED := $(FOREIGN_TESTS) -p tests.acceleration.foreign_suite
 SOLVER_TESTS := _isolve.tests.test_iterative _isolve.tests.test_minres _isolve.tests.test_lsmr \
-	_eigen.arpack.tests.test_arpack _eigen.tests.test_svds tests.test_expm_multiply
+	_eigen.arpack.tests.test_arpack _eigen.tests.test_svds tests.test_expm_multiply \
+	_dsolve.tests.test_linsolve _isolve.tests.test_lsqr _eigen.lobpcg.tests.test_lobpcg tests.test_norm
 
 # The emulated platforms: conda-forge's name for each, and the tags of its wheels.
 EMULATED_PYTHON := 3.12

@@ -1,16 +1,12 @@
 """Wrap a sparse matrix as a linear operator for SciPy's iterative solvers."""
 
-import functools
-from collections.abc import Callable
-
-import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
 
 from sparsekit.dispatch.op import public
 from sparsekit.dispatch.operands import sparse_operand
-from sparsekit.dispatch.tape import refuse_tracked, wrap
+from sparsekit.dispatch.tape import refuse_tracked
+from sparsekit.linalg.operators import exported_matrix
 from sparsekit.storage.annotations import OperandLike
-from sparsekit.storage.arrays import Array, computed_in
 from sparsekit.storage.places import require_cpu
 
 
@@ -39,20 +35,4 @@ def as_linear_operator(x: OperandLike) -> "scipy.sparse.linalg.LinearOperator":
     require_cpu(data, "SciPy")
     data.require_zero_fill()
     refuse_tracked(x, "SciPy's solvers")
-    dtype = computed_in(data.dtype) if data.dtype.kind in "fc" else np.float64
-    matrix = wrap(data).astype(dtype, copy=False)
-    return scipy.sparse.linalg.LinearOperator(
-        matrix.shape,
-        matvec=functools.partial(_times_vectors, matrix.matmat, matrix.shape[1]),
-        rmatvec=functools.partial(_times_vectors, matrix.rmatmat, matrix.shape[0]),
-        matmat=matrix.matmat,
-        rmatmat=matrix.rmatmat,
-        dtype=matrix.dtype,
-    )
-
-
-def _times_vectors(by_columns: Callable[[Array], Array], length: int, x: Array) -> Array:
-    """Multiply a vector, a column, or from SciPy 1.18 on, vectors that lie along the last axis."""
-    if x.ndim == 1 or x.shape == (length, 1):
-        return by_columns(x)
-    return by_columns(x.swapaxes(-1, -2)).swapaxes(-1, -2)
+    return exported_matrix(data)

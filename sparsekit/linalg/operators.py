@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import scipy  # which loads `scipy.sparse.linalg` on first use
 
+from sparsekit.dispatch.tape import wrap
 from sparsekit.linalg.matrices import adjoint_of, with_dtype
-from sparsekit.storage.arrays import Array, DType
-from sparsekit.storage.sparse import Sparse
+from sparsekit.storage.arrays import Array, DType, computed_in
+from sparsekit.storage.sparse import Sparse, SparseBase
 from sparsekit_kernels.backend import Update
 from sparsekit_kernels.cpu.solvers.entries import asymmetry
 from sparsekit_kernels.cpu.solvers.vectors import axpby, dot, norm
@@ -236,3 +237,24 @@ def exported(operator: Operator) -> "scipy.sparse.linalg.LinearOperator":
     )
     wrapper.native = operator
     return wrapper
+
+
+def exported_matrix(data: SparseBase) -> "scipy.sparse.linalg.LinearOperator":
+    """Wrap a matrix as a SciPy ``LinearOperator`` that multiplies a block of vectors at once."""
+    dtype = computed_in(data.dtype) if data.dtype.kind in "fc" else np.float64
+    matrix = wrap(data).astype(dtype, copy=False)
+    return scipy.sparse.linalg.LinearOperator(
+        matrix.shape,
+        matvec=functools.partial(_times_vectors, matrix.matmat, matrix.shape[1]),
+        rmatvec=functools.partial(_times_vectors, matrix.rmatmat, matrix.shape[0]),
+        matmat=matrix.matmat,
+        rmatmat=matrix.rmatmat,
+        dtype=matrix.dtype,
+    )
+
+
+def _times_vectors(by_columns: Callable[[Array], Array], length: int, x: Array) -> Array:
+    """Multiply a vector, a column, or from SciPy 1.18 on, vectors that lie along the last axis."""
+    if x.ndim == 1 or x.shape == (length, 1):
+        return by_columns(x)
+    return by_columns(x.swapaxes(-1, -2)).swapaxes(-1, -2)

@@ -55,6 +55,13 @@ ARGUMENTS = {
     },
     **{name: lambda: {"A": definite(), "k": 1} for name in ("eigsh", "svds")},
     "expm_multiply": lambda: {"A": definite(), "B": np.ones(3)},
+    **{
+        name: lambda: {"A": definite(), "b": np.ones(3)}
+        for name in ("spsolve", "spsolve_triangular", "lsqr")
+    },
+    **{name: lambda: {"A": definite()} for name in ("splu", "factorized", "aslinearoperator")},
+    "eigs": lambda: {"A": sk.kronsum(definite(), definite()), "k": 1, "v0": np.ones(9)},
+    "lobpcg": lambda: {"A": sk.eye(9), "X": np.ones((9, 1))},
     **{name: lambda: {"parameters": [leaf()]} for name in ("SGD", "Adam")},
 }
 

@@ -86,6 +86,9 @@ def wrong_solver_calls(a: CSRTensor, x: DenseTensor) -> None:
     sk.linalg.gmres(a, x, callback_type="norm")  # type: ignore[arg-type]
     sk.linalg.lsmr(a, x, maxiter="many")  # type: ignore[arg-type]
     sk.linalg.amg("a.mtx")  # type: ignore[arg-type]
+    sk.linalg.eigs(a, which="LA")  # type: ignore[call-overload]
+    sk.linalg.splu(a).solve(x, "C")  # type: ignore[call-overload]
+    sk.linalg.spilu(a)  # type: ignore[attr-defined]
 
 
 def correct_solver_calls(a: CSRTensor, x: DenseTensor) -> None:
@@ -93,3 +96,4 @@ def correct_solver_calls(a: CSRTensor, x: DenseTensor) -> None:
     sk.linalg.eigsh(np.eye(9), 2, which="SA", rng=0, return_eigenvectors=False).max()
     sk.linalg.svds(a, solver="ARPACK", options={})[1].max()
     sk.linalg.expm_multiply(a, a)
+    sk.linalg.lsqr(sk.linalg.LinearOperator(a.shape, a.matvec, a.rmatvec), x)[0].max()

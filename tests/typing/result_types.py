@@ -89,6 +89,15 @@ assert_type((csr.reshape(4), sk.reshape(csr, (1, 4))), tuple[SparseTensor, Spars
 assert_type((csr.unsqueeze(0), coo.diagonal()), tuple[SparseTensor, COOTensor])
 assert_type((sk.stack([csr, csr]), sk.concat([dense, dense])), tuple[SparseTensor, DenseTensor])
 
+# Solvers under SciPy's names
+assert_type(
+    (sk.linalg.spsolve(csr, vector), sk.linalg.splu(csr).solve(vector)), tuple[Array, Array]
+)
+assert_type(sk.linalg.spsolve(csr, dense), DenseTensor)
+assert_type(sk.linalg.spsolve_triangular(csr, dense), DenseTensor)
+assert_type(sk.linalg.eigs(sk.eye(4), 1, return_eigenvectors=False), Array)
+assert_type(sk.linalg.norm(csr, axis=0), Array)
+
 # Networks
 assert_type((functional.relu(csr), functional.dropout(dense)), tuple[CSRTensor, DenseTensor])
 assert_type(functional.subm_conv3d(sites, np.ones((1, 1, 1, 1, 1))), COOTensor)
