@@ -1,5 +1,7 @@
 """Seeded inputs in SciPy's types."""
 
+import itertools
+
 import numpy as np
 import scipy.sparse
 
@@ -51,18 +53,50 @@ def pruned(entries):
 KINDS = {kind.__name__: kind for kind in (stencil, uniform, power_law, pruned)}
 
 
-def diffusion(entries):
-    """The 7-point Laplacian on a cube, with a rough conductivity and its faces held at zero."""
-    side, rng = max(3, round((entries / 7) ** (1 / 3))), np.random.default_rng(0)
+def diffusion(entries, ndim=3):
+    """The Laplacian on a cube or a square, with a rough conductivity and zero on its boundary."""
+    side, rng = max(3, round((entries / (2 * ndim + 1)) ** (1 / ndim))), np.random.default_rng(0)
     ones = scipy.sparse.eye_array(side + 1, side)
     step, total = ones - scipy.sparse.eye_array(side + 1, side, k=-1), 0
-    for axis in range(3):
-        before, after = (scipy.sparse.eye_array(side**n) for n in (axis, 2 - axis))
+    for axis in range(ndim):
+        before, after = (scipy.sparse.eye_array(side**n) for n in (axis, ndim - 1 - axis))
         slope = scipy.sparse.kron(before, scipy.sparse.kron(step, after, "csr"), "csr")
         total += slope.T @ (slope * rng.lognormal(0, 0.7, (slope.shape[0], 1)))
-    total = total.tocsr().sorted_indices()
-    indices, indptr = total.indices.astype(np.int32), total.indptr.astype(np.int32)
-    return scipy.sparse.csr_array((total.data, indices, indptr), total.shape)
+    return _canonical(total)
+
+
+def _canonical(matrix):
+    matrix = matrix.tocsr().sorted_indices()
+    indices, indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return scipy.sparse.csr_array((matrix.data, indices, indptr), matrix.shape)
+
+
+def convection(entries):
+    """Diffusion on a square with a drift, which makes it unsymmetric."""
+    a = diffusion(entries, 2)
+    return _canonical(a - 0.3 * scipy.sparse.tril(a, -1) + 0.3 * scipy.sparse.triu(a, 1))
+
+
+def saddle_point(entries):
+    """Diffusion on a square, with a constraint on each pair of unknowns. Zero pivots are stored."""
+    a = diffusion(entries * 2 // 3, 2)
+    rows = np.arange(a.shape[0] // 2 * 2)
+    constraints = _from_cells(rows // 2, rows, (len(rows) // 2, a.shape[0]))
+    zeros = scipy.sparse.eye_array(len(rows) // 2, format="csr") * 0.0
+    return _canonical(scipy.sparse.block_array([[a, constraints.T], [constraints, zeros]]))
+
+
+def solid(entries):
+    """The stiffness of a cube of nodes with springs to their 26 neighbours, clamped at one face."""
+    side, rng = max(3, round((entries / 150) ** (1 / 3))), np.random.default_rng(0)
+    nodes, total = np.arange(side**3).reshape(side, side, side), 0
+    identity = scipy.sparse.eye_array(side**3, format="csr")
+    for step in (one for one in itertools.product([-1, 0, 1], repeat=3) if one > (0, 0, 0)):
+        starts = nodes[tuple(slice(max(-one, 0), side - max(one, 0)) for one in step)].ravel()
+        differences = identity[starts + np.dot(step, [side**2, side, 1])] - identity[starts]
+        stretch = scipy.sparse.kron(differences, scipy.sparse.csr_array([step]), "csr")
+        total += stretch.T @ (stretch * rng.uniform(0.5, 1.5, (len(starts), 1)))
+    return _canonical(total.tocsr()[3 * side**2 :, 3 * side**2 :])
 
 
 def relations(entries):

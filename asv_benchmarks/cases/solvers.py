@@ -8,12 +8,83 @@ import scipy.sparse.linalg as sla
 
 import sparsekit as sk
 
-from ..libraries import OURS, PYAMG, SCIPY
-from ..matrices import dense, diffusion, power_law, pruned
+from ..libraries import MKL, OURS, PYAMG, SCIPY
+from ..matrices import convection, dense, diffusion, power_law, pruned, saddle_point, solid
+from ..pardiso import Pardiso
 from ..table import Case, Inputs, benchmark
 
 RTOL = 1e-8
 on_grids = functools.partial(benchmark, inputs=Inputs({"diffusion": diffusion}), dtypes=())
+
+SYSTEMS = {
+    "definite_2d": functools.partial(diffusion, ndim=2),
+    "definite_3d": lambda entries: diffusion(entries // 4),  # more would take SuperLU minutes
+    "saddle_point": saddle_point,
+    "unsymmetric": convection,
+}
+on_systems = functools.partial(benchmark, inputs=Inputs(SYSTEMS), dtypes=(), shrink=2)
+
+
+def _factorisers(a):
+    """Each library's factorisation. The peers are told what kind of matrix it is."""
+    is_symmetric = abs(a - a.T).max() < 1e-12
+    kind = "general" if not is_symmetric else "definite" if a.diagonal().all() else "symmetric"
+    symmetric_mode = {
+        "permc_spec": "MMD_AT_PLUS_A",
+        "diag_pivot_thresh": 0,
+        "options": {"SymmetricMode": True},
+    }
+    options = symmetric_mode if kind == "definite" else {}
+    return {
+        OURS: sk.linalg.factorize,
+        SCIPY: lambda a: sla.splu(a.tocsc(), **options),
+        MKL: functools.partial(Pardiso, kind=kind),
+    }
+
+
+def _kept_factors(a):
+    """For each library, a function that factorises in its first call, which is not timed."""
+    return {
+        library: functools.cache(lambda make=make, library=library: make(library.convert(a)))
+        for library, make in _factorisers(a).items()
+    }
+
+
+def _from_scratch(a):
+    return {
+        library: lambda a, b, make=make: make(a).solve(b)
+        for library, make in _factorisers(a).items()
+    }
+
+
+@on_systems("factorize")
+def factorize(a):
+    return Case((a, dense(a.shape[0])), _from_scratch(a), fresh=True, tolerance=1e-8)
+
+
+@on_systems("refactor")
+def refactor(a):
+    """New values on an analysed pattern. SciPy's SuperLU can only start again."""
+    calls = {
+        library: lambda a, b, kept=kept: kept().refactor(a).solve(b)
+        for library, kept in _kept_factors(a).items()
+    }
+    calls[SCIPY] = _from_scratch(a)[SCIPY]
+    return Case((1.5 * a, dense(a.shape[0])), calls, fresh=True, tolerance=1e-8)
+
+
+@on_systems("solve_factorized")
+def solve_factorized(a):
+    calls = {
+        library: lambda b, kept=kept: kept().solve(b) for library, kept in _kept_factors(a).items()
+    }
+    return Case((dense(a.shape[0]),), calls, tolerance=1e-8)
+
+
+@on_systems("solve")
+def solve(a):
+    calls = _from_scratch(a) | {OURS: sk.linalg.solve}
+    return Case((a, dense(a.shape[0])), calls, fresh=True, tolerance=1e-6)
 
 
 def _jacobi(a):
@@ -70,6 +141,16 @@ def eigsh(a):
 
     calls = {OURS: largest(sk.linalg.eigsh), SCIPY: largest(sla.eigsh)}
     return Case(((a + a.T).tocsr(),), calls, fresh=True, tolerance=1e-8)
+
+
+@benchmark("vibration_modes", Inputs({"solid": solid}), dtypes=(), shrink=2)
+def vibration_modes(a):
+    masses = scipy.sparse.diags_array(dense(a.shape[0] // 3).repeat(3), format="csr")
+    calls = {
+        library: lambda a, masses, eigsh=eigsh: np.sort(eigsh(a, 10, masses, sigma=0)[0])
+        for library, eigsh in ((OURS, sk.linalg.eigsh), (SCIPY, sla.eigsh))
+    }
+    return Case((a, masses), calls, fresh=True, tolerance=1e-8)
 
 
 @benchmark("svds", Inputs({"pruned": pruned}), dtypes=())
