@@ -90,6 +90,15 @@ def test_singular_matrices_are_refused(rows):
             function(a)
 
 
+def test_splu_refuses_a_singular_pattern_whatever_rounding_leaves():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        a = sp.random_array((12, 12), density=0.25, rng=rng, format="csc")
+        if sp.csgraph.structural_rank(a) < 12:
+            with pytest.raises(RuntimeError, match="exactly singular"):
+                linalg.splu(a)
+
+
 @each_form
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_splu_solves_and_has_consistent_factors(form, dtype):

@@ -11,7 +11,7 @@ from sparsekit.dispatch.mode import no_grad
 from sparsekit.dispatch.tape import is_tracked, refuse_tracked, wrap
 from sparsekit.linalg.arguments import MatrixLike, as_matrix, solver
 from sparsekit.linalg.direct.factorization import factorize
-from sparsekit.linalg.matrices import with_dtype
+from sparsekit.linalg.matrices import diagonal_of, with_dtype
 from sparsekit.linalg.systems import solve, solve_triangular
 from sparsekit.ops.shape.joining import concatenate
 from sparsekit.storage.annotations import ArrayLike, SciPySparse
@@ -140,7 +140,7 @@ class SuperLULike:
         self._tracked = a if is_tracked(a) else None
         self._factors = factorize(a if is_tracked(a) else wrap(self._matrix))
         with no_grad():
-            if not self._factors.slogdet().sign:
+            if not self._factors.slogdet().sign or self._is_structurally_singular():
                 raise RuntimeError(SINGULAR)
         self.shape, self.nnz = self._factors.shape, self._factors.nnz
 
@@ -172,13 +172,18 @@ class SuperLULike:
         """The column of ``L @ U`` to which each column of the matrix moves."""
         return np.asarray(self._superlu.perm_c)
 
+    def _is_structurally_singular(self) -> bool:
+        """Return whether the pattern is singular. Rounding may hide that, and SuperLU crash."""
+        if diagonal_of(self._matrix).all():
+            return False
+        matrix = sparse_to_scipy(with_dtype(self._matrix, self._factors.dtype)).tocsr()
+        return bool(scipy.sparse.csgraph.structural_rank(matrix) < matrix.shape[0])
+
     @functools.cached_property
     def _superlu(self) -> "scipy.sparse.linalg.SuperLU":
         """SciPy's own factors, since ours may be scaled and have 2 x 2 pivots."""
         refuse_tracked(self._tracked, "SuperLU's factors")
         matrix = sparse_to_scipy(with_dtype(self._matrix, self._factors.dtype)).tocsc()
-        if scipy.sparse.csgraph.structural_rank(matrix) < self.shape[0]:  # SuperLU can crash on it
-            raise RuntimeError(SINGULAR)
         return scipy.sparse.linalg.splu(matrix, **self._options)
 
 
@@ -200,7 +205,7 @@ def splu(
     Raises
     ------
     RuntimeError
-        If a pivot is exactly zero, as in SciPy.
+        If a pivot is exactly zero, as in SciPy, or if the pattern is singular for any values.
 
     Examples
     --------
