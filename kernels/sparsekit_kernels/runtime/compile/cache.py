@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba import config
+from numba import config, types
 from numba.core import caching, serialize
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
@@ -38,6 +38,13 @@ def _sources_digest() -> str:
 _SOURCES_DIGEST = _sources_digest()
 
 
+def _described(given: object) -> object:
+    """Describe a Numba type in full. Its own repr leaves out the fields of a NamedTuple."""
+    if isinstance(given, types.BaseTuple):
+        return repr(given), getattr(given, "fields", None), [_described(item) for item in given]
+    return repr(given)
+
+
 class Entry:
     """The cache files of one function, compiled for one tuple of argument types."""
 
@@ -45,7 +52,8 @@ class Entry:
         self._function = function
         machine = cpu_target.target_context.codegen().magic_tuple()
         options = config.BOUNDSCHECK, config.OPT
-        identity = function.__module__, function.__qualname__, argument_types, machine, options
+        arguments = [_described(one) for one in argument_types]
+        identity = function.__module__, function.__qualname__, arguments, machine, options
         self._key = _digest(repr(identity).encode())
 
     def _open(self) -> tuple[Any, Any]:

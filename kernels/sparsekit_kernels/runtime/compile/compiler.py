@@ -67,7 +67,8 @@ class Task(NamedTuple):
 class Kernel:
     """A function compiled on first use for each combination of argument types.
 
-    Arguments are numbers, C-contiguous arrays in native byte order, and tuples of these.
+    Arguments are numbers, C-contiguous arrays in native byte order, and tuples of these. The
+    fields of a NamedTuple keep their names.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -210,7 +211,7 @@ def _set_ctrl_c_handler(handler: Callable[..., None]) -> bool:
 def type_of(value: object) -> Type:
     """Return the Numba type with which a kernel receives a value. An array becomes a `Span`."""
     if isinstance(value, tuple):
-        return types.Tuple([type_of(item) for item in value])
+        return types.BaseTuple.from_types([type_of(item) for item in value], type(value))
     if not isinstance(value, np.ndarray):
         return numba.typeof(value)
     if not value.flags.c_contiguous:

@@ -1,9 +1,11 @@
 import shutil
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 from numba import config
 
-from sparsekit_kernels.runtime import Kernel, inline, kernel
+from sparsekit_kernels.runtime import Kernel, inline, kernel, run
 from sparsekit_kernels.runtime.compile import cache
 from tests.processes import output_of
 
@@ -30,6 +32,41 @@ def test_each_specialisation_is_compiled_once(folder, compilations):
     for _ in range(2):
         assert (kernel(double)(4), kernel(double)(0.25)) == (8, 0.5)
     assert len(compilations) == len(list(folder.rglob("*.nbc"))) == 2
+
+
+class Ends(NamedTuple):
+    low: int
+    high: int
+
+
+class Reversed:
+    class Ends(NamedTuple):
+        """The same name and types, with the fields in another order."""
+
+        high: int
+        low: int
+
+
+class Job(NamedTuple):
+    ends: Ends
+    scale: float
+    out: np.ndarray
+
+
+def fill(start, stop, job):
+    for at in range(start, stop):
+        job.out[at] = job.scale * (job.ends.high - job.ends.low)
+
+
+def test_named_tuples_keep_their_fields_when_called_launched_and_cached(compilations):
+    for _ in range(2):
+        filler = kernel(fill)
+        for ends, expected in ((Ends(1, 4), 1.5), (Reversed.Ends(1, 4), -1.5)):
+            called, launched = np.zeros((2, 3))
+            filler(0, 3, Job(ends, 0.5, called))
+            run(filler, 3, 3, Job(ends, 0.5, launched))
+            assert called.tolist() == launched.tolist() == [expected] * 3
+    assert sum(one.function.__name__ == "fill" for one, _ in compilations) == 4
 
 
 def test_kernels_from_one_factory_are_kept_apart(compilations):
