@@ -122,6 +122,20 @@ def _solvers(dtype: str) -> None:
             solve(grid, np.ones(grid.shape[0], dtype), M=prepare(grid), maxiter=_LOOP)
 
 
+def _factorisations(dtype: str) -> None:
+    line = sk.diags([-1, 2, -1], [-1, 0, 1], (60, 60), layout="csr").astype(dtype)
+    grid = sk.kronsum(line, line)
+    for factors in (
+        sk.linalg.factorize(grid, ordering="nested_dissection"),
+        sk.linalg.factorize(grid[::-1]),
+    ):
+        (
+            factors.solve(np.ones(grid.shape[0], dtype)),
+            factors.solve(np.ones((grid.shape[0], 8), dtype)),
+        )
+    sk.linalg.solve(grid, np.ones(grid.shape[0], dtype))
+
+
 def _spectra(dtype: str) -> None:
     x = _matrix(dtype, 2000, 300_000)
     sk.linalg.svds(x.T, 10, tol=0.1, center=True), sk.linalg.eigsh(x + x.T, 1)
@@ -168,6 +182,7 @@ _STEPS: list[tuple[str, Callable[[str], None], tuple[str, ...]]] = [
     ("searches", _searches, _FLOATS),
     ("networks", _networks, _FLOATS),
     ("solvers", _solvers, _FLOATS),
+    ("factorisations", _factorisations, _FLOATS),
     ("spectra", _spectra, _FLOATS),
     ("SciPy's routines", _scipy, _FLOATS),
     ("convolutions", _convolutions, ("float32",)),

@@ -259,6 +259,17 @@ def solvers(x, inputs):
 
 
 @checked
+def cholesky(*_):
+    line = sk.diags([-1.1, 2.3, -1.1], [-1, 0, 1], (25, 25))
+    a = sk.kronsum(line, line)  # large enough to be dissected
+    factors, b = sk.linalg.factorize(a, ordering="nested_dissection"), numbers(a.shape[0])
+    order, triangle = factors.permutation, factors.L.to_scipy()
+    yield a @ factors.solve(b), b
+    yield triangle @ (triangle.T @ b[order]), (a @ b)[order]
+    yield (a.to_scipy() * factors.inverse_entries().to_scipy()).sum(axis=1), np.ones(len(b))
+
+
+@checked
 def accelerated_product(_, inputs):
     # SciPy's sum of duplicates would round differently while another thread accelerates it.
     a = inputs._replace(entries=3 * inputs.entries).matrix().to_sparse_csr().to_scipy()
@@ -384,6 +395,23 @@ def other_solvers(x):
     return [
         sk.linalg.solve(a[::-1], VECTOR, method="direct"),
         sk.linalg.gmres(a, VECTOR, restart=4, maxiter=1)[0],
+    ]
+
+
+@call
+def factorisations(x):
+    symmetric, block = x + x.T, np.outer(VECTOR, numbers(9))
+    definite = sk.linalg.factorize(symmetric + 400 * sk.eye(SIZE), ordering="nested_dissection")
+    saddle = sk.linalg.factorize(
+        sk.block_array([[None, x + sk.eye(SIZE)], [x.T + sk.eye(SIZE), None]])
+    )
+    general = sk.linalg.factorize((x + 400 * sk.eye(SIZE))[::-1])
+    return [
+        definite.solve(block),
+        saddle.solve(np.r_[VECTOR, VECTOR]),
+        general.solve(VECTOR, "T"),
+        np.array(general.slogdet()),
+        sk.linalg.solve(symmetric + 400 * sk.eye(SIZE), VECTOR),
     ]
 
 
