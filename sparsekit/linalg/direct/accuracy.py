@@ -34,4 +34,5 @@ def rounding_of(values: Array, dtype: DType) -> float:
 
 
 def _epsilon(dtype: DType) -> float:
+    """Return the machine epsilon of the arithmetic that a dtype takes."""
     return float(np.finfo(computed_in(dtype)).eps) if dtype.kind in "fc" else EPSILON

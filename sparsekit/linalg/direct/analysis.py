@@ -15,7 +15,7 @@ from sparsekit.storage.cache import ANALYSIS, ORDERING
 from sparsekit.storage.merging import union
 from sparsekit.storage.pattern import Pattern
 from sparsekit_kernels.cpu.factors import multifrontal
-from sparsekit_kernels.cpu.factors.assembly import MatrixArrays
+from sparsekit_kernels.cpu.factors.assembly import PlacedMatrix
 from sparsekit_kernels.cpu.factors.fronts import find_fronts
 from sparsekit_kernels.cpu.ordering.graph import INDEX, mirror_entries
 from sparsekit_kernels.cpu.solvers.matching import pair_leaders
@@ -53,14 +53,14 @@ class Analysis:
         self.column_order = (
             self.order if structure.columns is None else structure.columns[self.order]
         )
-        self._places, numbers = entries[:3], structure.numbers
+        self._places, numbers = (entries.starts, entries.rows, entries.columns), structure.numbers
         lower, upper = entries.numbers, structure.mirrors.take(entries.numbers)
         self._numbers = (lower, upper) if numbers is None else (numbers[lower], numbers[upper])
         self.schedule = functools.lru_cache(1)(functools.partial(multifrontal.plan, self.tree))
 
-    def entries(self, values: Array) -> MatrixArrays:
+    def entries(self, values: Array) -> PlacedMatrix:
         """Return a matrix with these values, as the kernels assemble it."""
-        return *self._places, self._numbers, values
+        return PlacedMatrix(*self._places, self._numbers, values)
 
 
 class Analyser:
@@ -90,6 +90,8 @@ class Analyser:
         return self._pattern.cache.fetch(ORDERING, self._order, self._key)
 
     def analysis(self) -> Analysis:
+        """Return the symbolic factor, for the best ordering that is worth finding."""
+
         def build() -> Analysis:
             structure, ordering = self.first_ordering()
             self._pattern.cache.pop((ORDERING, self._key), None)
@@ -98,6 +100,7 @@ class Analyser:
         return self._pattern.cache.fetch(ANALYSIS, build, (self._key, self._flops_per_product))
 
     def _order(self) -> tuple[Symmetrised, Ordering]:
+        """Apply the matching where it helps, and order the symmetrised pattern."""
         columns = pairs = None
         if self._matching:
             if self._may_permute and _mirrored_share(self._pattern) < _MOSTLY_MIRRORED:

@@ -81,6 +81,7 @@ def factorize(
 
 
 def _as_permutation(given: ArrayLike, size: int) -> Array:
+    """Return the user's ordering as an array, or raise ValueError if it is no permutation."""
     order = dense_operand("ordering", given)
     is_integer = order.dtype.kind in "iu" or not order.size
     if order.shape != (size,) or not is_integer or (np.sort(order) != np.arange(size)).any():
@@ -179,6 +180,8 @@ class Factorization:
         return solution(self._tracked, self._matrix, b, self._inverse_for, trans)
 
     def _inverse_for(self, b_dtype: DType) -> Inverse:
+        """Return the function that solves, as accurately as a ``b`` of this dtype deserves."""
+
         def method(vectors: Array, is_adjoint: bool, x0: Array | None) -> Array:
             if self.kind == "cholesky":  # which is backward stable
                 return self._factored.apply_to_columns(vectors.T).T
@@ -249,6 +252,7 @@ class Factorization:
         return self._without_gradient("inverse_entries()", self._inverse_entries())
 
     def _inverse_entries(self) -> Sparse:
+        """Return the inverse on the pattern, or raise LinAlgError if there is none."""
         if readout.inertia(self._factored)[2]:
             raise np.linalg.LinAlgError("the matrix is singular, so it has no inverse")
         return with_dtype(readout.inverse_entries(self._system.scaled, self._factored), self.dtype)
@@ -297,15 +301,18 @@ class Factorization:
         raise TypeError("a Factorization cannot be pickled; pickle the matrix, and factorize() it")
 
     def _product(self, b: ArrayLike, trans: Literal["N", "H"]) -> Array:
+        """Solve for a caller that takes only ndarrays, which would lose a gradient."""
         for factor in (self._tracked, b):
             refuse_tracked(factor, "the ndarray that matvec() and SciPy's solvers return")
         return np.asarray(self.solve(b, trans))
 
     def _require_hermitian(self, what: str) -> None:
+        """Raise ValueError unless these are the factors of a whole Hermitian matrix."""
         if not self._factored.factors.is_hermitian or self._system.is_split:
             raise ValueError(f"{what} needs the Cholesky or LDL factors of a Hermitian matrix")
 
     def _recorded(self, result: Recorded, backward: Callable[[DenseTensor], object]) -> Recorded:
+        """Record a result as computed from the matrix, with this backward pass."""
         recorded: Recorded = custom_gradient(lambda _: (result, backward))(self._tracked)
         return recorded
 

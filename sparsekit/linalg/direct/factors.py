@@ -39,7 +39,7 @@ class Factored(Operator):
         if self._is_adjoint:  # the conjugate of the transpose's solution for the conjugate
             columns, orders, side = columns.conj(), (orders[1], orders[0]), self.factors.sides - 1
         given = orders, np.ascontiguousarray(columns, self.dtype), side
-        x = substitution.solve(analysis.tree, self.factors, self._waves(threads), threads, *given)
+        x = substitution.solve(analysis.tree, self.factors, self._waves(threads), *given)
         return x.conj() if self._is_adjoint else x
 
     def adjoint(self) -> "Factored":
@@ -94,6 +94,7 @@ def factored(
 
 
 def _factored(system: ScaledMatrix, kind: Kind, analysis: Analysis) -> Factored:
+    """Factorise by one kind of method, after checking that the factors fit in memory."""
     values, sides = system.matrix.values, 2 if kind == "lu" else 1
     schedule = analysis.schedule(threads_for(int(analysis.flops / 100) + analysis.nnz // 2))
     require_memory(
@@ -101,9 +102,10 @@ def _factored(system: ScaledMatrix, kind: Kind, analysis: Analysis) -> Factored:
         f"a factorisation with {sides * analysis.nnz:,} entries",
         "use an iterative method, such as linalg.solve(a, b, method='gmres')",
     )
-    settings = kind != "cholesky", sides, kind != "lu" and system.symmetry == "hermitian"
+    is_hermitian = kind != "lu" and system.symmetry == "hermitian"
+    variant = multifrontal.Variant(kind != "cholesky", sides, is_hermitian)
     with progress_bar("factorize") as update:
         factors = multifrontal.factorise(
-            analysis.tree, schedule, analysis.entries(values), settings, update
+            analysis.tree, schedule, analysis.entries(values), variant, update
         )
     return Factored(analysis, factors, kind)

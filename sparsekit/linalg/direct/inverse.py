@@ -30,10 +30,15 @@ def exact_inverse(a: Sparse) -> Operator | None:
 
 
 def generalised_inverse(a: Sparse, negligible: float) -> Operator:
-    """Return an inverse that leaves out the pivots below ``negligible``, as of a null space."""
-    system = System(a, may_split=False).scaled
-    inverse = factored(system)
-    diagonal, subdiagonal = inverse.factors[1:3]
+    """Return an inverse that leaves out the null space of a finite matrix.
+
+    An eigenvalue of the equilibrated matrix below ``negligible`` counts as zero. Its pivot can be
+    n times as large, since the eigenvector is spread over n unknowns.
+    """
+    system, size = System(a, may_split=False).scaled, a.shape[0]
+    inverse, limit = factored(system), max(size * negligible, negligible_pivot(size))
+    diagonal, subdiagonal = inverse.factors.diagonal, inverse.factors.subdiagonal
+    subdiagonal[np.abs(subdiagonal) <= limit] = 0  # a 2 x 2 pivot made of rounding errors
     is_single = (subdiagonal == 0) & (np.roll(subdiagonal, 1) == 0)
-    diagonal[is_single & (np.abs(diagonal) <= max(negligible, negligible_pivot(a.shape[0])))] = 0
+    diagonal[is_single & (np.abs(diagonal) <= limit)] = 0
     return Scaled(inverse, system.columns, system.rows).astype(a.dtype)

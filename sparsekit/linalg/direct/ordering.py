@@ -75,6 +75,7 @@ def dissected_if_worthwhile(ordering: Ordering, flops_per_product: int) -> Order
 
 
 def _by_method(name: str, groups: Groups, graph: Graph) -> Ordering:
+    """Order a graph by the named method, with its dense vertices last."""
     method = minimum_degree_order if name == "amd" else dissection_order
     is_dense = np.diff(graph.indptr) > dense_degree(graph.size)
     if is_dense.any():

@@ -35,6 +35,7 @@ class ScaledMatrix(NamedTuple):
     is_structurally_singular: bool  # no values on its nonzero cells would make it regular
 
     def adjoint(self) -> "ScaledMatrix":
+        """Return the scaled form of the conjugate transpose."""
         matching = (
             None
             if self.matching is None or self.is_structurally_singular
@@ -79,6 +80,7 @@ def equilibrated(a: Sparse, symmetry: Symmetry, like: ScaledMatrix | None = None
 
 
 def _nearest_powers_of_two(scales: Array) -> Array:
+    """Round positive scales to powers of two, within the normal range."""
     raised = (scales * 2**0.5).clip(2.0**-1022, 2.0**1022)
     powers: Array = (raised.view(np.int64) & (0x7FF << 52)).view(np.float64)  # the exponent alone
     return powers

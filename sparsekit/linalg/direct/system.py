@@ -51,9 +51,8 @@ class System:
         symmetry, self._coupling = symmetry_of(a, tolerance), None
         if symmetry is None and may_split:
             diagonal = diagonal_of(a)
-            is_fixed = (reduce_rows(np.add, a, (a.values != 0).astype(np.int32)) == 1) & (
-                diagonal != 0
-            )
+            nonzeros = reduce_rows(np.add, a, (a.values != 0).astype(np.int32))
+            is_fixed = (nonzeros == 1) & (diagonal != 0)
             if is_fixed.any():
                 is_moved = is_fixed[a.pattern.cols] & ~is_fixed[a.coords[0]]
                 rest = a.with_values(np.where(is_moved, 0, a.values), a.fill)
@@ -65,6 +64,7 @@ class System:
 
     @property
     def is_split(self) -> bool:
+        """Whether the columns of rows that fix a value have been set aside."""
         return self._coupling is not None
 
     def solve(self, b: Array, is_adjoint: bool, method: Method, x0: Array | None = None) -> Array:
@@ -85,6 +85,7 @@ class System:
         return x
 
     def _solve_parts(self, b: Array, is_adjoint: bool, method: Method, x0: Array | None) -> Array:
+        """Solve with a real matrix for the real and the imaginary parts of ``b`` together."""
         x0 = None if x0 is None else np.hstack([x0.real, x0.imag])
         real, imaginary = np.hsplit(
             self._solve(np.hstack([b.real, b.imag]), is_adjoint, method, x0), 2
@@ -93,6 +94,7 @@ class System:
         return x
 
     def _solve(self, b: Array, is_adjoint: bool, method: Method, x0: Array | None) -> Array:
+        """Scale ``b``, solve the equilibrated system by ``method``, and scale the result back."""
         before, after, coupling = self.scaled.rows, self.scaled.columns, self._coupling
         b = b.astype(self.a.dtype, copy=False)
         if is_adjoint:
@@ -105,9 +107,8 @@ class System:
         units, is_loaded = np.ldexp(0.5, np.frexp(sizes)[1]), sizes[:, 0] > 0
         vectors /= units
         if x0 is not None:
-            x0 = ((x0 if b.dtype.kind == "c" else x0.real).T / after / units)[is_loaded].astype(
-                b.dtype
-            )
+            guesses = (x0 if b.dtype.kind == "c" else x0.real).T / after / units
+            x0 = guesses[is_loaded].astype(b.dtype)
         if is_loaded.all() and vectors.size:
             vectors = method(vectors, is_adjoint, x0)
         elif is_loaded.any():

@@ -46,6 +46,7 @@ class FactorSolver:
 
     @functools.cached_property
     def adjoint(self) -> "FactorSolver":
+        """The solver of the conjugate transpose, which shares the factors."""
         return FactorSolver(self._system.adjoint(), self._inverse.adjoint(), self._measures_error)
 
     def solve(self, b: Array, accuracy: Accuracy) -> Array:
@@ -57,9 +58,8 @@ class FactorSolver:
         residuals, sizes = accurate_residual(self._system.matrix.rows(), x, b)
         errors = backward_errors(residuals, sizes, b)
         limit = SMALL_CHANGE if self._measures_error else accuracy.imbalance
-        is_modest = max(accuracy.rounding, EPSILON) * sizes.max(axis=1) <= limit * np.abs(b).max(
-            axis=1
-        )
+        noise = max(accuracy.rounding, EPSILON) * sizes.max(axis=1)
+        is_modest = noise <= limit * np.abs(b).max(axis=1)
         is_settled = is_modest & (errors <= _STABLE)
         if self._measures_error or not is_settled.all():
             corrections = self._inverse.apply_to_columns(residuals.T).T
@@ -68,14 +68,14 @@ class FactorSolver:
                 errors = backward_errors(*accurate_residual(self._system.matrix.rows(), x, b), b)
             is_settled = is_modest & (errors <= _STABLE)
             if self._measures_error:
-                is_settled &= np.abs(corrections).max(axis=1) <= SMALL_CHANGE * np.abs(x).max(
-                    axis=1
-                )
+                changes = np.abs(corrections).max(axis=1)
+                is_settled &= changes <= SMALL_CHANGE * np.abs(x).max(axis=1)
         for at in np.flatnonzero(~is_settled):
             x[at] = self._examine(b[at], accuracy)
         return x
 
     def _examine(self, b: Array, accuracy: Accuracy) -> Array:
+        """Solve for one doubtful vector: as a regular system if it is one, or as a singular one."""
         found, inverse = self._solve_stably(b)
         imbalance = self._imbalance(found, inverse, b, accuracy.rounding)
         # A row whose solution is zero by cancellation has a backward error of about 1.

@@ -124,10 +124,12 @@ class Solver:
 
     @functools.cached_property
     def _width(self) -> int:
+        """The estimated size of the largest front."""
         return front_width(self.system.a)
 
     @property
     def _is_vast(self) -> bool:
+        """Whether the factors are too large to fall back on."""
         return self._method == "auto" and self._width > MAX_FRONT_WIDTH
 
     @functools.cached_property
@@ -141,6 +143,7 @@ class Solver:
 
     @functools.cached_property
     def _factor_solver(self) -> FactorSolver:
+        """The direct solver, which is set up on first use."""
         system = self.system.scaled
         analysis = analyser_for(system).analysis()
         if self._method == "auto" and self._has_diagonal and analysis.flops > _MAX_FALLBACK_FLOPS:
@@ -150,6 +153,7 @@ class Solver:
         return FactorSolver(system, inverse, measures_error=True)
 
     def _krylov(self, name: str) -> KrylovSolver:
+        """Return the named iteration with its preconditioner, which is set up on first use."""
         if name in self._prepared:
             return self._prepared[name]
         a, system = self.system.a, self.system.scaled

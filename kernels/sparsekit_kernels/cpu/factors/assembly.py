@@ -4,136 +4,146 @@ Each function fills a range of tiles, so that threads can share a large front. C
 a fixed order. The time is in proportion to the sizes of the updates.
 """
 
-from typing import TypeAlias
+from typing import NamedTuple
 
-from sparsekit_kernels.cpu.factors.fronts import TreeArrays
+from sparsekit_kernels.cpu.factors.fronts import FrontTree
 from sparsekit_kernels.cpu.factors.panels import (
     TILE,
-    FactorArrays,
+    Factors,
     Panel,
+    Range,
+    Trapezoid,
     cell,
     mirrored,
     padded,
     padded_row,
     panel_of,
+    row_in_child,
+    row_in_parent,
+    side_start,
     tile_start,
 )
-from sparsekit_kernels.cpu.factors.update import Range, Target
 from sparsekit_kernels.cpu.structure.locate import first_at_least
 from sparsekit_kernels.runtime import Array, inline, widened
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, load, store, zeros
 
-# The starts, rows and columns of `Entries`; each side's numbers of them in the matrix, where -1 is
-# a cell that it does not store; and the matrix's values.
-MatrixArrays: TypeAlias = tuple[Array, Array, Array, tuple[Array, Array], Array]
-# The relative rows, where a child's start, the parent's own pivots and width, and its trapezoid.
-_Place: TypeAlias = tuple[Array, int, int, int, Target]
+
+class PlacedMatrix(NamedTuple):
+    """A matrix's entries by front, as in `fronts.Entries`, with their values."""
+
+    starts: Array
+    rows: Array
+    columns: Array
+    numbers: tuple[Array, Array]  # of each entry and of its mirror image in the values, or -1
+    values: Array
+
+
+class _Scatter(NamedTuple):
+    """Where the items of a child's boundary go, in its parent's panel or update."""
+
+    relative: Array  # as in `FrontTree`
+    first: int  # the child's start there
+    parent: Panel
+    target: Trapezoid
 
 
 @inline
 def add_entries(
-    matrix: MatrixArrays, factors: FactorArrays, front: int, own: int, panel: Panel, tiles: Range
+    matrix: PlacedMatrix, factors: Factors, front: int, panel: Panel, tiles: Range
 ) -> None:
     """Set some tiles of a panel to the entries of the matrix, and to zero elsewhere."""
-    (starts, rows, columns, numbers, given), (offset, size, width, _) = matrix, panel
-    values = factors[0]
-    for side in range(factors[8]):
-        base, sources = offset + side * size, numbers[side]
-        for at in range(tile_start(tiles[0], width), tile_start(tiles[1], width), TILE):
+    values, width = factors.values, panel.width
+    for side in range(factors.sides):
+        base, numbers = side_start(panel, side), matrix.numbers[side]
+        for at in range(tile_start(tiles.first, width), tile_start(tiles.end, width), TILE):
             store(values, base + at, zeros(values, TILE))
             keep_rolled()
-        for entry in range(starts[front], starts[front + 1]):
-            row = padded_row(widened(rows[entry]), own, width)
-            if tiles[0] <= row >> 3 < tiles[1] and sources[entry] >= 0:
-                values[base + cell(row, widened(columns[entry]), width)] = given[sources[entry]]
+        for entry in range(matrix.starts[front], matrix.starts[front + 1]):
+            row = padded_row(widened(matrix.rows[entry]), panel)
+            if tiles.first <= row >> 3 < tiles.end and numbers[entry] >= 0:
+                at = base + cell(row, widened(matrix.columns[entry]), width)
+                values[at] = matrix.values[numbers[entry]]
             keep_rolled()
 
 
 @inline
-def add_delayed(
-    tree: TreeArrays, factors: FactorArrays, front: int, own: int, panel: Panel, tiles: Range
-) -> None:
+def add_delayed(tree: FrontTree, factors: Factors, front: int, panel: Panel, tiles: Range) -> None:
     """Add the columns that a front's children delayed, which become its last pivots."""
-    (offset, size, width, _), values, sides = panel, factors[0], factors[8]
-    child, first = widened(tree[5][front]), own
+    values, child, delayed_end = factors.values, widened(tree.last_children[front]), panel.own
     while child >= 0:
-        boundary, done = widened(tree[2][child]), factors[7][child]
-        source, source_size, source_width, _ = panel_of(factors, child, boundary)
-        for k in range(done, source_width):
-            for t in range(k - source_width, boundary):
-                row, column, old_row = (
-                    first + source_width - done + t,
-                    first + k - done,
-                    source_width + t,
-                )
-                if t >= 0:
-                    row = padded_row(widened(tree[3][tree[1][child] + t]), own, width)
-                    old_row = padded(source_width) + t
-                if not tiles[0] <= max(row, column) >> 3 < tiles[1]:
+        source = panel_of(tree, factors, child)
+        delayed = source.width - factors.eliminated[child]
+        delayed_end += delayed
+        for pivot in range(-delayed, 0):
+            for item in range(pivot, source.boundary):
+                row = row_in_parent(tree, child, item, panel, delayed_end)
+                column = delayed_end + pivot
+                if not tiles.first <= max(row, column) >> 3 < tiles.end:
                     continue
-                for side in range(sides):
-                    value = values[source + side * source_size + cell(old_row, k, source_width)]
+                former = cell(row_in_child(item, source.width), source.width + pivot, source.width)
+                at = cell(max(row, column), min(row, column), panel.width)
+                for side in range(factors.sides):
+                    value = values[side_start(source, side) + former]
                     if row >= column:
-                        values[offset + side * size + cell(row, column, width)] += value
+                        values[side_start(panel, side) + at] += value
                     else:
-                        at = offset + (sides - 1 - side) * size + cell(column, row, width)
-                        values[at] += mirrored(value, factors[9])
-        child, first = widened(tree[6][child]), first + source_width - done
+                        opposite = side_start(panel, factors.sides - 1 - side)
+                        values[opposite + at] += mirrored(value, factors.is_hermitian)
+        child = widened(tree.siblings[child])
 
 
 @inline
 def add_update(
-    tree: TreeArrays, child: int, own: int, width: int, update: Target, target: Target, tiles: Range
+    tree: FrontTree, child: int, update: Trapezoid, parent: Panel, target: Trapezoid, tiles: Range
 ) -> None:
     """Add the part of a child's update that falls in some tiles of its parent's panel or update."""
-    relative, first, (source, source_start, size, _) = tree[3], tree[1][child], update
-    out, is_update = target[0], target[3] > 0
-    split = first_at_least(relative, first, first + size, own) - first
-    low, high = (split, size) if is_update else (widened(0), split)
-    place = relative, first, own, width, target
-    row, end = _first_row_in(place, size, tiles[0]), _first_row_in(place, size, tiles[1])
-    done = done_until = low
+    relative, first, size = tree.relative, tree.boundary_starts[child], update.width
+    split = first_at_least(relative, first, first + size, parent.own) - first
+    low, high = (split, size) if target.first_row else (widened(0), split)
+    scatter = _Scatter(relative, first, parent, target)
+    row, end = _first_item_in(scatter, size, tiles.first), _first_item_in(scatter, size, tiles.end)
+    done = done_until = low  # the columns before ``done`` are added, in the rows up to the other
     while row < end and low < high:
-        base = source_start + cell(row, 0, size)
+        base = update.start + cell(row, 0, size)
         if not row & 7 and row + TILE <= end and min(row, high) - low >= TILE:
             done, done_until = min(row, high), row + TILE
-            _add_tile(place, row, source, base, low, done)
-        at = _row_start(place, row)
+            _add_tile(scatter, row, update.values, base, low, done)
+        at = _row_start(scatter, row)
         for j in range(done if row < done_until else low, min(row + 1, high)):
-            out[at + TILE * relative[first + j]] += source[base + TILE * j]
+            target.values[at + TILE * relative[first + j]] += update.values[base + TILE * j]
             keep_rolled()
         row += 1
 
 
 @inline
-def _first_row_in(place: _Place, size: int, tile: int) -> int:
+def _first_item_in(scatter: _Scatter, size: int, tile: int) -> int:
     """Return the first item of a child's boundary that lies in ``tile`` of its parent, or later."""
-    (relative, first, own, width, _), row = place, TILE * tile
-    goal = row if row < own else max(row - padded(width) + own, own)
-    return first_at_least(relative, first, first + size, goal) - first
+    first, own, row = scatter.first, scatter.parent.own, TILE * tile
+    goal = row if row < own else max(row - padded(scatter.parent.width) + own, own)
+    return first_at_least(scatter.relative, first, first + size, goal) - first
 
 
 @inline
-def _row_start(place: _Place, item: int) -> int:
+def _row_start(scatter: _Scatter, item: int) -> int:
     """Return where the parent's column 0 would be, in the row of a child's boundary item."""
-    relative, first, own, width, (_, start, out_width, shift) = place
-    row = padded_row(widened(relative[first + item]), own, width)
-    return start + cell(row - shift, -own if shift else 0, out_width)
+    relative, first, parent, target = scatter
+    row = padded_row(widened(relative[first + item]), parent) - target.first_row
+    return target.start + cell(row, -parent.own if target.first_row else 0, target.width)
 
 
 @inline
-def _add_tile(place: _Place, row: int, source: Array, base: int, low: int, high: int) -> None:
+def _add_tile(scatter: _Scatter, row: int, source: Array, base: int, low: int, high: int) -> None:
     """Add some columns of a whole tile of an update, each cache line of which is read once."""
-    relative, first, out = place[0], place[1], place[4][0]
+    relative, first, out = scatter.relative, scatter.first, scatter.target.values
     starts = (
-        _row_start(place, row),
-        _row_start(place, row + 1),
-        _row_start(place, row + 2),
-        _row_start(place, row + 3),
-        _row_start(place, row + 4),
-        _row_start(place, row + 5),
-        _row_start(place, row + 6),
-        _row_start(place, row + 7),
+        _row_start(scatter, row),
+        _row_start(scatter, row + 1),
+        _row_start(scatter, row + 2),
+        _row_start(scatter, row + 3),
+        _row_start(scatter, row + 4),
+        _row_start(scatter, row + 5),
+        _row_start(scatter, row + 6),
+        _row_start(scatter, row + 7),
     )
     for j in range(low, high):
         column, item = TILE * relative[first + j], base + TILE * j

@@ -40,9 +40,9 @@ def elimination_tree(graph: Graph, order: Array) -> EliminationTree:
     places[order] = steps = np.arange(graph.size, dtype=INDEX)
     _find_parents(graph.indptr, graph.neighbours, order, places, parents, links)
     tree = EliminationTree(*np.zeros((4, graph.size), INDEX))
-    _number_in_postorder(order, parents, np.ones(graph.size, INDEX), numbers, links, tree[:2])
+    _number_in_postorder(order, parents, np.ones(graph.size, INDEX), numbers, links, tree)
     places[tree.order], tree.weights[:], links[:] = steps, graph.weights.take(tree.order), -1
-    _count_columns(graph.indptr, graph.neighbours, places, tuple(tree), links, steps)
+    _count_columns(graph.indptr, graph.neighbours, places, tree, links, steps)
     return tree
 
 
@@ -50,6 +50,7 @@ def elimination_tree(graph: Graph, order: Array) -> EliminationTree:
 def _find_parents(
     indptr: Array, neighbours: Array, order: Array, places: Array, parents: Array, ancestors: Array
 ) -> None:
+    """Find each step's parent, by climbing from its earlier neighbours with path compression."""
     for step in range(len(order)):
         for edge in range(indptr[order[step]], indptr[order[step] + 1]):
             below = places[neighbours[edge]]
@@ -67,7 +68,7 @@ def _number_in_postorder(
     sizes: Array,
     numbers: Array,
     free: Array,
-    out: tuple[Array, Array],
+    out: EliminationTree,
 ) -> None:
     """Give each subtree a range of numbers, from the top of its parent's downwards."""
     for step in range(len(order)):
@@ -82,11 +83,12 @@ def _number_in_postorder(
             number = widened(free[parent])
             free[parent] = number - sizes[step]
         numbers[step], free[step] = number, number - 1
-        out[0][number], out[1][number] = order[step], numbers[parent] if parent >= 0 else -1
+        out.order[number], out.parents[number] = order[step], numbers[parent] if parent >= 0 else -1
 
 
 @inline
 def _root_of(sets: Array, item: int) -> int:
+    """Return the root of an item's set, and halve the path to it."""
     while sets[item] != item:
         sets[item] = sets[sets[item]]
         item = sets[item]
@@ -98,7 +100,7 @@ def _count_columns(
     indptr: Array,
     neighbours: Array,
     places: Array,
-    tree: tuple[Array, Array, Array, Array],
+    tree: EliminationTree,
     previous: Array,
     sets: Array,
 ) -> None:

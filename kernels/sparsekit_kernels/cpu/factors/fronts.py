@@ -7,7 +7,7 @@ even if the front then stores some zeros (Ashcraft and Grimes, 1989). All of it 
 proportion to the entries of the matrix and the sizes of the boundaries.
 """
 
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from sparsekit_kernels.runtime import Array, inline, kernel, run, widened
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled
 
 Amount = TypeVar("Amount", float, Array)  # of one front in a kernel, or of all fronts in NumPy
-TreeArrays: TypeAlias = tuple[Array, Array, Array, Array, Array, Array, Array]
 
 
 class FrontTree(NamedTuple):
@@ -47,6 +46,15 @@ class Entries(NamedTuple):
     numbers: Array  # in the matrix
 
 
+class _OrderedPattern(NamedTuple):
+    """A symmetric pattern, its unknowns in the order of elimination, and the place of each."""
+
+    indptr: Array
+    indices: Array
+    order: Array
+    places: Array
+
+
 def find_fronts(
     pattern: CsrMatrix, groups: Groups, tree: EliminationTree
 ) -> tuple[Array, FrontTree, Entries]:
@@ -66,12 +74,13 @@ def find_fronts(
     parents = np.append(supernodes.labels, INDEX.type(-1))[tree.parents[tops]]
     boundaries = boundary_starts, np.zeros(count, INDEX), np.empty(boundary_starts[-1], INDEX)
     fronts = FrontTree(firsts, *boundaries, parents, *np.full((2, count), -1, INDEX))
-    matrix, sizes = (pattern.indptr, pattern.indices, order, places), np.empty(count, np.int64)
+    matrix = _OrderedPattern(pattern.indptr, pattern.indices, order, places)
+    sizes = np.empty(count, np.int64)
     run(_count_entries, count, pattern.nnz, matrix, firsts, sizes, offsets=firsts)
     starts = starts_of(sizes)
     entries = Entries(starts, *(np.empty(starts[-1], INDEX) for _ in range(3)))
     homes = np.arange(count, dtype=INDEX).repeat(widths[tops])
-    _list_rows(matrix, tuple(fronts), (starts.copy(), *entries[1:]), homes, np.full(count, -1))
+    _list_rows(matrix, fronts, entries._replace(starts=starts.copy()), homes, np.full(count, -1))
     return order, fronts, entries
 
 
@@ -91,10 +100,9 @@ def _amalgamate(parents: Array, counts: Array, widths: Array, leaders: Array) ->
         parent = parents[vertex]
         if parent >= 0:
             own, above = float(widths[vertex]), float(widths[parent])
-            apart = front_cost(own, float(counts[vertex])) + front_cost(
-                above, float(counts[parent])
-            )
-            if front_cost(own + above, float(counts[parent])) <= apart:
+            boundary = float(counts[parent])
+            apart = front_cost(own, float(counts[vertex])) + front_cost(above, boundary)
+            if front_cost(own + above, boundary) <= apart:
                 leaders[vertex] = parent
                 widths[parent] += widths[vertex]
     for vertex in range(len(parents) - 1, -1, -1):
@@ -103,8 +111,9 @@ def _amalgamate(parents: Array, counts: Array, widths: Array, leaders: Array) ->
 
 @kernel
 def _count_entries(
-    start: int, stop: int, matrix: tuple[Array, Array, Array, Array], firsts: Array, sizes: Array
+    start: int, stop: int, matrix: _OrderedPattern, firsts: Array, sizes: Array
 ) -> None:
+    """Count the entries on and below the diagonal in each front's columns."""
     indptr, indices, order, places = matrix
     for front in range(start, stop):
         size = 0
@@ -117,13 +126,17 @@ def _count_entries(
 
 @kernel
 def _list_rows(
-    matrix: tuple[Array, Array, Array, Array],
-    tree: TreeArrays,
-    entries: tuple[Array, Array, Array, Array],
+    matrix: _OrderedPattern,
+    tree: FrontTree,
+    entries: Entries,
     homes: Array,
     last_rows: Array,
 ) -> None:
-    """Append each row to the boundaries on the paths from its entries' fronts up to its own."""
+    """Append each row to the boundaries on the paths from its entries' fronts up to its own.
+
+    ``homes`` has each unknown's front, and ``last_rows`` each front's latest row. The starts of
+    ``entries`` advance as they are listed.
+    """
     (indptr, indices, order, places), (cursors, rows, columns, numbers) = matrix, entries
     firsts, boundary_starts, sizes, relative, parents, last_children, siblings = tree
     for row in range(len(order)):

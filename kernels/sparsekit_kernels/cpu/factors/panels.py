@@ -15,7 +15,8 @@ the parent takes it as one more pivot. Updates thus keep their size, and only pa
 
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from sparsekit_kernels.runtime import Array, inline
+from sparsekit_kernels.cpu.factors.fronts import FrontTree
+from sparsekit_kernels.runtime import Array, inline, widened
 from sparsekit_kernels.runtime.simd.intrinsics import select
 from sparsekit_kernels.runtime.simd.outer import conjugate
 
@@ -24,9 +25,33 @@ TILE = 8
 Count = TypeVar("Count", int, Array)  # of one front in a kernel, or of all fronts in NumPy
 Value: TypeAlias = Any  # a number or a vector in a kernel, whose type follows the factors' dtype
 
-FactorArrays: TypeAlias = tuple[Array, Array, Array, Array, Array, Array, Array, Array, int, bool]
-# The start of a panel in the values, the size of one side, its width, and its number of tiles.
-Panel: TypeAlias = tuple[int, int, int, int]
+
+class Range(NamedTuple):
+    """The pivots, columns or tiles from ``first`` up to, but without, ``end``."""
+
+    first: int
+    end: int
+
+
+class Panel(NamedTuple):
+    """Where a front's panel is in the factors, and how large."""
+
+    start: int  # in the values
+    side_size: int
+    slot: int
+    own: int  # the number of pivots that no child delayed
+    width: int  # the number of all pivots
+    boundary: int  # the number of rows below them
+    tiles: int
+
+
+class Trapezoid(NamedTuple):
+    """One side of a front's panel or of its update."""
+
+    values: Array
+    start: int
+    width: int
+    first_row: int  # of the front, which is also the first column. It is 0 only for a panel
 
 
 class Factors(NamedTuple):
@@ -39,7 +64,7 @@ class Factors(NamedTuple):
     offsets: Array  # of each front's panel in the values
     slots: Array
     widths: Array  # the front's own pivots, and those that its children delayed
-    eliminated: Array
+    eliminated: Array  # how many of those the front did not delay
     sides: int
     is_hermitian: bool
 
@@ -73,17 +98,44 @@ def panel_size(width: Count, boundary: Count) -> Count:
 
 
 @inline
-def panel_of(factors: FactorArrays, front: int, boundary: int) -> Panel:
+def panel_of(tree: FrontTree, factors: Factors, front: int) -> Panel:
     """Return where and how large a front's panel is."""
-    width = factors[6][front]
-    tiles = (padded(width) + padded(boundary)) >> 3
-    return factors[4][front], panel_size(width, boundary), width, tiles
+    own, width = tree.firsts[front + 1] - tree.firsts[front], factors.widths[front]
+    boundary = widened(tree.boundary_sizes[front])
+    size, tiles = panel_size(width, boundary), (padded(width) + padded(boundary)) >> 3
+    return Panel(factors.offsets[front], size, factors.slots[front], own, width, boundary, tiles)
 
 
 @inline
-def padded_row(row: int, own: int, width: int) -> int:
+def side_start(panel: Panel, side: int) -> int:
+    """Return where one side of a panel starts in the values."""
+    return panel.start + side * panel.side_size
+
+
+@inline
+def padded_row(row: int, panel: Panel) -> int:
     """Return where a row of the symbolic front is in a panel with delayed pivots and padding."""
-    return row if row < own else row - own + padded(width)
+    return row if row < panel.own else row - panel.own + padded(panel.width)
+
+
+@inline
+def row_in_child(item: int, width: int) -> int:
+    """Return the row of an item that a front of ``width`` pivots hands to its parent.
+
+    Items from 0 on are the front's boundary, and the negative ones are the pivots that it delayed.
+    """
+    return item + (width if item < 0 else padded(width))
+
+
+@inline
+def row_in_parent(tree: FrontTree, child: int, item: int, parent: Panel, delayed_end: int) -> int:
+    """Return the parent's row for an item of a child, as `row_in_child` numbers them.
+
+    Delayed pivots follow the parent's own, child by child. This child's end at ``delayed_end``.
+    """
+    if item < 0:
+        return delayed_end + item
+    return padded_row(widened(tree.relative[tree.boundary_starts[child] + item]), parent)
 
 
 @inline

@@ -6,17 +6,24 @@ has neither goes to the end, and is delayed unless it passes later. The rest of 
 only after the block, so each candidate is first brought up to date in a scratch vector.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 from sparsekit_kernels.cpu.factors.panels import (
     TILE,
-    FactorArrays,
+    Factors,
     Panel,
+    Range,
+    Value,
     cell,
     mirrored,
+    padded,
+    side_start,
     tile_start,
 )
-from sparsekit_kernels.cpu.factors.update import PACKED_SIZE, Range, Target, weighted_columns
+from sparsekit_kernels.cpu.factors.update import PACKED_SIZE, weighted_columns
+from sparsekit_kernels.cpu.factors.workspace import (
+    Lane,
+)
 from sparsekit_kernels.cpu.solvers.residual import magnitude
 from sparsekit_kernels.runtime import Array, inline
 from sparsekit_kernels.runtime.simd.intrinsics import (
@@ -35,175 +42,216 @@ _THRESHOLD = 0.01  # of a column's norm
 _LEAST_THRESHOLD = 1e-8  # for a root, which can delay nothing
 
 
-@inline
-def _address(factors: FactorArrays, panel: Panel, side: int, row: int, column: int) -> int:
-    """Return where any cell of a front is. On side 1, rows and columns change roles."""
-    offset, size, width, _ = panel
-    holder = 0 if row == column else side if row > column else factors[8] - 1 - side
-    return offset + holder * size + cell(max(row, column), min(row, column), width)
+class _Pivot(NamedTuple):
+    """The block ``[[a, b'], [b, c]]`` of D, or for size 1 just ``a``. Size 0 is no pivot."""
+
+    size: int
+    a: Value
+    b: Value
+    c: Value
+    determinant: Value
+
+
+class _Search(NamedTuple):
+    """What the search for one pivot works with."""
+
+    block: Range  # the pivots that the rest of the front has yet to see. The next is at its end
+    x: int  # where the candidate's column is in the lane
+    y: int  # likewise its row for LU, or the second column of a 2 x 2 pivot
+    threshold: float
+
+
+def scratch_size(rows: int) -> int:
+    """Return the scratch space, beyond `PACKED_SIZE`, that fronts of up to ``rows`` rows need."""
+    return 2 * padded(rows + 2 * TILE)
 
 
 @inline
-def _exchange(values: Array, first: int, second: int) -> None:
-    values[first], values[second] = values[second], values[first]
+def eliminate_stably(factors: Factors, panel: Panel, first: int, lane: Lane) -> int:
+    """Eliminate up to a block of pivots from ``first`` on, and return the number now eliminated."""
+    x, done, untried, threshold = lane.scratch + PACKED_SIZE, first, panel.width, _THRESHOLD
+    while done < min(untried, first + _BLOCK):
+        search = _Search(Range(first, done), x, x + TILE * panel.tiles, threshold)
+        pivot = _find_pivot(factors, panel, search, lane)
+        if pivot.size:
+            _store_pivot(factors, panel, search, pivot, lane.items)
+            done += pivot.size
+            continue
+        untried -= 1
+        _swap(factors, panel, 2, done, untried)
+        if not panel.boundary and untried == first and threshold > _LEAST_THRESHOLD:
+            untried, threshold = panel.width, threshold / 30
+    return done
 
 
 @inline
-def _swap(factors: FactorArrays, panel: Panel, slot: int, sides: int, i: int, j: int) -> None:
-    """Exchange the pivots ``i <= j``: their rows, and with two ``sides`` their columns too."""
-    values, is_symmetric = factors[0], factors[8] == 1
-    for side in range(0 if i == j else sides):
-        _exchange(factors[3], 2 * (slot + i) + side, 2 * (slot + j) + side)
-        for t in range(0 if is_symmetric and side else TILE * panel[3]):
-            first, second = (
-                _address(factors, panel, side, i, t),
-                _address(factors, panel, side, j, t),
-            )
-            if is_symmetric and t == i:
-                values[second] = mirrored(values[second], factors[9])
-                second = _address(factors, panel, 0, j, j)
-            if not (is_symmetric and t == j):
-                is_across = factors[9] and i < t < j
-                values[first], values[second] = (
-                    mirrored(values[second], is_across),
-                    mirrored(values[first], is_across),
-                )
+def _find_pivot(factors: Factors, panel: Panel, search: _Search, lane: Lane) -> _Pivot:
+    """Return a stable pivot in the next column, if it has one, and swap it into place."""
+    work, x, k, nothing = lane.items, search.x, search.block.end, zero(lane.items)
+    _fetch(factors, panel, 0, k, search.block, lane, x)
+    least = search.threshold * _norm(work, x, k, panel.tiles)
+    a = _take_diagonal(work, x + k, factors.is_hermitian)
+    partner, b = k, nothing
+    if magnitude(a) < least:
+        for row in range(k + 1, panel.width):
+            if magnitude(work[x + row]) > magnitude(b):
+                partner, b = row, work[x + row]
             keep_rolled()
+    if factors.sides == 2:
+        size = int(magnitude(b if partner > k else a) >= least > 0)
+        if size:
+            if partner > k:
+                _swap(factors, panel, 1, k, partner)
+                work[x + partner], a = a, b
+            _fetch(factors, panel, 1, k, search.block, lane, search.y)
+            work[search.y + k] = 0
+    elif partner > k:
+        return _try_pair(factors, panel, search, a, partner, lane)
+    else:
+        size = int(not magnitude(a) < least)
+    return _Pivot(size, a, nothing, nothing, nothing)
 
 
 @inline
-def _fetch(
-    factors: FactorArrays, panel: Panel, slot: int, side: int, k: int, pivots: Range, out: Target
+def _try_pair(
+    factors: Factors, panel: Panel, search: _Search, a: Value, partner: int, lane: Lane
+) -> _Pivot:
+    """Move ``partner`` behind the next pivot ``a``, and return their 2 x 2 pivot if stable."""
+    work, x, y, k = lane.items, search.x, search.y, search.block.end
+    _swap(factors, panel, 2, k + 1, partner)
+    _exchange(work, x + k + 1, x + partner)
+    b, work[x + k + 1] = work[x + k + 1], 0
+    _fetch(factors, panel, 0, k + 1, search.block, lane, y)
+    work[y + k] = 0
+    c = _take_diagonal(work, y + k + 1, factors.is_hermitian)
+    determinant = a * c - b * mirrored(b, factors.is_hermitian)
+    of_x, of_y, of_b = _norm(work, x, k, panel.tiles), _norm(work, y, k, panel.tiles), magnitude(b)
+    growth = max(magnitude(c) * of_x + of_b * of_y, of_b * of_x + magnitude(a) * of_y)
+    is_stable = magnitude(determinant) > search.threshold * max(growth, of_b * of_b)
+    return _Pivot(2 * is_stable, a, b, c, determinant)
+
+
+@inline
+def _store_pivot(
+    factors: Factors, panel: Panel, search: _Search, pivot: _Pivot, work: Array
 ) -> None:
-    """Write column ``k``, or on side 1 that row, as it is after the block's ``pivots`` so far."""
-    (values, diagonal, subdiagonal), (offset, size, width, tiles) = factors[:3], panel
-    (scratch, weights, vector, _), (first, done), is_hermitian = out, pivots, factors[9]
-    across = offset + (factors[8] - 1 - side) * size + cell(k, 0, width)
-    for t in range(first, done):
-        weight = diagonal[slot + t] * mirrored(values[across + TILE * t], is_hermitian)
-        if subdiagonal[slot + t] != 0:
-            weight += mirrored(
-                subdiagonal[slot + t] * values[across + TILE * t + TILE], is_hermitian
-            )
-        elif t and subdiagonal[slot + t - 1] != 0:
-            weight += subdiagonal[slot + t - 1] * mirrored(
-                values[across + TILE * t - TILE], is_hermitian
-            )
-        scratch[weights + t - first] = weight
-        keep_rolled()
-    corner = offset + side * size + tile_start(k >> 3, width) + TILE * k
-    store(scratch, vector + (done & -TILE), zeros(values, TILE))
-    store(scratch, vector + (k & -TILE), load(values, corner, TILE))
-    for t in range(done, k):
-        scratch[vector + t] = mirrored(values[across + TILE * t], is_hermitian)
-        keep_rolled()
-    scratch[vector + k] = values[offset + cell(k, k, width)]
-    for tile in range(done >> 3, tiles):
-        start, at = offset + side * size + tile_start(tile, width), vector + TILE * tile
-        stale = load(values, start + TILE * k, TILE) if tile > k >> 3 else load(scratch, at, TILE)
-        products = weighted_columns(values, start + TILE * first, done - first, scratch, weights)
-        store(scratch, at, stale - products)
-    for t in range(done & -TILE, done):
-        scratch[vector + t] = 0
-        keep_rolled()
-
-
-@inline
-def _take(scratch: Array, at: int) -> Any:
-    """Return an item, and leave zero in its place."""
-    item, scratch[at] = scratch[at], 0
-    return item
-
-
-@inline
-def _norm(scratch: Array, vector: int, done: int, tiles: int) -> float:
-    squares = zeros(scratch, TILE)
-    for at in range(vector + (done & -TILE), vector + TILE * tiles, TILE):
-        squares = multiply_add(load(scratch, at, TILE), conjugate(load(scratch, at, TILE)), squares)
-        keep_rolled()
-    return float(total(squares).real ** 0.5)
+    """Write a pivot into D, and its scratch vectors, divided by it, into the factors."""
+    (size, a, b, c, determinant), x, y, k = pivot, search.x, search.y, search.block.end
+    is_lu, nothing = factors.sides == 2, zero(work)
+    factors.diagonal[panel.slot + k], inverse = a, 1 / a if a != 0 else nothing
+    terms = (x, inverse, y, nothing), (y, inverse, x, nothing)
+    if size == 2:
+        factors.diagonal[panel.slot + k + 1], factors.subdiagonal[panel.slot + k] = c, b
+        second = y, a / determinant, x, -mirrored(b, factors.is_hermitian) / determinant
+        terms = (x, c / determinant, y, -b / determinant), second
+    for at in range(size + is_lu):
+        _store_column(factors.values, panel, at * is_lu, k + at * (size - 1), work, terms[at])
 
 
 @inline
 def _store_column(
-    values: Array, panel: Panel, side: int, k: int, scratch: Array, terms: tuple[int, Any, int, Any]
+    values: Array,
+    panel: Panel,
+    side: int,
+    k: int,
+    work: Array,
+    terms: tuple[int, Value, int, Value],
 ) -> None:
     """Set a column of a factor to a sum of two scratch vectors, each times a number."""
-    (offset, size, width, tiles), (x, a, y, b) = panel, terms
-    for tile in range(k >> 3, tiles):
-        column = load(scratch, x + TILE * tile, TILE) * a
+    x, a, y, b = terms
+    for tile in range(k >> 3, panel.tiles):
+        column = load(work, x + TILE * tile, TILE) * a
         if b != 0:
-            column = multiply_add(b, load(scratch, y + TILE * tile, TILE), column)
-        store(values, offset + side * size + tile_start(tile, width) + TILE * k, column)
+            column = multiply_add(b, load(work, y + TILE * tile, TILE), column)
+        store(values, side_start(panel, side) + tile_start(tile, panel.width) + TILE * k, column)
         keep_rolled()
 
 
 @inline
-def eliminate_stably(
-    factors: FactorArrays, panel: Panel, slot: int, first: int, is_root: bool, scratch: Target
-) -> int:
-    """Eliminate up to a block of pivots from ``first`` on, and return the number now eliminated."""
-    (values, diagonal, subdiagonal), (_, _, width, tiles) = factors[:3], panel
-    work, is_lu, is_hermitian, nothing = scratch[0], factors[8] == 2, factors[9], zero(values)
-    x = scratch[1] + PACKED_SIZE
-    y, done, untried, threshold = x + TILE * tiles, first, width, _THRESHOLD
-    while done < min(untried, first + _BLOCK):
-        _fetch(factors, panel, slot, 0, done, (first, done), (work, scratch[1], x, 0))
-        norm, a = _norm(work, x, done, tiles), _take(work, x + done)
-        a = (a + mirrored(a, is_hermitian)) / 2
-        partner, b = done, nothing
-        if magnitude(a) < threshold * norm:
-            for row in range(done + 1, width):
-                if magnitude(work[x + row]) > magnitude(b):
-                    partner, b = row, work[x + row]
-                keep_rolled()
-        if is_lu:
-            size = int(magnitude(b if partner > done else a) >= threshold * norm > 0)
-        else:
-            size = 2 if partner > done else int(not magnitude(a) < threshold * norm)
-        if partner > done and size:
-            place = done + size - 1
-            _swap(factors, panel, slot, size, place, partner)
-            work[x + partner] = a if is_lu else work[x + place]
-            work[x + place], a = 0, b if is_lu else a
-        if size + is_lu == 2:  # the pivot's row for LU, or the second column of a 2 x 2 pivot
-            _fetch(
-                factors,
-                panel,
-                slot,
-                int(is_lu),
-                done + size - 1,
-                (first, done),
-                (work, scratch[1], y, 0),
-            )
-            work[y + done] = 0
-        c = determinant = nothing
-        if size == 2:
-            c = _take(work, y + done + 1)
-            c = (c + mirrored(c, is_hermitian)) / 2
-            determinant = a * c - b * mirrored(b, is_hermitian)
-            of_x, of_y = _norm(work, x, done, tiles), _norm(work, y, done, tiles)
-            growth = max(
-                magnitude(c) * of_x + magnitude(b) * of_y, magnitude(b) * of_x + magnitude(a) * of_y
-            )
-            is_stable = magnitude(determinant) > threshold * max(
-                growth, magnitude(b) * magnitude(b)
-            )
-            size = 2 if is_stable else 0
-        if not size:
-            untried -= 1
-            _swap(factors, panel, slot, 2, done, untried)
-            if is_root and untried == first and threshold > _LEAST_THRESHOLD:
-                untried, threshold = width, threshold / 30
-            continue
+def _fetch(
+    factors: Factors, panel: Panel, side: int, k: int, block: Range, lane: Lane, vector: int
+) -> None:
+    """Write column ``k``, or on side 1 that row, as it is after the block's pivots so far."""
+    values, work, width, (first, done) = factors.values, lane.items, panel.width, block
+    base, across = side_start(panel, side), side_start(panel, factors.sides - 1 - side)
+    across += cell(k, 0, width)
+    _weigh_row(factors, panel.slot, across, block, lane)
+    corner = base + tile_start(k >> 3, width) + TILE * k
+    store(work, vector + (done & -TILE), zeros(values, TILE))
+    store(work, vector + (k & -TILE), load(values, corner, TILE))
+    for t in range(done, k):
+        work[vector + t] = mirrored(values[across + TILE * t], factors.is_hermitian)
+        keep_rolled()
+    work[vector + k] = values[panel.start + cell(k, k, width)]
+    for tile in range(done >> 3, panel.tiles):
+        start, at = base + tile_start(tile, width), vector + TILE * tile
+        stale = load(values, start + TILE * k, TILE) if tile > k >> 3 else load(work, at, TILE)
+        products = weighted_columns(values, start + TILE * first, done - first, work, lane.scratch)
+        store(work, at, stale - products)
+    for t in range(done & -TILE, done):
+        work[vector + t] = 0
+        keep_rolled()
 
-        diagonal[slot + done], inverse = a, 1 / a if a != 0 else nothing
-        terms = (x, inverse, y, nothing), (y, inverse, x, nothing)
-        if size == 2:
-            diagonal[slot + done + 1], subdiagonal[slot + done] = c, b
-            second = y, a / determinant, x, -mirrored(b, is_hermitian) / determinant
-            terms = (x, c / determinant, y, -b / determinant), second
-        for at in range(size + is_lu):
-            _store_column(values, panel, at * is_lu, done + at * (size - 1), work, terms[at])
-        done += size
-    return done
+
+@inline
+def _weigh_row(factors: Factors, slot: int, row: int, block: Range, lane: Lane) -> None:
+    """Write to scratch a block's part of D times the row of R that starts at ``row``."""
+    values, subdiagonal, is_hermitian = factors.values, factors.subdiagonal, factors.is_hermitian
+    for t in range(block.first, block.end):
+        at = row + TILE * t
+        weight = factors.diagonal[slot + t] * mirrored(values[at], is_hermitian)
+        if subdiagonal[slot + t] != 0:
+            weight += mirrored(subdiagonal[slot + t] * values[at + TILE], is_hermitian)
+        elif t and subdiagonal[slot + t - 1] != 0:
+            weight += subdiagonal[slot + t - 1] * mirrored(values[at - TILE], is_hermitian)
+        lane.items[lane.scratch + t - block.first] = weight
+        keep_rolled()
+
+
+@inline
+def _swap(factors: Factors, panel: Panel, sides: int, i: int, j: int) -> None:
+    """Exchange the pivots ``i <= j``: their rows, and with two ``sides`` their columns too."""
+    values, is_symmetric = factors.values, factors.sides == 1
+    for side in range(0 if i == j else sides):
+        _exchange(factors.swaps, 2 * (panel.slot + i) + side, 2 * (panel.slot + j) + side)
+        for t in range(0 if is_symmetric and side else TILE * panel.tiles):
+            first = _address(panel, factors.sides, side, i, t)
+            second = _address(panel, factors.sides, side, j, t)
+            if is_symmetric and t == i:
+                values[second] = mirrored(values[second], factors.is_hermitian)
+                second = _address(panel, factors.sides, 0, j, j)
+            if not (is_symmetric and t == j):
+                is_across, former = factors.is_hermitian and i < t < j, values[first]
+                values[first] = mirrored(values[second], is_across)
+                values[second] = mirrored(former, is_across)
+            keep_rolled()
+
+
+@inline
+def _address(panel: Panel, sides: int, side: int, row: int, column: int) -> int:
+    """Return where any cell of a front is. On side 1, rows and columns change roles."""
+    holder = 0 if row == column else side if row > column else sides - 1 - side
+    return side_start(panel, holder) + cell(max(row, column), min(row, column), panel.width)
+
+
+@inline
+def _exchange(values: Array, first: int, second: int) -> None:
+    """Exchange two items of an array."""
+    values[first], values[second] = values[second], values[first]
+
+
+@inline
+def _take_diagonal(work: Array, at: int, is_hermitian: bool) -> Value:
+    """Return a diagonal item, made real if it should be, and leave zero in its place."""
+    item, work[at] = work[at], 0
+    return (item + mirrored(item, is_hermitian)) / 2
+
+
+@inline
+def _norm(work: Array, vector: int, done: int, tiles: int) -> float:
+    """Return the 2-norm of a scratch vector, which is zero in its first ``done`` rows."""
+    squares = zeros(work, TILE)
+    for at in range(vector + (done & -TILE), vector + TILE * tiles, TILE):
+        squares = multiply_add(load(work, at, TILE), conjugate(load(work, at, TILE)), squares)
+        keep_rolled()
+    return float(total(squares).real ** 0.5)

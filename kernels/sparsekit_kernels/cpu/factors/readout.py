@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from sparsekit_kernels.cpu.factors.fronts import FrontTree, TreeArrays
-from sparsekit_kernels.cpu.factors.panels import FactorArrays, Factors, cell, padded_row
-from sparsekit_kernels.cpu.ordering.graph import INDEX
+from sparsekit_kernels.cpu.factors.fronts import FrontTree
+from sparsekit_kernels.cpu.factors.panels import (
+    Factors,
+    cell,
+    padded_row,
+    panel_of,
+)
+from sparsekit_kernels.cpu.ordering.graph import INDEX, ranges
 from sparsekit_kernels.runtime import Array, kernel, widened
-
-
-def ranges(starts: Array, lengths: Array) -> Array:
-    """Return the integers of several ranges, one range after the other."""
-    items: Array = (starts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(lengths.sum())
-    return items
 
 
 def pivots_of(factors: Factors) -> tuple[Array, Array]:
@@ -39,12 +38,13 @@ def strict_triangle(tree: FrontTree, factors: Factors, nnz: int) -> tuple[Array,
     """Return the coordinates and values of the nonzeros below the diagonal of Cholesky's L."""
     coords, values = np.empty((2, nnz), INDEX), np.empty(nnz, factors.values.dtype)
     unknowns = np.empty(len(tree.relative), INDEX)
-    count = _list_triangle(tuple(tree), tuple(factors), unknowns, *coords, values)
+    count = _list_triangle(tree, factors, unknowns, *coords, values)
     return coords[:, :count], values[:count]
 
 
 @kernel
 def _count_transpositions(permutation: Array) -> int:
+    """Sort a permutation in place, and return the number of exchanges that it took."""
     count = 0
     for at in range(len(permutation)):
         while permutation[at] != at:
@@ -55,26 +55,30 @@ def _count_transpositions(permutation: Array) -> int:
 
 @kernel
 def _list_triangle(
-    tree: TreeArrays,
-    factors: FactorArrays,
+    tree: FrontTree,
+    factors: Factors,
     unknowns: Array,
     rows: Array,
     columns: Array,
     out: Array,
 ) -> int:
-    """``unknowns`` gets the place in the order of each item of each boundary."""
-    (firsts, starts, sizes, relative, parents), count = tree[:5], 0
-    for front in range(len(sizes) - 1, -1, -1):
-        first, own, parent = firsts[front], firsts[front + 1] - firsts[front], parents[front]
-        for row in range(own + sizes[front]):
+    """List the nonzeros of L, and return their number.
+
+    ``unknowns`` gets the place in the order of each item of each boundary.
+    """
+    firsts, starts, count = tree.firsts, tree.boundary_starts, 0
+    for front in range(len(tree.parents) - 1, -1, -1):
+        panel = panel_of(tree, factors, front)
+        first, own, parent = firsts[front], panel.own, tree.parents[front]
+        for row in range(own + panel.boundary):
             unknown = first + row
             if row >= own:
-                unknown = firsts[parent] + relative[starts[front] + row - own]
+                unknown = firsts[parent] + tree.relative[starts[front] + row - own]
                 if unknown >= firsts[parent + 1]:
                     unknown = widened(unknowns[starts[parent] + unknown - firsts[parent + 1]])
                 unknowns[starts[front] + row - own] = unknown
             for column in range(min(row, own)):
-                value = factors[0][factors[4][front] + cell(padded_row(row, own, own), column, own)]
+                value = factors.values[panel.start + cell(padded_row(row, panel), column, own)]
                 if value != 0:
                     rows[count], columns[count], out[count] = unknown, first + column, value
                     count += 1

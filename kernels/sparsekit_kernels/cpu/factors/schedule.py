@@ -2,17 +2,17 @@
 
 Small subtrees are whole tasks. The fronts above them are the *top*. Within a subtree, an update
 lies on one of two stacks, by the parity of its depth, so that a front never overwrites its
-children. A thread claims a *lane*, which is a pair of such stacks and some scratch space.
+children.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsekit_kernels.cpu.factors.fronts import FrontTree, TreeArrays
+from sparsekit_kernels.cpu.factors.fronts import FrontTree
+from sparsekit_kernels.cpu.factors.workspace import Layout
 from sparsekit_kernels.csr import starts_of
-from sparsekit_kernels.runtime import Array, inline, kernel, widened
-from sparsekit_kernels.runtime.threads.native import atomic_store, swap_if, yield_core
+from sparsekit_kernels.runtime import Array, kernel
 
 INNER, SUBTREE_ROOT, TOP = range(3)
 
@@ -39,71 +39,48 @@ def stack_offsets(tree: FrontTree, sizes: Array, is_stacked: Array) -> tuple[Arr
 
     An item is pushed when its front is reached in postorder, and popped after its parent's is.
     """
-    offsets, parities, peaks = (
-        np.zeros(len(sizes), np.int64),
-        np.zeros(len(sizes), np.int8),
-        np.zeros(4, np.int64),
-    )
-    _stack(tuple(tree), sizes * is_stacked, parities, offsets, peaks)
-    return offsets + parities * peaks[0], int(peaks[:2].sum())
+    offsets, parities = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int8)
+    heights, peaks = np.zeros((2, 2), np.int64)
+    _stack(tree, sizes * is_stacked, parities, offsets, heights, peaks)
+    return offsets + parities * peaks[0], int(peaks.sum())
+
+
+class Tasks(NamedTuple):
+    """Task ``t`` is the range of fronts ``firsts[t]:ends[t]``."""
+
+    firsts: Array
+    ends: Array
+    costs: Array  # their running sum, from 0
 
 
 class Waves(NamedTuple):
-    """Tasks in waves, each of which needs only the waves before it.
+    """Waves of independent tasks, each of which needs only the waves before it."""
 
-    Task ``t`` is the range of fronts ``firsts[t]:ends[t]``; a wave is a range of tasks, with the
-    running sum of their costs. Each front has an item, which its parent reads or writes. It lies at
-    ``offsets`` in the shared space or, if that is negative, at the offset's complement in a lane.
-    """
-
-    tasks: list[tuple[Array, Array, Array]]
-    offsets: Array
-    shared_size: int
-    lane_size: int
+    tasks: list[Tasks]
+    layout: Layout
 
 
 def in_waves(tree: FrontTree, costs: Array, sizes: Array, threads: int) -> Waves:
     """Schedule a pass over the tree in which no front is shared among threads."""
-    subtrees = cut_into_subtrees(
-        tree, costs, costs.sum() / (4 * threads) if threads > 1 else np.inf
-    )
+    limit = costs.sum() / (4 * threads) if threads > 1 else np.inf
+    subtrees = cut_into_subtrees(tree, costs, limit)
     is_inner = subtrees.roles == INNER
-    stacked, lane_size = stack_offsets(tree, sizes, is_inner)
+    stacked, stacks_size = stack_offsets(tree, sizes, is_inner)
     shared = starts_of(sizes * ~is_inner)
-    waves, firsts, totals = np.zeros(len(costs), np.int64), subtrees.firsts, subtrees.costs
-    is_last = ~is_inner
-    _chain_tasks(tuple(tree), subtrees.roles, costs.astype(float), waves, firsts, totals, is_last)
+    waves, is_last = np.zeros(len(costs), np.int64), ~is_inner
+    _chain_tasks(tree, subtrees, costs.astype(float), waves, is_last)
     lasts = np.flatnonzero(is_last)
     lasts = lasts[np.argsort(waves[lasts], kind="stable")]
     groups = np.split(lasts, np.flatnonzero(np.diff(waves[lasts])) + 1)
-    tasks = [(firsts[one], one + 1, starts_of(totals[one].astype(np.int64))) for one in groups]
-    return Waves(tasks, np.where(is_inner, ~stacked, shared[:-1]), int(shared[-1]), lane_size)
-
-
-@inline
-def claim_lane(locks: Array) -> int:
-    """Return the number of a lane that no other thread is using."""
-    lane = 0
-    while not swap_if(locks, lane, 0, 1):
-        lane = (lane + 1) % len(locks)
-        if not lane:
-            yield_core()
-    return lane
-
-
-@inline
-def release_lane(locks: Array, lane: int) -> None:
-    atomic_store(locks, lane, 0)
-
-
-@inline
-def located(offsets: Array, front: int, lane_start: int) -> int:
-    """Return where a front's item starts."""
-    return widened(offsets[front] if offsets[front] >= 0 else lane_start + ~offsets[front])
+    _, firsts, totals = subtrees
+    tasks = [Tasks(firsts[one], one + 1, starts_of(totals[one].astype(np.int64))) for one in groups]
+    offsets = np.where(is_inner, ~stacked, shared[:-1])
+    return Waves(tasks, Layout(offsets, int(shared[-1]), stacks_size, threads))
 
 
 @kernel
 def _sum_subtrees(parents: Array, firsts: Array, totals: Array) -> None:
+    """Extend each front's first front and total cost over the subtree below it."""
     for front in range(len(parents)):
         if parents[front] >= 0:
             totals[parents[front]] += totals[front]
@@ -111,33 +88,30 @@ def _sum_subtrees(parents: Array, firsts: Array, totals: Array) -> None:
 
 
 @kernel
-def _stack(tree: TreeArrays, sizes: Array, parities: Array, offsets: Array, peaks: Array) -> None:
-    """``peaks`` has the peak of each stack, and then its height."""
-    parents, last_children, siblings = tree[4:]
+def _stack(
+    tree: FrontTree, sizes: Array, parities: Array, offsets: Array, heights: Array, peaks: Array
+) -> None:
+    """Set each front's stack and its offset there, and record the peak height of both stacks."""
+    parents, last_children, siblings = tree.parents, tree.last_children, tree.siblings
     for front in range(len(sizes) - 1, -1, -1):
         parities[front] = 1 - parities[parents[front]] if parents[front] >= 0 else 0
     for front in range(len(sizes)):
         stack, child = parities[front], last_children[front]
-        offsets[front] = peaks[2 + stack]
-        peaks[2 + stack] += sizes[front]
-        peaks[stack] = max(peaks[stack], peaks[2 + stack])
+        offsets[front] = heights[stack]
+        heights[stack] += sizes[front]
+        peaks[stack] = max(peaks[stack], heights[stack])
         while child >= 0:
-            peaks[3 - stack] -= sizes[child]
+            heights[1 - stack] -= sizes[child]
             child = siblings[child]
 
 
 @kernel
 def _chain_tasks(
-    tree: TreeArrays,
-    roles: Array,
-    costs: Array,
-    waves: Array,
-    firsts: Array,
-    totals: Array,
-    is_last: Array,
+    tree: FrontTree, subtrees: Subtrees, costs: Array, waves: Array, is_last: Array
 ) -> None:
     """Put each top front in a wave after its children's, or into the preceding front's task."""
-    last_children, siblings = tree[5:]
+    roles, firsts, totals = subtrees
+    last_children, siblings = tree.last_children, tree.siblings
     for front in range(len(roles)):
         if roles[front] != TOP:
             continue

@@ -7,22 +7,31 @@ children their boundary's block of Z. That takes twice the arithmetic of the fac
 
 import numpy as np
 
-from sparsekit_kernels.cpu.factors.assembly import MatrixArrays
-from sparsekit_kernels.cpu.factors.fronts import FrontTree, TreeArrays, front_cost
+from sparsekit_kernels.cpu.factors.assembly import PlacedMatrix
+from sparsekit_kernels.cpu.factors.fronts import FrontTree, front_cost
 from sparsekit_kernels.cpu.factors.panels import (
     TILE,
-    FactorArrays,
     Factors,
     Panel,
     cell,
     padded,
     padded_row,
     panel_of,
+    row_in_child,
+    row_in_parent,
     tile_start,
 )
-from sparsekit_kernels.cpu.factors.schedule import claim_lane, in_waves, located, release_lane
+from sparsekit_kernels.cpu.factors.schedule import Tasks, in_waves
 from sparsekit_kernels.cpu.factors.substitution import pivot_inverse
 from sparsekit_kernels.cpu.factors.update import DEPTH, weighted_columns, zero_sums
+from sparsekit_kernels.cpu.factors.workspace import (
+    Lane,
+    Workspace,
+    claim_lane,
+    located,
+    release_lane,
+    workspace,
+)
 from sparsekit_kernels.runtime import Array, inline, kernel, run, widened
 from sparsekit_kernels.runtime.simd.intrinsics import (
     keep_rolled,
@@ -36,7 +45,7 @@ from sparsekit_kernels.runtime.simd.outer import add_outer, conjugate
 
 
 def invert_on_pattern(
-    tree: FrontTree, factors: Factors, matrix: MatrixArrays, threads: int
+    tree: FrontTree, factors: Factors, matrix: PlacedMatrix, threads: int
 ) -> None:
     """Overwrite the values of ``matrix``, in both triangles, with those of the inverse."""
     boundaries = tree.boundary_sizes.astype(np.int64)
@@ -44,28 +53,11 @@ def invert_on_pattern(
     costs = 2 * front_cost(factors.widths * 1.0, boundaries * 1.0)
     waves = in_waves(tree, costs, handed * (handed + 1) // 2, threads)
     rows = int((padded(factors.widths) + padded(boundaries)).max(initial=0))
-    lane_size = waves.lane_size + rows * (rows + TILE) + TILE
-    work = np.empty(waves.shared_size + threads * lane_size, factors.values.dtype)
-    space = (
-        work,
-        waves.offsets,
-        waves.shared_size,
-        lane_size,
-        waves.lane_size,
-        np.zeros(threads, np.int64),
-    )
-    job = tuple(tree), tuple(factors), matrix, space
-    for firsts, ends, costs in reversed(waves.tasks):
-        run(
-            _invert,
-            len(firsts),
-            int(costs[-1]),
-            firsts,
-            ends,
-            *job,
-            offsets=costs,
-            scratch=[(rows, np.int64)],
-        )
+    space = workspace(waves.layout, 1, rows * (rows + TILE) + TILE, factors.values.dtype)
+    for tasks in reversed(waves.tasks):
+        count, cost = len(tasks.firsts), int(tasks.costs[-1])
+        arguments = tasks, tree, factors, matrix, space
+        run(_invert, count, cost, *arguments, offsets=tasks.costs, scratch=[(rows, np.int64)])
 
 
 @inline
@@ -77,7 +69,7 @@ def _at(z: int, rows: int, row: int, column: int) -> int:
 @inline
 def _multiply_known(values: Array, panel: Panel, first: int, end: int, work: Array, z: int) -> None:
     """Set the columns ``first:end`` of Z to minus its later columns times those rows of L."""
-    (offset, _, width, tiles), rows = panel, TILE * panel[3]
+    offset, width, tiles, rows = panel.start, panel.width, panel.tiles, TILE * panel.tiles
     packed = z + rows * rows
     for row in range(end, rows):
         source = offset + cell(row, first, width)
@@ -99,25 +91,21 @@ def _multiply_known(values: Array, panel: Panel, first: int, end: int, work: Arr
 
 
 @inline
-def _finish_column(
-    factors: FactorArrays, panel: Panel, slot: int, k: int, end: int, work: Array, z: int
-) -> None:
+def _finish_column(factors: Factors, panel: Panel, k: int, end: int, work: Array, z: int) -> None:
     """Complete column ``k`` of Z, and row ``k``, from the columns of its block up to ``end``."""
-    values, (offset, _, width, tiles), rows = factors[0], panel, TILE * panel[3]
+    values, slot = factors.values, panel.slot
+    offset, width, tiles, rows = panel.start, panel.width, panel.tiles, TILE * panel.tiles
     weights = z + rows * (rows + TILE)
     for row in range(k + 1, end):
         work[weights + row - k - 1] = values[offset + cell(row, k, width)]
         keep_rolled()
     for tile in range(end >> 3, tiles):
         at = _at(z, rows, TILE * tile, k)
-        store(
-            work,
-            at,
-            load(work, at, TILE) - weighted_columns(work, at + TILE, end - k - 1, work, weights),
-        )
+        products = weighted_columns(work, at + TILE, end - k - 1, work, weights)
+        store(work, at, load(work, at, TILE) - products)
     inverse, below, _ = pivot_inverse(factors, slot + k)
-    if k and factors[2][slot + k - 1] != 0:
-        inverse = pivot_inverse(factors, slot + k - 1)[2]
+    if k and factors.subdiagonal[slot + k - 1] != 0:
+        _, _, inverse = pivot_inverse(factors, slot + k - 1)
     for row in range(max(end, k + 2) - 1, k - 1, -1):
         if row < end:
             sums = zeros(work, TILE)
@@ -136,78 +124,86 @@ def _finish_column(
 
 
 @inline
-def _row_in_panel(row: int, own: int, width: int, places: Array) -> int:
-    """Return where a row of the symbolic front has ended up, after pivoting."""
-    return widened(places[row]) if row < own else padded_row(row, own, width)
+def _pivoted(row: int, width: int, places: Array) -> int:
+    """Return where a row of a panel has ended up, after pivoting."""
+    return widened(places[row]) if row < width else row
+
+
+@inline
+def _receive(front: int, panel: Panel, done: int, lane: Lane) -> None:
+    """Start a front's square of Z from the block that its parent handed down."""
+    work, z, rows, at = lane.items, lane.scratch, TILE * panel.tiles, located(lane, front)
+    for start in range(z, z + rows * rows, TILE):
+        store(work, start, zeros(work, TILE))
+        keep_rolled()
+    for i in range(done - panel.width, panel.boundary):
+        for j in range(done - panel.width, i + 1):
+            row, column = row_in_child(i, panel.width), row_in_child(j, panel.width)
+            work[_at(z, rows, column, row)] = conjugate(work[at])
+            work[_at(z, rows, row, column)], at = work[at], at + 1
+            keep_rolled()
+
+
+@inline
+def _write_entries(
+    matrix: PlacedMatrix, front: int, panel: Panel, places: Array, lane: Lane
+) -> None:
+    """Copy a front's entries of the matrix, and their mirror images, out of its square of Z."""
+    lower, upper = matrix.numbers
+    for entry in range(matrix.starts[front], matrix.starts[front + 1]):
+        row = _pivoted(padded_row(widened(matrix.rows[entry]), panel), panel.width, places)
+        column = widened(places[matrix.columns[entry]])
+        value = lane.items[_at(lane.scratch, TILE * panel.tiles, row, column)]
+        if upper[entry] >= 0:
+            matrix.values[upper[entry]] = conjugate(value)
+        if lower[entry] >= 0:
+            matrix.values[lower[entry]] = value
+
+
+@inline
+def _hand_down(
+    tree: FrontTree, factors: Factors, front: int, panel: Panel, places: Array, lane: Lane
+) -> None:
+    """Give each child the packed lower triangle of Z over its delayed pivots and its boundary."""
+    work, z, rows, width = lane.items, lane.scratch, TILE * panel.tiles, panel.width
+    child, delayed_end = widened(tree.last_children[front]), panel.own
+    while child >= 0:
+        delayed, at = factors.widths[child] - factors.eliminated[child], located(lane, child)
+        delayed_end += delayed
+        for i in range(-delayed, tree.boundary_sizes[child]):
+            row = _pivoted(row_in_parent(tree, child, i, panel, delayed_end), width, places)
+            for j in range(-delayed, i + 1):
+                column = _pivoted(row_in_parent(tree, child, j, panel, delayed_end), width, places)
+                work[at], at = work[_at(z, rows, row, column)], at + 1
+                keep_rolled()
+        child = widened(tree.siblings[child])
 
 
 @kernel
 def _invert(
     start: int,
     stop: int,
-    firsts: Array,
-    ends: Array,
-    tree: TreeArrays,
-    factors: FactorArrays,
-    matrix: MatrixArrays,
-    space: tuple[Array, Array, int, int, int, Array],
+    tasks: Tasks,
+    tree: FrontTree,
+    factors: Factors,
+    matrix: PlacedMatrix,
+    space: Workspace,
     places: Array,
 ) -> None:
-    """A child's block is a packed lower triangle over its delayed pivots and its boundary."""
-    work, offsets, shared_size, lane_size, stacks_size, locks = space
-    (entry_starts, entry_rows, entry_columns, (lower, upper), out), lane = matrix, claim_lane(locks)
-    lane_start, (swaps, _, slots, widths, eliminated) = shared_size + lane * lane_size, factors[3:8]
+    """Find Z on each front of some tasks, as a square in scratch. ``places`` is scratch too."""
+    lane, swaps = claim_lane(space), factors.swaps
     for task in range(start, stop):
-        for front in range(ends[task] - 1, firsts[task] - 1, -1):
-            own, boundary = tree[0][front + 1] - tree[0][front], widened(tree[2][front])
-            panel, z = panel_of(factors, front, boundary), lane_start + stacks_size
-            width, done, rows = widths[front], eliminated[front], TILE * panel[3]
-            for at in range(z, z + rows * rows, TILE):
-                store(work, at, zeros(work, TILE))
-                keep_rolled()
-            at, gap = located(offsets, front, lane_start), padded(width) - width
-            for i in range(done, width + boundary):
-                for j in range(done, i + 1):
-                    row, column = i + gap * (i >= width), j + gap * (j >= width)
-                    work[_at(z, rows, column, row)] = conjugate(work[at])
-                    work[_at(z, rows, row, column)], at = work[at], at + 1
-                    keep_rolled()
-
+        for front in range(tasks.ends[task] - 1, tasks.firsts[task] - 1, -1):
+            panel, done = panel_of(tree, factors, front), factors.eliminated[front]
+            _receive(front, panel, done, lane)
             for first in range((done - 1) & -TILE, -1, -TILE):
                 end = min(first + TILE, done)
-                _multiply_known(factors[0], panel, first, end, work, z)
+                _multiply_known(factors.values, panel, first, end, lane.items, lane.scratch)
                 for k in range(end - 1, first - 1, -1):
-                    _finish_column(factors, panel, slots[front], k, end, work, z)
-
-            for k in range(width):
-                places[swaps[2 * (slots[front] + k)] if len(swaps) else k] = k
+                    _finish_column(factors, panel, k, end, lane.items, lane.scratch)
+            for k in range(panel.width):
+                places[swaps[2 * (panel.slot + k)] if len(swaps) else k] = k
                 keep_rolled()
-            for entry in range(entry_starts[front], entry_starts[front + 1]):
-                row = _row_in_panel(widened(entry_rows[entry]), own, width, places)
-                value = work[_at(z, rows, row, widened(places[entry_columns[entry]]))]
-                if upper[entry] >= 0:
-                    out[upper[entry]] = conjugate(value)
-                if lower[entry] >= 0:
-                    out[lower[entry]] = value
-            child, after = widened(tree[5][front]), own
-            while child >= 0:
-                delayed, at = widths[child] - eliminated[child], located(offsets, child, lane_start)
-                after += delayed
-                for i in range(-delayed, tree[2][child]):
-                    row = _row_of_child(tree, child, i, after, own, width, places)
-                    for j in range(-delayed, i + 1):
-                        column = _row_of_child(tree, child, j, after, own, width, places)
-                        work[at], at = work[_at(z, rows, row, column)], at + 1
-                        keep_rolled()
-                child = widened(tree[6][child])
-    release_lane(locks, lane)
-
-
-@inline
-def _row_of_child(
-    tree: TreeArrays, child: int, item: int, after: int, own: int, width: int, places: Array
-) -> int:
-    """Return the parent's row for a child's boundary item or, if negative, a delayed pivot."""
-    if item < 0:
-        return widened(places[after + item])
-    return _row_in_panel(widened(tree[3][tree[1][child] + item]), own, width, places)
+            _write_entries(matrix, front, panel, places, lane)
+            _hand_down(tree, factors, front, panel, places, lane)
+    release_lane(space, lane)

@@ -33,10 +33,8 @@ class _Part(NamedTuple):
 
 def dissection_order(graph: Graph) -> Array:
     """Return the vertices in the order in which to eliminate them."""
-    order, smallest = (
-        np.empty(graph.size, INDEX),
-        max(MIN_PART, min(graph.size // _PARTS, _MAX_PART)),
-    )
+    order = np.empty(graph.size, INDEX)
+    smallest = max(MIN_PART, min(graph.size // _PARTS, _MAX_PART))
 
     def dissect(part: _Part, sides: Array | None = None) -> list[_Part]:
         """Order a part's separator and return its two sides, or order all of it."""

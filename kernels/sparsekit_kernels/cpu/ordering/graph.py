@@ -22,6 +22,7 @@ class Graph(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of vertices."""
         return len(self.weights)
 
 
@@ -34,10 +35,15 @@ class Groups(NamedTuple):
 
     def expanded(self, order: Array) -> Array:
         """Return the members of the groups, group by group in ``order``."""
-        sizes = np.diff(self.starts)[order]
-        firsts = (self.starts[order] - sizes.cumsum(dtype=INDEX) + sizes).repeat(sizes)
-        members: Array = self.members[firsts + np.arange(len(firsts), dtype=INDEX)]
+        members: Array = self.members[ranges(self.starts[order], np.diff(self.starts)[order])]
         return members
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Return the integers of several ranges, one range after the other."""
+    shifts = (starts - lengths.cumsum(dtype=lengths.dtype) + lengths).repeat(lengths)
+    items: Array = shifts + np.arange(len(shifts), dtype=shifts.dtype)
+    return items
 
 
 def grouped(leaders: Array) -> Groups:
@@ -52,7 +58,8 @@ def contracted(graph: Graph, groups: Groups, *, weighs_edges: bool = False) -> G
     count, room = len(groups.starts) - 1, _count_edges(graph.indptr, groups.members) + 1
     indptr, weights = np.zeros(count + 1, INDEX), np.zeros(count, INDEX)
     neighbours, edge_weights = np.empty(room, INDEX), np.empty(room * weighs_edges, INDEX)
-    _contract(*graph, *groups, indptr, neighbours, weights, edge_weights, np.full(count, -1, INDEX))
+    out = Graph(indptr, neighbours, weights, edge_weights)
+    _contract(graph, groups, out, np.full(count, -1, INDEX))
     return Graph(indptr, neighbours[: indptr[-1]], weights, edge_weights[: indptr[-1]])
 
 
@@ -95,11 +102,13 @@ def widest_level(graph: Graph, max_degree: int) -> int:
 
     Each level is a separator, so on a mesh this is about the size of the largest front.
     """
-    return int(_widest_level(*graph[:2], max_degree, *np.zeros((2, graph.size), INDEX)))
+    queue, visits = np.zeros((2, graph.size), INDEX)
+    return int(_widest_level(graph.indptr, graph.neighbours, max_degree, queue, visits))
 
 
 @kernel
 def _group(leaders: Array, starts: Array, members: Array, labels: Array) -> int:
+    """Sort the vertices into groups by counting, and return the number of groups."""
     count = 0
     for vertex in range(len(leaders)):
         labels[vertex] = count
@@ -117,6 +126,7 @@ def _group(leaders: Array, starts: Array, members: Array, labels: Array) -> int:
 
 @kernel
 def _count_edges(indptr: Array, vertices: Array) -> int:
+    """Return the sum of the degrees of some vertices."""
     count = 0
     for at in range(len(vertices)):
         count += indptr[vertices[at] + 1] - indptr[vertices[at]]
@@ -125,27 +135,15 @@ def _count_edges(indptr: Array, vertices: Array) -> int:
 
 
 @kernel
-def _contract(
-    indptr: Array,
-    neighbours: Array,
-    weights: Array,
-    edge_weights: Array,
-    starts: Array,
-    members: Array,
-    labels: Array,
-    new_indptr: Array,
-    new_neighbours: Array,
-    new_weights: Array,
-    new_edge_weights: Array,
-    slots: Array,
-) -> None:
-    """``slots`` has the place at which each group was last listed as a neighbour."""
+def _contract(graph: Graph, groups: Groups, out: Graph, slots: Array) -> None:
+    """Fill the contracted graph. ``slots`` has where each group was last listed as a neighbour."""
+    (indptr, neighbours, weights, edge_weights), (starts, members, labels) = graph, groups
     filled = 0
-    for group in range(len(new_weights)):
+    for group in range(len(out.weights)):
         first = filled
         for at in range(starts[group], starts[group + 1]):
             vertex = members[at]
-            new_weights[group] += weights[vertex]
+            out.weights[group] += weights[vertex]
             for edge in range(indptr[vertex], indptr[vertex + 1]):
                 other = labels[neighbours[edge]]
                 if other < 0 or other == group:
@@ -153,16 +151,17 @@ def _contract(
                 # Whether an edge is new cannot be predicted, so there is no branch on it.
                 is_new = slots[other] < first
                 slot = filled if is_new else widened(slots[other])
-                slots[other], new_neighbours[slot] = slot, other
-                if len(new_edge_weights):
-                    new_edge_weights[filled] = 0
-                    new_edge_weights[slot] += edge_weights[edge] if len(edge_weights) else 1
+                slots[other], out.neighbours[slot] = slot, other
+                if len(out.edge_weights):
+                    out.edge_weights[filled] = 0
+                    out.edge_weights[slot] += edge_weights[edge] if len(edge_weights) else 1
                 filled += is_new
-        new_indptr[group + 1] = filled
+        out.indptr[group + 1] = filled
 
 
 @kernel
 def _find_mirrors(indptr: Array, indices: Array, cursors: Array, mirrors: Array) -> bool:
+    """Pair each entry with the next unpaired one of its column's row; return whether all fit."""
     for row in range(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):
             column = indices[entry]
@@ -175,12 +174,14 @@ def _find_mirrors(indptr: Array, indices: Array, cursors: Array, mirrors: Array)
 
 @inline
 def _mixed(vertex: int) -> np.uint64:
+    """Return a hash of a vertex."""
     bits = (np.uint64(vertex) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return bits ^ (bits >> np.uint64(29))
 
 
 @kernel
 def _hash_neighbours(start: int, stop: int, indptr: Array, neighbours: Array, out: Array) -> None:
+    """Hash the set of each vertex and its neighbours, whatever their order."""
     for vertex in range(start, stop):
         total = _mixed(vertex)
         for edge in range(indptr[vertex], indptr[vertex + 1]):
@@ -194,6 +195,7 @@ def _hash_neighbours(start: int, stop: int, indptr: Array, neighbours: Array, ou
 def _find_twins(
     start: int, stop: int, indptr: Array, neighbours: Array, hashes: Array, leaders: Array
 ) -> None:
+    """Set each vertex's leader to its first neighbour with the same hash, or to itself."""
     for vertex in range(start, stop):
         leader = vertex
         for edge in range(indptr[vertex], indptr[vertex + 1]):

@@ -6,11 +6,11 @@ its elements and then its remaining neighbours. Degrees are upper bounds that ta
 those lists. On meshes the time is close to linear in the number of edges.
 """
 
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from sparsekit_kernels.cpu.ordering.graph import INDEX, Graph, Groups
+from sparsekit_kernels.cpu.ordering.graph import INDEX, Graph, ranges
 from sparsekit_kernels.runtime import Array, inline, kernel, widened
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled
 
@@ -20,12 +20,35 @@ _WORK_PER_CALL = 10**7  # Ctrl-C is noticed between calls
 _HASH_MASK = (1 << 12) - 1
 _USED, _ORDERED, _STAMP, _REMAINING = range(4)
 
-# The pool of all lists; each list's start and length; and how many of its items are elements.
-Lists: TypeAlias = tuple[Array, Array, Array, Array]
-# Doubly linked lists of the vertices of each degree: the heads, and the next and previous vertices.
-Buckets: TypeAlias = tuple[Array, Array, Array]
-# Vertices that have become alike are merged, and chained: the next member, and the last.
-Chains: TypeAlias = tuple[Array, Array]
+
+class _Quotient(NamedTuple):
+    """The quotient graph. A vertex that has been eliminated stands for its element."""
+
+    pool: Array  # of all lists
+    starts: Array
+    lengths: Array
+    element_counts: Array  # how many items of a vertex's list are elements
+    weights: Array  # negative while a vertex is in the newest element, and 0 once it is gone
+    degrees: Array  # for an element, its weight
+    marks: Array  # 0 for an absorbed element; in a step, the stamp plus its weight outside the new
+
+
+class _Buckets(NamedTuple):
+    """Doubly linked lists of the vertices of each degree."""
+
+    heads: Array
+    following: Array
+    previous: Array
+
+
+class _Twins(NamedTuple):
+    """A hash table that finds vertices with equal lists, and the chains of those merged so far."""
+
+    heads: Array
+    following: Array  # shared with the buckets, since a vertex is never in both
+    hashes: Array
+    next_members: Array
+    last_members: Array
 
 
 def minimum_degree_order(graph: Graph, count: int | None = None) -> Array:
@@ -38,33 +61,27 @@ def minimum_degree_order(graph: Graph, count: int | None = None) -> Array:
     starts, lengths = graph.indptr[:-1].copy(), np.diff(graph.indptr)
     weights, marks = graph.weights.copy(), np.ones(size, np.int64)
     element_counts, degrees, hashes = np.zeros((3, size), INDEX)
-    buckets = np.full(total + 1, -1, INDEX), *np.empty((2, size), INDEX)
+    buckets = _Buckets(np.full(total + 1, -1, INDEX), *np.empty((2, size), INDEX))
     chains = np.full(size, -1, INDEX), np.arange(size, dtype=INDEX)
-    table = np.full(_HASH_MASK + 1, -1, INDEX), hashes
+    twins = _Twins(np.full(_HASH_MASK + 1, -1, INDEX), buckets.following, hashes, *chains)
     order, counters = np.empty(count, INDEX), np.array([0, 0, 2, total])
-    _fill_buckets(*graph[:3], count, degrees, buckets)
+    _fill_buckets(graph, count, degrees, buckets)
     pool, live = graph.neighbours[:0], graph.neighbours
     while counters[_ORDERED] < count:
         if counters[_USED] + size > len(pool):
             if len(pool):  # keep only the lists that are still in use
-                live = _compacted(pool, starts, lengths)
+                live = pool[ranges(starts, lengths)]
+                starts[:] = lengths.cumsum() - lengths
             pool = np.empty(min(int((1 + SPARE_ROOM) * len(live)) + 2 * size, 2**31 - 1), INDEX)
             pool[: len(live)], counters[_USED] = live, len(live)
-        lists = pool, starts, lengths, element_counts
-        _eliminate(lists, weights, degrees, marks, buckets, chains, table, order, counters)
+        quotient = _Quotient(pool, starts, lengths, element_counts, weights, degrees, marks)
+        _eliminate(quotient, buckets, twins, order, counters)
     return order
 
 
-def _compacted(pool: Array, starts: Array, lengths: Array) -> Array:
-    """Return the lists without gaps between them, and update ``starts``."""
-    bounds = np.column_stack([starts, starts + lengths]).ravel()
-    live = Groups(bounds, pool, pool).expanded(2 * np.arange(len(starts)))
-    starts[:] = lengths.cumsum() - lengths
-    return live
-
-
 @inline
-def _link(buckets: Buckets, vertex: int, degree: int) -> None:
+def _link(buckets: _Buckets, vertex: int, degree: int) -> None:
+    """Put a vertex first in the bucket of its degree."""
     heads, following, previous = buckets
     following[vertex], previous[vertex] = heads[degree], -1
     if heads[degree] >= 0:
@@ -73,7 +90,8 @@ def _link(buckets: Buckets, vertex: int, degree: int) -> None:
 
 
 @inline
-def _unlink(buckets: Buckets, vertex: int, degree: int) -> None:
+def _unlink(buckets: _Buckets, vertex: int, degree: int) -> None:
+    """Take a vertex out of the bucket of its degree."""
     heads, following, previous = buckets
     if following[vertex] >= 0:
         previous[following[vertex]] = previous[vertex]
@@ -84,33 +102,32 @@ def _unlink(buckets: Buckets, vertex: int, degree: int) -> None:
 
 
 @inline
-def _append_to_order(chains: Chains, vertex: int, order: Array, counters: Array) -> None:
+def _append_to_order(twins: _Twins, vertex: int, order: Array, counters: Array) -> None:
+    """Order a vertex, and those that were merged into it."""
     while vertex >= 0:
         order[counters[_ORDERED]] = vertex
         counters[_ORDERED] += 1
-        vertex = chains[0][vertex]
+        vertex = twins.next_members[vertex]
 
 
 @kernel
-def _fill_buckets(
-    indptr: Array, neighbours: Array, weights: Array, count: int, degrees: Array, buckets: Buckets
-) -> None:
+def _fill_buckets(graph: Graph, count: int, degrees: Array, buckets: _Buckets) -> None:
+    """Find the degrees of the first ``count`` vertices, and put them in their buckets."""
     for vertex in range(count):
-        for edge in range(indptr[vertex], indptr[vertex + 1]):
-            degrees[vertex] += weights[neighbours[edge]]
+        for edge in range(graph.indptr[vertex], graph.indptr[vertex + 1]):
+            degrees[vertex] += graph.weights[graph.neighbours[edge]]
             keep_rolled()
         _link(buckets, vertex, degrees[vertex])
 
 
 @inline
-def _form_element(
-    lists: Lists, weights: Array, marks: Array, pivot: int, used: int
-) -> tuple[int, int]:
+def _form_element(quotient: _Quotient, pivot: int, used: int) -> tuple[int, int]:
     """List the pivot's neighbours from ``used`` on, and return the list's end and total weight.
 
     Their weights are negated, as a mark. The pivot's elements are absorbed in the new one.
     """
-    (pool, starts, lengths, element_counts), total = lists, 0
+    pool, starts, lengths, element_counts, weights, _, marks = quotient
+    total = 0
     for at in range(starts[pivot], starts[pivot] + element_counts[pivot] + 1):
         first, end = at, starts[pivot] + lengths[pivot]
         if at < starts[pivot] + element_counts[pivot]:
@@ -126,14 +143,12 @@ def _form_element(
 
 
 @inline
-def _prune(
-    lists: Lists, weights: Array, marks: Array, stamp: int, vertex: int, pivot: int
-) -> tuple[int, int]:
+def _prune(quotient: _Quotient, stamp: int, vertex: int, pivot: int) -> tuple[int, int]:
     """Replace what the pivot's element covers in a vertex's list by that element.
 
     Return the vertex's degree outside the element, and a hash of its list.
     """
-    pool, starts, lengths, element_counts = lists
+    pool, starts, lengths, element_counts, weights, _, marks = quotient
     first = kept = widened(starts[vertex])
     degree = total = 0
     for at in range(first, first + element_counts[vertex]):
@@ -159,8 +174,9 @@ def _prune(
 
 
 @inline
-def _have_equal_lists(lists: Lists, marks: Array, stamp: int, vertex: int, other: int) -> bool:
-    pool, starts, lengths, _ = lists
+def _have_equal_lists(quotient: _Quotient, stamp: int, vertex: int, other: int) -> bool:
+    """Return whether two lists, which both begin with the new element, hold the same items."""
+    pool, starts, lengths, marks = quotient.pool, quotient.starts, quotient.lengths, quotient.marks
     if lengths[vertex] != lengths[other]:
         return False
     for at in range(starts[vertex] + 1, starts[vertex] + lengths[vertex]):
@@ -172,80 +188,102 @@ def _have_equal_lists(lists: Lists, marks: Array, stamp: int, vertex: int, other
     return bool(at == end)
 
 
-@kernel
-def _eliminate(
-    lists: Lists,
-    weights: Array,
-    degrees: Array,
-    marks: Array,
-    buckets: Buckets,
-    chains: Chains,
-    table: tuple[Array, Array],
+@inline
+def _measure_elements(
+    quotient: _Quotient, buckets: _Buckets, first: int, end: int, stamp: int, count: int
+) -> None:
+    """Unlink the new element's vertices, and mark each of their elements' weight outside it."""
+    pool, starts, _, element_counts, weights, degrees, marks = quotient
+    for at in range(first, end):
+        vertex = pool[at]
+        if vertex < count:
+            _unlink(buckets, vertex, degrees[vertex])
+        for item in range(starts[vertex], starts[vertex] + element_counts[vertex]):
+            element, mark = pool[item], marks[pool[item]]
+            whole = mark if mark >= stamp else degrees[element] + stamp
+            marks[element] = whole + weights[vertex] if mark else 0
+            keep_rolled()
+
+
+@inline
+def _prune_members(
+    quotient: _Quotient,
+    twins: _Twins,
+    pivot: int,
+    first: int,
+    end: int,
+    stamp: int,
     order: Array,
     counters: Array,
-) -> None:
-    """Eliminate vertices until all are ordered, the pool is full, or enough work is done.
+) -> int:
+    """Prune and hash the lists of the new element's vertices, and bound their degrees outside it.
 
-    The degree of an element is its weight. Its mark is 0 once it is absorbed, and during a step it
-    is the stamp plus its weight outside the new element.
+    A vertex with no neighbour outside adds no fill, and is ordered at once. Return their weight.
     """
-    (pool, starts, lengths, element_counts), (heads, following, _) = lists, buckets
-    (hash_heads, hashes), (next_members, last_members) = table, chains
+    ordered = 0
+    for at in range(first, end):
+        vertex = quotient.pool[at]
+        degree, twins.hashes[vertex] = _prune(quotient, stamp, vertex, pivot)
+        if vertex >= len(order):
+            continue
+        if degree:
+            quotient.degrees[vertex] = min(quotient.degrees[vertex], degree)
+            slot = twins.hashes[vertex] & _HASH_MASK
+            twins.following[vertex], twins.heads[slot] = twins.heads[slot], vertex
+        else:
+            ordered -= quotient.weights[vertex]
+            quotient.weights[vertex] = quotient.lengths[vertex] = 0
+            _append_to_order(twins, vertex, order, counters)
+    return ordered
+
+
+@inline
+def _merge_twins(
+    quotient: _Quotient, twins: _Twins, first: int, end: int, stamp: int, count: int
+) -> int:
+    """Merge the new element's vertices that have equal lists, and return an unused stamp."""
+    weights, (heads, following, hashes, next_members, last_members) = quotient.weights, twins
+    for at in range(first, end):
+        vertex = quotient.pool[at]
+        heads[hashes[vertex] & _HASH_MASK] = -1
+        other = following[vertex] if weights[vertex] and vertex < count else -1
+        while other >= 0:
+            stamp += 1
+            is_like = weights[other] != 0 and hashes[other] == hashes[vertex]
+            if is_like and _have_equal_lists(quotient, stamp, vertex, other):
+                weights[other] += weights[vertex]
+                weights[vertex] = quotient.lengths[vertex] = 0
+                next_members[last_members[other]] = vertex
+                last_members[other] = last_members[vertex]
+                break
+            other = following[other]
+    return stamp + 1
+
+
+@kernel
+def _eliminate(
+    quotient: _Quotient, buckets: _Buckets, twins: _Twins, order: Array, counters: Array
+) -> None:
+    """Eliminate vertices until all are ordered, the pool is full, or enough work is done."""
+    pool, starts, lengths, _, weights, degrees, _ = quotient
     used, stamp, remaining = counters[_USED], counters[_STAMP], counters[_REMAINING]
     count, lowest, last = len(order), 0, min(used + _WORK_PER_CALL, len(pool) - len(weights))
     while counters[_ORDERED] < count and used <= last:
-        while heads[lowest] < 0:
+        while buckets.heads[lowest] < 0:
             lowest += 1
-        pivot, first = heads[lowest], used
+        pivot, first = buckets.heads[lowest], used
         _unlink(buckets, pivot, degrees[pivot])
-        _append_to_order(chains, pivot, order, counters)
+        _append_to_order(twins, pivot, order, counters)
         remaining, weights[pivot] = remaining - weights[pivot], 0
-        end, size = _form_element(lists, weights, marks, pivot, first)
 
-        for at in range(first, end):
-            vertex = pool[at]
-            if vertex < count:
-                _unlink(buckets, vertex, degrees[vertex])
-            for item in range(starts[vertex], starts[vertex] + element_counts[vertex]):
-                element, mark = pool[item], marks[pool[item]]
-                whole = mark if mark >= stamp else degrees[element] + stamp
-                marks[element] = whole + weights[vertex] if mark else 0
-                keep_rolled()
+        end, size = _form_element(quotient, pivot, first)
+        _measure_elements(quotient, buckets, first, end, stamp, count)
+        ordered = _prune_members(quotient, twins, pivot, first, end, stamp, order, counters)
+        size, remaining = size - ordered, remaining - ordered
+        # No mark exceeds the stamp by the total weight, so beyond that all marks are free again.
+        stamp = _merge_twins(quotient, twins, first, end, stamp + len(buckets.heads), count)
 
-        next_stamp = stamp + len(heads)
-        for at in range(first, end):
-            vertex = pool[at]
-            degree, hashes[vertex] = _prune(lists, weights, marks, stamp, vertex, pivot)
-            if vertex >= count:
-                continue
-            if not degree:  # it has no neighbour but the pivot's, so it adds no fill
-                size, remaining = size + weights[vertex], remaining + weights[vertex]
-                weights[vertex] = lengths[vertex] = 0
-                _append_to_order(chains, vertex, order, counters)
-                continue
-            degrees[vertex] = min(degrees[vertex], degree)
-            slot = hashes[vertex] & _HASH_MASK
-            following[vertex], hash_heads[slot] = hash_heads[slot], vertex
-
-        # Vertices with equal lists are merged. Marks are free again, now that degrees are known.
-        stamp = next_stamp
-        for at in range(first, end):
-            vertex = pool[at]
-            hash_heads[hashes[vertex] & _HASH_MASK] = -1
-            other = following[vertex] if weights[vertex] and vertex < count else -1
-            while other >= 0:
-                stamp += 1
-                is_like = weights[other] != 0 and hashes[other] == hashes[vertex]
-                if is_like and _have_equal_lists(lists, marks, stamp, vertex, other):
-                    weights[other] += weights[vertex]
-                    weights[vertex] = lengths[vertex] = 0
-                    next_members[last_members[other]] = vertex
-                    last_members[other] = last_members[vertex]
-                    break
-                other = following[other]
-        stamp += 1
-
-        for at in range(first, end):
+        for at in range(first, end):  # keep the vertices that remain, with their new degrees
             vertex = pool[used] = pool[at]
             weights[vertex] = weight = -weights[vertex]
             used += weight > 0

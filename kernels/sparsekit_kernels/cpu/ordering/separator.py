@@ -28,38 +28,31 @@ def bisect(graph: Graph, attempt: int = 0) -> tuple[Array, float]:
     heaviest = 1 + int(1.5 * graph.weights.sum() / _COARSEST)
     while (finer := graphs[-1]).size > _COARSEST:
         leaders = np.full(finer.size, -1, INDEX)
-        _match_heavy_edges(*finer, heaviest, attempt, leaders)
+        _match_heavy_edges(finer, heaviest, attempt, leaders)
         groups = grouped(leaders)
         if len(groups.starts) > _MIN_SHRINKING * finer.size:
             break
         graphs.append(contracted(finer, groups, weighs_edges=True))
         labels.append(groups.labels)
 
-    heap = tuple(np.empty((3, graph.size), INDEX))
+    heap = Heap(*np.empty((3, graph.size), INDEX))
     scratch = heap, np.empty(graph.size, INDEX), np.empty(2 * graph.size, INDEX)
     coarsest, sides, cost = graphs.pop(), np.empty(0, np.int8), np.inf
     for seed in range(_SEEDS):
         grown = np.ones(coarsest.size, np.int8)
         grown[seed * coarsest.size // _SEEDS] = SEPARATOR
-        if (found := _refine(*coarsest[:3], grown, *scratch)) < cost:
+        if (found := _refine(coarsest, grown, *scratch)) < cost:
             sides, cost = grown, found
     while graphs:
         sides = sides.take(labels.pop())
-        cost = _refine(*graphs.pop()[:3], sides, *scratch)
+        cost = _refine(graphs.pop(), sides, *scratch)
     return sides, cost
 
 
 @kernel
-def _match_heavy_edges(
-    indptr: Array,
-    neighbours: Array,
-    weights: Array,
-    edge_weights: Array,
-    heaviest: int,
-    attempt: int,
-    leaders: Array,
-) -> None:
+def _match_heavy_edges(graph: Graph, heaviest: int, attempt: int, leaders: Array) -> None:
     """Pair each vertex with the free neighbour along its heaviest edge. A hash breaks ties."""
+    indptr, neighbours, weights, edge_weights = graph
     for vertex in range(len(weights)):
         if leaders[vertex] >= 0:
             continue
@@ -83,35 +76,49 @@ def _cost(first: int, second: int, separator: int) -> float:
 
 
 @inline
-def _enqueue(
-    graph: tuple[Array, Array, Array], sides: Array, heap: Heap, queued: int, vertex: int, far: int
-) -> None:
+def _enqueue(graph: Graph, sides: Array, heap: Heap, queued: int, vertex: int, far: int) -> None:
     """Queue a separator vertex by how much its move to the near side would grow the separator."""
-    (indptr, neighbours, weights), growth = graph, -graph[2][vertex]
+    (indptr, neighbours, weights, _), growth = graph, -graph.weights[vertex]
     for edge in range(indptr[vertex], indptr[vertex + 1]):
         growth += weights[neighbours[edge]] * (sides[neighbours[edge]] == far)
         keep_rolled()
-    heap[2][vertex] = growth
+    heap.keys[vertex] = growth
     sift_up(heap, queued, vertex)
 
 
+@inline
+def _promote_neighbours(graph: Graph, sides: Array, heap: Heap, pulled: int) -> None:
+    """Lower the keys of the separator's vertices beside one that has left the far side."""
+    for edge in range(graph.indptr[pulled], graph.indptr[pulled + 1]):
+        other = widened(graph.neighbours[edge])
+        if sides[other] == SEPARATOR:
+            heap.keys[other] -= graph.weights[pulled]
+            sift_up(heap, widened(heap.places[other]), other)
+
+
+@inline
+def _undo(
+    sides: Array, far: int, moves: Array, kept: int, moved: int, members: Array, listed: int
+) -> int:
+    """Take back the moves after the first ``kept``, and return how many ``members`` remain."""
+    for at in range(moved - 1, kept - 1, -1):
+        sides[moves[at]] = far if sides[moves[at]] == SEPARATOR else SEPARATOR
+    count = 0
+    for at in range(listed):
+        members[count] = members[at]
+        count += sides[members[at]] == SEPARATOR
+    return count
+
+
 @kernel
-def _refine(
-    indptr: Array,
-    neighbours: Array,
-    weights: Array,
-    sides: Array,
-    heap: Heap,
-    members: Array,
-    moves: Array,
-) -> float:
+def _refine(graph: Graph, sides: Array, heap: Heap, members: Array, moves: Array) -> float:
     """Improve a separator in place, and return its cost.
 
     A pass moves separator vertices to the near side, the best first, which pulls their neighbours
     on the far side into the separator. It goes on past the best cut, and then returns to that. The
     sides take turns.
     """
-    graph, (items, places, keys) = (indptr, neighbours, weights), heap
+    indptr, neighbours, weights, _ = graph
     count = total = near_weight = cut = 0
     for vertex in range(len(sides)):
         members[count] = vertex
@@ -129,7 +136,7 @@ def _refine(
         patience, best_weights = min(count + 10, _MAX_FRUITLESS_MOVES), (near_weight, cut)
         while fruitless < patience and near_weight <= _MAX_SIDE * total:
             if queued:
-                vertex, queued = widened(items[0]), queued - 1
+                vertex, queued = widened(heap.items[0]), queued - 1
                 remove_first(heap, queued)
                 sides[vertex], moves[moved] = 1 - far, vertex
                 near_weight, cut = near_weight + weights[vertex], cut - weights[vertex]
@@ -144,12 +151,7 @@ def _refine(
                 pulled = neighbours[edge] if edge >= 0 else unseen
                 if sides[pulled] != far:
                     continue
-                for other in range(indptr[pulled], indptr[pulled + 1]):
-                    if sides[neighbours[other]] == SEPARATOR:
-                        keys[neighbours[other]] -= weights[pulled]
-                        sift_up(
-                            heap, widened(places[neighbours[other]]), widened(neighbours[other])
-                        )
+                _promote_neighbours(graph, sides, heap, pulled)
                 _enqueue(graph, sides, heap, queued, pulled, far)
                 sides[pulled], moves[moved], members[count] = SEPARATOR, pulled, pulled
                 cut, queued, moved, count = cut + weights[pulled], queued + 1, moved + 1, count + 1
@@ -158,12 +160,7 @@ def _refine(
             if cost < best:
                 best, best_weights, kept, fruitless = cost, (near_weight, cut), moved, 0
 
-        for at in range(moved - 1, kept - 1, -1):
-            sides[moves[at]] = far if sides[moves[at]] == SEPARATOR else SEPARATOR
-        listed, count = count, 0
-        for at in range(listed):
-            members[count] = members[at]
-            count += sides[members[at]] == SEPARATOR
+        count = _undo(sides, far, moves, kept, moved, members, count)
         idle_passes = 0 if kept else idle_passes + 1
         if idle_passes == 2:
             break

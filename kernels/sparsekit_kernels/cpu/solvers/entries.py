@@ -55,7 +55,10 @@ def _weight(index: int) -> float:
 def _compare_with_transpose(
     a: CsrArrays, is_hermitian: bool, units: Array, differences: Array, weights: Array, sizes: Array
 ) -> tuple[float, int]:
-    """Each row has a pair of items in the vectors, one for each of the two tests."""
+    """Return the largest relative difference of the two products, and its row.
+
+    Each row has a pair of items in the vectors, one for each of the two tests.
+    """
     indptr, indices, values = a
     for row in range(len(units)):
         weights[2 * row], weights[2 * row + 1] = _weight(row), _weight(row) * units[row]
@@ -79,6 +82,7 @@ def _compare_with_transpose(
 
 @kernel
 def _find_diagonal(start: int, stop: int, a: CsrArrays, out: Array) -> None:
+    """Copy the stored diagonal entries of some rows."""
     indptr, indices, values = a
     for row in range(start, stop):
         entry = first_at_least(indices, widened(indptr[row]), widened(indptr[row + 1]), row)
@@ -90,6 +94,7 @@ def _find_diagonal(start: int, stop: int, a: CsrArrays, out: Array) -> None:
 def _row_maxima(
     start: int, stop: int, indptr: Array, indices: Array, values: Array, columns: Array, out: Array
 ) -> None:
+    """Find the largest scaled magnitude in each of some rows."""
     for row in range(start, stop):
         largest = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
@@ -109,6 +114,7 @@ def _scale(
     columns: Array,
     out: Array,
 ) -> None:
+    """Multiply the entries of some rows by their row's and their column's scale."""
     for row in range(start, stop):
         for entry in range(indptr[row], indptr[row + 1]):
             out[entry] = values[entry] * rows[row] * columns[widened(indices[entry])]

@@ -6,6 +6,8 @@ unmatched row then searches by Dijkstra's algorithm for the nearest unmatched co
 takes O(n nnz log n) time, but with that slack most searches end after a few rows.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sparsekit_kernels.cpu.structure.heap import Heap, remove_first, sift_up
@@ -20,6 +22,17 @@ _ROWS_PER_CALL = 1024  # Ctrl-C is noticed between calls
 _NOT_QUEUED, _FINISHED = -1, -2
 
 
+class _Matching(NamedTuple):
+    """A partial matching with its dual variables, and the record of one search."""
+
+    row_duals: Array
+    column_duals: Array
+    column_of: Array
+    row_of: Array
+    reached_from: Array  # the row before each column on its shortest path
+    reached: Array  # the columns that the search has seen
+
+
 def cheap_matching(costs: CsrMatrix, preferred: Array) -> tuple[Array, Array, Array, bool]:
     """Return the row and column duals, each row's column or -1, and whether all rows have one.
 
@@ -30,8 +43,8 @@ def cheap_matching(costs: CsrMatrix, preferred: Array) -> tuple[Array, Array, Ar
     row_duals, column_duals = np.zeros(size), np.full(size, np.inf)
     column_of, row_of, places = np.full((3, size), -1)
     _match_preferred(costs.arrays, preferred, column_duals, column_of, row_of)
-    queue = np.empty(size, np.int64), places, np.full(size, np.inf)
-    state = row_duals, column_duals, column_of, row_of, *np.empty((2, size), np.int64)
+    queue = Heap(np.empty(size, np.int64), places, np.full(size, np.inf))
+    state = _Matching(row_duals, column_duals, column_of, row_of, *np.empty((2, size), np.int64))
     roots = np.flatnonzero(column_of < 0)
     is_complete = all(
         _augment(roots[first : first + _ROWS_PER_CALL], costs.arrays, state, queue)
@@ -67,7 +80,8 @@ def _match_preferred(
 
 
 @kernel
-def _augment(roots: Array, costs: CsrArrays, state: tuple[Array, ...], queue: Heap) -> bool:
+def _augment(roots: Array, costs: CsrArrays, state: _Matching, queue: Heap) -> bool:
+    """Match each root along a shortest augmenting path, and return False if one has none."""
     indptr, indices, values = costs
     row_duals, column_duals, column_of, row_of, reached_from, reached = state
     heap, places, distances = queue

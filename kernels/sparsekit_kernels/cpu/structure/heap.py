@@ -1,14 +1,19 @@
 """A binary min-heap of the integers below some bound, whose keys may decrease.
 
-It is a tuple of three arrays: the items in heap order, each item's place there, and each item's
-key. The caller keeps the number of items. Each operation takes O(log n) time.
+The caller keeps the number of items. Each operation takes O(log n) time.
 """
 
-from typing import TypeAlias
+from typing import NamedTuple
 
 from sparsekit_kernels.runtime import Array, inline, widened
 
-Heap: TypeAlias = tuple[Array, Array, Array]
+
+class Heap(NamedTuple):
+    """The items in heap order, and for each item its place there and its key."""
+
+    items: Array
+    places: Array
+    keys: Array
 
 
 @inline

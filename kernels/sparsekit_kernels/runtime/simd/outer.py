@@ -28,10 +28,12 @@ def register_file_bytes() -> int:
 
 
 def _with_signs(builder: Builder, parts: Value, signs: list[float]) -> Value:
+    """Emit the product of each complex number's two parts with two signs."""
     return builder.fmul(parts, parts.type(signs * (parts.type.count // 2)))
 
 
 def _conjugate(builder: Builder, dtype: Type, x: Value) -> Value:
+    """Emit the conjugate of a vector, which for a real one is itself."""
     return _with_signs(builder, x, [1.0, -1.0]) if isinstance(dtype, types.Complex) else x
 
 
