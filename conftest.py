@@ -26,7 +26,7 @@ collect_ignore = ["sparsekit/interop/torch_bridge"]
 
 # Each size below which a simpler path is taken, and the value that sends tiny inputs the other way.
 THRESHOLDS = {
-    "sparsekit.linalg.preconditioners.multigrid.MAX_DENSE_SIZE": 8,
+    "sparsekit.linalg.preconditioners.multigrid.MAX_COARSEST_SIZE": 8,
     "sparsekit.linalg.systems.strategy.MAX_ALWAYS_DIRECT": 0,
     "sparsekit.linalg.systems.strategy.ITERATION_FLOPS_PER_ENTRY": 1e-9,
     "sparsekit.linalg.direct.ordering.DISSECTION_FLOPS_PER_EDGE": 0,

@@ -1,26 +1,27 @@
 """The hierarchy and the cycle of algebraic multigrid.
 
 Each level smooths with a Chebyshev polynomial, which needs only products and so runs on all
-threads. Small coarse levels are visited twice, as in a W-cycle, and the coarsest is solved with a
-dense pseudo-inverse. A cycle costs a small multiple of one product with the matrix.
+threads. Small coarse levels are visited twice, as in a W-cycle, and the coarsest is solved by its
+sparse factors. A cycle costs a small multiple of one product with the matrix.
 """
 
 import copy
 
 import numpy as np
 
+from sparsekit.linalg.direct.inverse import generalised_inverse
 from sparsekit.linalg.iterative.basis import lanczos_step
 from sparsekit.linalg.matrices import diagonal_of, row_norms
 from sparsekit.linalg.operators import Diagonal, Matrix, Operator, Product, random_vector
 from sparsekit.linalg.preconditioners.coarsening import coarsened
 from sparsekit.ops.products.engine import product
 from sparsekit.storage.arrays import Array
-from sparsekit.storage.sparse import Sparse, sparsified
+from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.backend import Update
 from sparsekit_kernels.cpu.solvers.vectors import axpby, norm
 from sparsekit_kernels.runtime.buffers import empty
 
-MAX_DENSE_SIZE = 200
+MAX_COARSEST_SIZE = 200
 
 _MIN_COARSENING = 1.2  # coarsening stops when a level shrinks by less than this factor
 _DEGREE = 2  # of the Chebyshev smoother
@@ -45,8 +46,8 @@ def _build_level(
     negligible = float(np.finfo(a.dtype).eps) ** 0.75
     diagonal = diagonal_of(a)
     is_nonzero = np.abs(diagonal) > negligible * scales
-    if a.shape[0] <= MAX_DENSE_SIZE:
-        return _pseudo_inverse(a, np.where(is_nonzero, np.abs(diagonal), np.inf), negligible)
+    if a.shape[0] <= MAX_COARSEST_SIZE:
+        return generalised_inverse(a.keeping(is_nonzero[a.coords].all(axis=0)), negligible)
     inverse = np.where(is_nonzero, 1 / diagonal, 0)
     weights = inverse / _spectral_radius(a, np.abs(inverse), is_hermitian)
     level = _Level(Matrix(a), weights)
@@ -60,13 +61,6 @@ def _build_level(
             coarse = _Twice(coarse)
         level.correction = Matrix(below.prolongator), coarse, Matrix(below.restrictor)
     return level
-
-
-def _pseudo_inverse(a: Sparse, sizes: Array, negligible: float) -> Operator:
-    scales = 1 / np.sqrt(sizes)
-    scaled = a.to_array() * scales * scales[:, None]
-    inverse = np.linalg.pinv(scaled, negligible) * scales * scales[:, None]
-    return Matrix(sparsified(inverse.astype(a.dtype), 2))
 
 
 def _spectral_radius(a: Sparse, sizes: Array, is_hermitian: bool) -> float:
