@@ -69,12 +69,17 @@ THRESHOLDS = {
     "sparsekit_kernels.runtime.threads.team.MIN_WORK_PER_THREAD": 1,
     "sparsekit_kernels.cpu.structure.select.BLOCK_ENTRIES": 3,
     "sparsekit_kernels.cpu.structure.sort.MIN_RADIX_ENTRIES": 1,
-    "sparsekit_kernels.cpu.structure.sort.ENTRIES_PER_CHECK": 3,
+    "sparsekit_kernels.cpu.structure.checks.ENTRIES_PER_CHECK": 3,
+    "sparsekit_kernels.cpu.structure.checks.MIN_COMPARED_IN_PLACE": 0,
+    "sparsekit_kernels.cpu.structure.gather.MIN_KERNEL_ITEMS": 0,
+    "sparsekit_kernels.cpu.structure.sort_rows.MAX_RANKED_LENGTH": 3,
     "sparsekit.io.single_cell.stored.ENTRIES_PER_READ": 3,
     "sparsekit_kernels.cpu.structure.sort._BUCKET_SIZE_BITS": 0,
     "sparsekit_kernels.cpu.structure.transpose.ENTRIES_PER_WORK": 1,
     "sparsekit_kernels.cpu.structure.transpose.MIN_PREFETCHED_ENTRIES": 0,
     "sparsekit.storage.rows._KEYS_PER_ROW": 2,
+    "sparsekit.storage.sparse.MIN_READ_CELLS": 1,
+    "sparsekit.storage.sparse.MIN_READ_WIDTH": 1,
 }
 # These would have `both_paths` compile a kernel for every ufunc, dtype and width that it meets.
 COSTLY_THRESHOLDS = {
@@ -102,11 +107,6 @@ def _doctest_names(doctest_namespace, request):
     if request.node.name == "gpu.md":
         request.getfixturevalue("gpu")
     doctest_namespace.update(np=np, sk=sk)
-
-
-@pytest.fixture(autouse=True)
-def _tuning_without_regard_to_earlier_tests(monkeypatch):
-    _lower({"sparsekit_kernels.cpu.products.plan.WORK_BEFORE_FIRST_TUNING": 0}, monkeypatch)
 
 
 @pytest.fixture

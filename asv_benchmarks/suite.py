@@ -6,7 +6,7 @@ import tracemalloc
 import sparsekit as sk
 
 from .cases import TABLE
-from .libraries import OURS, age_process
+from .libraries import OURS
 from .table import MATRICES
 
 # The quick profile shows that the suite runs. Its figures mean nothing.
@@ -30,8 +30,6 @@ class _Time:
             sk.set_num_threads(1 if threads == "one" else DEFAULT_THREADS)
             self.case = self.benchmark.case(self.benchmark.generate(name, ENTRIES), dtype)
             self.call, self.arguments = self.case.calls[OURS], self.case.arguments(OURS)
-            if not (QUICK or self.case.fresh):
-                age_process()
             for _ in range(1 if self.case.fresh else WARM_UP_CALLS):  # the first compiles
                 self.call(*self.arguments)
         if self.case.fresh:

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from asv_benchmarks.cases import TABLE
-from asv_benchmarks.libraries import age_process
 from asv_benchmarks.table import Skip
 from comparisons import files, report
 from comparisons.measure import WrongResultError, measure
@@ -53,7 +52,6 @@ def main(arguments):
         parser.error(str(error))
     machine = report.machine()  # imports every peer, so that a broken one fails now
 
-    age_process()
     results = {}
     for operation in options.ops or TABLE:
         benchmark = TABLE[operation]

@@ -16,7 +16,6 @@ from functools import partial
 import numpy as np
 
 import sparsekit as sk
-from asv_benchmarks.libraries import age_process
 from asv_benchmarks.matrices import KINDS, dense, shifted, triplets
 from sparsekit_kernels.runtime import buffers
 
@@ -104,7 +103,6 @@ def main():
     parser.add_argument("--entries", type=int, default=10**8, help="of the larger matrices")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=["stencil", "uniform"])
     options = parser.parse_args()
-    age_process()
     speed = bandwidth()
     print(f"Bandwidth: {speed / 1e9:.1f} GB/s", file=sys.stderr)
     writer = csv.writer(sys.stdout, lineterminator="\n")

@@ -3,8 +3,7 @@
 A `CsrMatrix` always holds host arrays: patterns are built and checked on the CPU.
 """
 
-from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -35,14 +34,6 @@ class ProductPlan(Protocol[A]):
         sparse matrix convert safely.
         """
 
-    @property
-    def shortcut(self) -> Callable[[A], A | None] | None:
-        """A function that repeats the latest product on a new factor, if there is one yet.
-
-        It returns None unless the factor has the same shape, strides and dtype. It skips all other
-        checks, which take as long as the arithmetic of a small product.
-        """
-
 
 class SumPlan(Protocol[A]):
     """Disjoint groups (*runs*) of positions, prepared for summing values repeatedly."""
@@ -53,6 +44,10 @@ class SumPlan(Protocol[A]):
 
 class Backend(Protocol[A, P]):
     """The array operations and kernels that every device provides."""
+
+    @property
+    def PLACE(self) -> Literal["cpu", "gpu"]:
+        """Where the back end's arrays are."""
 
     def upload(self, array: Array, /) -> A:
         """Return a host array in a form that the back end's kernels can read."""
@@ -82,9 +77,6 @@ class Backend(Protocol[A, P]):
 
     def apply(self, ufunc: np.ufunc, /, *operands: object, out: A | None = None) -> A:
         """Return ``ufunc(*operands, out=out)`` as an array, without floating-point warnings."""
-
-    def scalar_function(self, ufunc: np.ufunc, dtype: DType, /) -> Callable[..., Any] | None:
-        """Return a version of a binary ufunc that CPU kernels can call, or None."""
 
     def matmul(self, x: A, y: A, /) -> A:
         """Return the product of two dense factors."""

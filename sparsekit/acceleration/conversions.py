@@ -21,11 +21,11 @@ from sparsekit.acceleration.operands import (
 )
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.positions import pointers
-from sparsekit_kernels.cpu.structure.checks import Check
+from sparsekit_kernels.cpu.structure.checks import Check, is_sorted
 from sparsekit_kernels.cpu.structure.compress import expand_rows
 from sparsekit_kernels.cpu.structure.copying import copy
 from sparsekit_kernels.cpu.structure.gather import gather
-from sparsekit_kernels.cpu.structure.sort import group, is_sorted
+from sparsekit_kernels.cpu.structure.sort import group
 from sparsekit_kernels.cpu.structure.transpose import transpose
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import index_dtype

@@ -5,10 +5,14 @@ from scipy.sparse._compressed import _cs_matrix
 
 from sparsekit.acceleration.hooks import Declined, hook
 from sparsekit.acceleration.operands import MALFORMED, checked_csr, scipy_arrays
-from sparsekit.ops.index.take import select_columns
-from sparsekit.storage.arrays import Array
+from sparsekit.storage.arrays import Array, require_entries
 from sparsekit_kernels.cpu.structure.checks import Check
-from sparsekit_kernels.cpu.structure.select import pointers_of_rows, slice_columns, take_rows
+from sparsekit_kernels.cpu.structure.select import (
+    pointers_of_rows,
+    slice_columns,
+    take_columns,
+    take_rows,
+)
 from sparsekit_kernels.csr import CsrMatrix
 
 _LISTED_ROWS, _LISTED_COLUMNS = "selection on the major axis", "selection on the minor axis"
@@ -49,7 +53,7 @@ def _take_rows(x: _cs_matrix, index: Array) -> _cs_matrix:
 @hook(_cs_matrix, "_minor_index_fancy", _LISTED_COLUMNS, 2)
 def _take_columns(x: _cs_matrix, index: Array) -> _cs_matrix:
     matrix = checked_csr(x, Check.RANGE)
-    return _to_scipy(x, select_columns(matrix, _positions(index, matrix.width)))
+    return _to_scipy(x, take_columns(matrix, _positions(index, matrix.width), require_entries))
 
 
 def _submatrix_work(x: _cs_matrix, major: object = None, minor: object = None) -> int:

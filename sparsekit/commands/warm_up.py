@@ -16,7 +16,7 @@ from sparsekit.nn import functional
 from sparsekit.storage.arrays import Array
 from sparsekit.support import compile_notice
 from sparsekit.support.progress import progress_bar
-from sparsekit_kernels.cpu.products.plan import MAX_USES_BEFORE_FIRST_TUNING
+from sparsekit_kernels.cpu.products.plan import MIN_STREAMED_ENTRIES
 
 _FLOATS = "float64", "float32"
 _COMMON_DTYPES = *_FLOATS, "int64", "bool"
@@ -54,7 +54,8 @@ def _building(dtype: str) -> None:
 def _indexing(dtype: str) -> None:
     x, picks = _matrix(dtype), np.arange(3000)[::-2]
     x[picks], x[:, picks], x[:, :1000], x[picks, picks], x[0].to_dense(), x[np.arange(3000) > 5]
-    sk.concat([x, x], 0), sk.concat([x, x], 1)
+    sk.concat([x, x], 0), sk.concat([x, x], 1), x[:300].toarray(), x.reshape(1000, -1)
+    x.diagonal(), sk.set_diagonal(x, 1), sk.tril(x)
 
 
 def _reductions(dtype: str) -> None:
@@ -80,13 +81,11 @@ def _masks(dtype: str) -> None:
 
 
 def _vector_products(dtype: str) -> None:
-    x, vector = _matrix(dtype), np.ones(3000, dtype)
-    for _ in range(MAX_USES_BEFORE_FIRST_TUNING):
-        x @ vector
     for x in [*_matrices(dtype), _matrix(dtype, 3000, 1000)]:
         vector = np.ones(x.shape[1], dtype)
         for _ in range(_LOOP):
             x @ vector, x.T @ vector
+    sk.eye(MIN_STREAMED_ENTRIES, dtype=dtype, layout="csr") @ np.ones(MIN_STREAMED_ENTRIES, dtype)
     sk.matmul(vector := np.ones(1 << 16, dtype), vector), sk.addcmul(vector, vector, 0.5)
 
 

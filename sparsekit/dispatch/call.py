@@ -5,7 +5,7 @@ knows nothing of tensors or gradients.
 """
 
 import functools
-import operator
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
@@ -56,7 +56,8 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
     first_setting = placed[0][0] if placed else len(positional)
     defaults = {name: parameter.default for name, parameter in parameters.items()}
     written = next((name for name, kind in kinds.items() if kind.is_written), None)
-    always = _MAY_BE_LEAF | _DENSE_TENSOR if "stop_gradient" in parameters else 0
+    always = _DENSE_TENSOR if "stop_gradient" in parameters else 0
+    leaf_at = positional.index("stop_gradient") if "stop_gradient" in positional else sys.maxsize
 
     def bound(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Return all the arguments by name, with defaults filled in."""
@@ -69,7 +70,7 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
             for at, name, kind, takes_arrays, takes_sparse in slots:
                 if at >= count:
                     break
-                # The two commonest operands are unwrapped here, which spares a call for each.
+                # The commonest operands are unwrapped here, which spares a call for each.
                 if type(given := args[at]) is np.ndarray:
                     if takes_arrays and given.ndim and given.dtype in SUPPORTED:
                         found |= _PLAIN_ON_CPU
@@ -79,6 +80,8 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
                     if given._node is None and given._place == CPU and isinstance(data, Sparse):
                         raw[at], found = data, found | _ON_CPU
                         continue
+                elif takes_arrays and kind.keeps_numbers and type(given) in PYTHON_NUMBERS:
+                    continue
                 if given is not None or defaults[name] is not None:
                     raw[at], bits = _unwrap(name, kind, given)
                     found |= bits
@@ -86,26 +89,28 @@ def wrapper_of(op: Function, declaration: Declaration) -> Function:
                 for at, setting in placed:
                     if at < count and type(args[at]) not in setting.plain:
                         setting.check(args[at])
-            if kwargs:
-                raw_kwargs = kwargs.copy()
-                for name, given in kwargs.items():
-                    if name in kinds and (given is not None or defaults[name] is not None):
-                        raw_kwargs[name], bits = _unwrap(name, kinds[name], given)
-                        found |= bits
-                    elif name in settings and type(given) not in settings[name].plain:
-                        settings[name].check(given)
+            for name in kwargs:
+                if name in settings:
+                    if type(kwargs[name]) not in settings[name].plain:
+                        settings[name].check(kwargs[name])
+                elif name in kinds and (kwargs[name] is not None or defaults[name] is not None):
+                    unwrapped, bits = _unwrap(name, kinds[name], kwargs[name])
+                    raw_kwargs, found = raw_kwargs | {name: unwrapped}, found | bits
+            if always and (count > leaf_at or "stop_gradient" in kwargs):
+                found |= _MAY_BE_LEAF
             if found & _NEEDS_SLOW_PATH:
-                result = slow_path(found, args, kwargs, raw, raw_kwargs)
+                result: Any = slow_path(found, args, kwargs, raw, raw_kwargs)
             else:
-                result = op(*raw, **raw_kwargs)
+                result = op(*raw, **raw_kwargs) if kwargs else op(*raw)
         except ERRORS as error:
             put_label(error, op.__name__, is_op=True)
             raise
         if found & _WRITTEN:
             return result
-        if found & _DENSE == _PLAIN_ARRAY:
-            return result if type(result) is np.ndarray else _wrapped(result, keeps_arrays=True)
-        return _wrapped(result)
+        keeps_arrays = found & _DENSE == _PLAIN_ARRAY
+        if keeps_arrays and type(result) is np.ndarray:
+            return result
+        return wrap(result) if type(result) in Variable._classes else _wrapped(result, keeps_arrays)
 
     def slow_path(
         found: int,
@@ -170,10 +175,12 @@ def _unwrap(name: str, kind: Kind, given: object) -> tuple[object, int]:
     if kind.is_sequence:
         if not isinstance(given, list | tuple):
             raise TypeError(f"{name} must be a list or tuple, not {type(given).__name__}")
-        each = Kind(keeps_numbers=kind.keeps_numbers, keeps_literals=kind.keeps_literals)
-        pairs = [_unwrap(name, each, item) for item in given]
-        found = functools.reduce(operator.or_, (bits for _, bits in pairs), 0)
-        return [data for data, _ in pairs], found
+        items, found = [], 0
+        for item in given:
+            unwrapped, bits = _unwrap(name, kind.of_items, item)
+            items.append(unwrapped)
+            found |= bits
+        return items, found
     bits = _WRITTEN if kind.is_written else 0
     if type(given) is np.ndarray and given.ndim and kind.dense and given.dtype in SUPPORTED:
         return given, bits | _PLAIN_ON_CPU

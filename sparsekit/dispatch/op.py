@@ -85,7 +85,8 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
         try:
             for at, setting in settings:
                 if at < len(args):
-                    setting.check(args[at])
+                    if type(args[at]) not in setting.plain:
+                        setting.check(args[at])
                 elif setting.name in kwargs:
                     setting.check(kwargs[setting.name])
             return function(*args, **kwargs)

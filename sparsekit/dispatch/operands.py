@@ -3,6 +3,7 @@
 Callers pass tensors, arrays, nested lists, SciPy matrices or numbers. The op receives their data.
 """
 
+import functools
 from collections import UserList, deque
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, Union, cast, get_args, get_origin
@@ -34,6 +35,11 @@ class Kind:
     is_sequence: bool = False
     is_written: bool = False
     is_mask: bool = False  # a list of integers is refused, since it may be meant as indices
+
+    @functools.cached_property
+    def of_items(self) -> "Kind":
+        """The kind of each item of a sequence."""
+        return Kind(keeps_numbers=self.keeps_numbers, keeps_literals=self.keeps_literals)
 
 
 Number: TypeAlias = bool | int | float | complex
@@ -115,6 +121,8 @@ def refuse_own_ufuncs(name: str, given: object) -> None:
 
 def is_operand(value: object, beside: Variable) -> bool:
     """Return whether an operator of the tensor ``beside`` handles ``value``, or defers to it."""
+    if type(value) is np.ndarray or value is beside:
+        return True
     if isinstance(value, _KNOWN):
         return not has_own_ufuncs(value)
     if hasattr(value, "__pandas_priority__"):  # pandas can work on a tensor that is just an array

@@ -58,6 +58,8 @@ class Setting:
 
     def check(self, given: Any) -> None:
         """Raise TypeError for an argument of another type, and ValueError for a wrong choice."""
+        if type(given) is str and given in self.choices:
+            return
         if is_tracked(given):
             raise ValueError(
                 f"{self.name} is a constant, and gets no gradient; pass its item() or detach()"

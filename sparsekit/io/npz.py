@@ -28,7 +28,7 @@ from sparsekit.storage.positions import can_count, pointers
 from sparsekit.storage.scipy_exchange import is_scipy
 from sparsekit.storage.sparse import COO, CSR, SparseBase
 from sparsekit.storage.validation import restarting_pointers, validated_coo, validated_csr
-from sparsekit_kernels.cpu.structure.sort import is_sorted
+from sparsekit_kernels.cpu.structure.checks import is_sorted
 from sparsekit_kernels.runtime.buffers import is_mapped
 
 VERSION = 2

@@ -42,6 +42,9 @@ def call_ufunc(
     self: Variable, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
 ) -> object:
     """Implement ``__array_ufunc__``: call our op if there is one, or fall back to NumPy."""
+    is_usual = method == "__call__" and not options and ufunc in TABLE and not is_plain(self)
+    if is_usual and is_operand(inputs[0], self) and is_operand(inputs[-1], self):  # as `array @ a`
+        return _as_numpy_result(TABLE[ufunc](*inputs))
     outs = [out for out in options.get("out", ()) if out is not None]
     operands = inputs if method == "__call__" else inputs[:1]  # the others may be indices
     if not all(is_operand(one, self) for one in (*operands, *outs)):
@@ -155,6 +158,8 @@ def _as_numpy_result(result: object, targets: Sequence[Any] = ()) -> object:
     """
     if targets:
         return targets[0]
+    if type(result) is np.ndarray and result.ndim:
+        return result
     if isinstance(result, tuple):  # which may be a named one
         return getattr(result, "_make", tuple)(map(_as_numpy_result, result))
     if isinstance(result, Variable) and is_plain(result):

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsekit.dispatch.operands import data_of
 from sparsekit.dispatch.tape import Variable
-from sparsekit.storage.arrays import Array, Shape, as_integer, items_of
+from sparsekit.storage.arrays import Array, Shape, as_int_tuple, items_of
 from sparsekit.storage.places import CPU, converted, moved
 from sparsekit.storage.sparse import SparseBase, Storage
 
@@ -32,6 +32,8 @@ def as_axes(op: str, axis: object, shape: Shape, added: int = 0) -> Shape:
 
 def as_axis(op: str, axis: object, shape: Shape, added: int = 0) -> int:
     """Return one axis as a non-negative int; see `as_axes`."""
+    if type(axis) is int and 0 <= axis < len(shape):
+        return axis
     return as_axes(op, (axis,), shape, added)[0]
 
 
@@ -47,7 +49,7 @@ def as_integers(given: object, name: str) -> tuple[int, ...]:
     """Return one integer or a sequence of them as a tuple. Tensors may stand for either."""
     items = items_of(on_host(given) if isinstance(given, Variable) else given)
     try:
-        return tuple(as_integer(on_host(i) if isinstance(i, Variable) else i) for i in items)
+        return as_int_tuple([on_host(i) if isinstance(i, Variable) else i for i in items])
     except TypeError:
         raise TypeError(f"{name} must be an integer or a sequence of them, not {given!r}") from None
 

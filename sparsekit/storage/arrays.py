@@ -7,7 +7,7 @@ import operator
 import os
 import reprlib
 from collections.abc import Iterable
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,24 +108,38 @@ def items_of(given: object) -> Iterable[Any]:
     return given if np.iterable(given) else [given]
 
 
+def as_int_tuple(given: object) -> tuple[int, ...]:
+    """Return one integer or several as a tuple of ints, or raise TypeError."""
+    if type(given) is tuple or type(given) is list:
+        for item in given:
+            if type(item) is not int:
+                break
+        else:
+            return tuple(given)
+    return tuple(map(as_integer, items_of(given)))
+
+
 def as_shape(shape: ShapeLike) -> Shape:
     """Return one length or several as a tuple of ints, checked against the limits."""
     try:
-        lengths = tuple(map(as_integer, items_of(shape)))
+        lengths = as_int_tuple(shape)
     except TypeError:
         raise TypeError(f"a shape is a sequence of integers, not {shape!r}") from None
     if len(lengths) > MAX_RANK:
         raise ValueError(f"the shape has {len(lengths)} axes; the limit is {MAX_RANK}")
-    if not all(0 <= length <= MAX_LENGTH for length in lengths):
-        raise ValueError(f"shape {lengths} must have lengths from 0 to 2**63 - 1")
+    for length in lengths:
+        if not 0 <= length <= MAX_LENGTH:
+            raise ValueError(f"shape {lengths} must have lengths from 0 to 2**63 - 1")
     return lengths
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """Return the shape that ``shapes`` broadcast to. Unlike NumPy, allow over 2**63 cells."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     rank = max(map(len, shapes))
     result = []
-    for lengths in zip(*(padded(shape, rank) for shape in shapes), strict=True):
+    for lengths in zip(*[padded(shape, rank) for shape in shapes], strict=True):
         stretched = set(lengths) - {1}
         if len(stretched) > 1:
             raise ValueError(f"shapes {' and '.join(map(str, shapes))} do not broadcast together")
@@ -148,6 +162,8 @@ def as_fill(value: object, dtype: DType) -> Any:
     """Return ``value`` as a scalar of ``dtype``. Raise if that changes it beyond rounding."""
     if type(value) is int and value == 0:
         return dtype.type(0)
+    if type(value) is dtype.type:
+        return value
     given = as_array_for(value, dtype)
     if given.ndim:
         raise ValueError(f"fill_value must be one number, but has shape {given.shape}")
@@ -164,13 +180,13 @@ def frozen(array: Array) -> Array:
     base = getattr(array, "base", None)
     if isinstance(base, np.ndarray):
         base.setflags(write=False)
-    array.setflags(write=False)
+    array.setflags(False)  # type: ignore[call-arg]  # the keyword would more than double its time
     return array
 
 
 def read_only(array: Array) -> Array:
     """Return a read-only view of ``array``, which itself stays writeable."""
-    view = array.transpose(tuple(range(array.ndim)))
+    view = array.view() if isinstance(array, np.ndarray) else array.transpose(range(array.ndim))
     view.setflags(write=False)
     return view
 
@@ -195,17 +211,25 @@ def _physical_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
+def require_array(shape: Shape, dtype: DType) -> None:
+    """Raise MemoryError if a dense array of this shape and dtype cannot fit in memory."""
+    if (nbytes := math.prod(shape) * dtype.itemsize) >= _UNCHECKED_BYTES:
+        require_memory(nbytes, f"an array of shape {shape}")
+
+
 def allocate(shape: Shape, fill: np.generic) -> Array:
     """Return a new ndarray filled with the NumPy scalar ``fill``, if it fits in memory."""
-    require_memory(math.prod(shape) * fill.itemsize, f"an array of shape {shape}")
+    require_array(shape, fill.dtype)
     return np.full(shape, fill) if any(fill.tobytes()) else np.zeros(shape, fill.dtype)
 
 
 def differs(array: Array | Scalar, fill: Number | Array) -> Array:
     """Return where ``array`` differs from ``fill``. NaN equals NaN, and -0.0 equals 0.0."""
-    return cast(Array, array != fill if fill == fill else array == array)
+    flags: Array = array != fill if fill == fill else array == array
+    return flags
 
 
 def require_entries(count: int) -> None:
     """Raise MemoryError if a sparse result with ``count`` entries cannot fit in memory."""
-    require_memory(count * 24, f"a result with {count:,} entries")
+    if (nbytes := count * 24) >= _UNCHECKED_BYTES:
+        require_memory(nbytes, f"a result with {count:,} entries")

@@ -11,7 +11,7 @@ from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.positions import runs
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.rows import as_rows
-from sparsekit_kernels.cpu.structure.merge import merge_positions, merge_values
+from sparsekit_kernels.cpu.structure.merge import merge_positions, merge_values, overwrite
 
 
 def merged(a: Pattern, b: Pattern, is_union: bool) -> tuple[Pattern, Array, Array]:
@@ -38,6 +38,13 @@ def merged_values(
     """
     (a_rows, b_rows), to_pattern = as_rows(a, b)
     matrix = merge_values(a_rows, b_rows, is_union, combine, operands, dtype)
+    return to_pattern(matrix), matrix.values
+
+
+def overwritten(a: Pattern, a_values: Array, b: Pattern, b_values: Array) -> tuple[Pattern, Array]:
+    """Return the union of two patterns of one shape, with the value of ``b`` where it has one."""
+    (a_rows, b_rows), to_pattern = as_rows(a, b)
+    matrix = overwrite(a_rows._replace(values=a_values), b_rows._replace(values=b_values))
     return to_pattern(matrix), matrix.values
 
 

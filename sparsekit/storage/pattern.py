@@ -10,6 +10,7 @@ from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, allocate, 
 from sparsekit.storage.cache import OTHER_FORM, UPLOADED, Cache, Derived
 from sparsekit.storage.places import Backend
 from sparsekit.storage.positions import can_count
+from sparsekit_kernels.cpu.structure.checks import are_identical
 from sparsekit_kernels.cpu.structure.compress import compress_rows, expand_rows
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import index_dtype
@@ -30,13 +31,13 @@ class Pattern:
     but the last count as one long run of rows. It is made from one form, and derives the other.
     """
 
+    _is_cached = False  # whether another pattern's cache holds this one
+
     def __init__(
         self, shape: Shape, cols: Array, coords: Array | None, indptr: Array | None
     ) -> None:
         self.shape, self.cols, self.nnz = shape, cols, len(cols)
-        self._coords, self._indptr = coords, indptr
-        self.cache = Cache()
-        self._is_cached = False  # whether another pattern's cache holds this one
+        self._coords, self._indptr, self.cache = coords, indptr, Cache()
 
     @classmethod
     def from_coords(cls, shape: Shape, coords: Array | tuple[Array, ...]) -> Self:
@@ -50,7 +51,7 @@ class Pattern:
     @classmethod
     def from_rows(cls, shape: Shape, indptr: Array, cols: Array) -> Self:
         """Return the pattern of row pointers and columns, unchecked. It takes ownership of them."""
-        cols = frozen(np.asarray(cols, coordinate_dtype(shape), "C"))
+        cols = frozen(np.asarray(cols, index_dtype(max(shape)), "C"))
         return cls(shape, cols, None, frozen(np.asarray(indptr, index_dtype(len(cols)), "C")))
 
     @classmethod
@@ -87,11 +88,13 @@ class Pattern:
 
     def _expand(self) -> Array:
         """Compute the coordinates from the row pointers."""
+        if len(self.shape) == 1:
+            return self.cols[None]
         coords = empty((len(self.shape), self.nnz), self.cols.dtype)
         coords[-1] = self.cols
         if len(self.shape) == 2:
             expand_rows(self.indptr, coords[0])
-        elif len(self.shape) > 2 and self.nnz:
+        elif self.nnz:
             rows = empty(self.nnz, np.int64)
             expand_rows(self.indptr, rows)
             coords[:-1] = np.unravel_index(rows, self.shape[:-1])
@@ -100,7 +103,8 @@ class Pattern:
     def _compress(self) -> Array:
         """Compute the row pointers from the coordinates."""
         indptr = allocate((self.height + 1,), index_dtype(self.nnz).type(0))
-        compress_rows(self.offsets((*self.shape[:-1], 1)), indptr)
+        is_matrix = len(self.shape) == 2
+        compress_rows(self.coords[0] if is_matrix else self.offsets((*self.shape[:-1], 1)), indptr)
         return frozen(indptr)
 
     def coords_of(self, entries: Array) -> Array:
@@ -166,9 +170,8 @@ class Pattern:
             return True
         if self.shape != other.shape or self.nnz != other.nnz:
             return False
-        form = "indptr" if self.has_cheap_rows and other.has_cheap_rows else "coords"
-        return bool(
-            np.array_equal(self.cols[:64], other.cols[:64])  # most differences show at once
-            and np.array_equal(self.cols, other.cols)
-            and np.array_equal(getattr(self, form), getattr(other, form))
-        )
+        if not are_identical(self.cols, other.cols):
+            return False
+        if self.has_cheap_rows and other.has_cheap_rows:
+            return are_identical(self.indptr, other.indptr)
+        return are_identical(self.coords, other.coords)

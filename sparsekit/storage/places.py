@@ -97,9 +97,15 @@ def moved(array: Array, place: str) -> Array:
 
 def converted(array: Array, dtype: DType | None = None, *, copy: bool = False) -> Array:
     """Return ``array`` as a C-contiguous one of ``dtype``, in the same place."""
-    backend = backend_of(array)
-    make = backend.copy if copy else backend.contiguous
     if dtype is None or dtype is array.dtype:
-        return make(array, array.dtype)
-    with np.errstate(all="ignore"):
-        return make(array, dtype)
+        if not copy and type(array) is np.ndarray and array.flags.c_contiguous:
+            return array
+        backend = backend_of(array)
+        return (backend.copy if copy else backend.contiguous)(array, array.dtype)
+    return _cast(array, dtype, copy)
+
+
+@np.errstate(all="ignore")
+def _cast(array: Array, dtype: DType, copy: bool) -> Array:
+    backend = backend_of(array)
+    return (backend.copy if copy else backend.contiguous)(array, dtype)

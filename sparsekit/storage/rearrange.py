@@ -10,7 +10,8 @@ from sparsekit.storage.cache import TRANSPOSED_PATTERN, UPLOADED
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.places import backend_of, is_on_cpu
 from sparsekit.storage.positions import can_count
-from sparsekit_kernels.cpu.structure.sort import group, is_sorted
+from sparsekit_kernels.cpu.structure.checks import is_sorted
+from sparsekit_kernels.cpu.structure.sort import group
 from sparsekit_kernels.cpu.structure.transpose import transpose
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import index_dtype

@@ -16,15 +16,20 @@ from sparsekit_kernels.runtime import index_dtype
 
 SciPyMatrix: TypeAlias = Any  # SciPy's formats share no base class that declares their arrays
 
+_COMMON_TYPES = {np.ndarray, list, tuple, int, slice}  # for which SciPy's own test is slow
+
 
 def is_scipy(value: object) -> bool:
-    return bool(scipy.sparse.issparse(value))
+    """Return whether ``value`` is one of SciPy's sparse arrays or matrices."""
+    return type(value) not in _COMMON_TYPES and bool(scipy.sparse.issparse(value))
 
 
 def sparse_from_scipy(
     matrix: SciPyMatrix, copy: bool = True, copy_indices: bool = True
 ) -> SparseBase:
     """Convert a SciPy matrix. COO and 1-D arrays give COO, and other formats give CSR."""
+    if matrix.format == "csr" and matrix.ndim == 2:
+        return _compressed(matrix, matrix.data, matrix.shape, copy, copy_indices)
     if matrix.format == "csc":
         return _compressed(matrix, matrix.data, matrix.shape[::-1], copy, copy_indices).mT
     if matrix.format == "csr" and matrix.ndim == 1:
@@ -71,7 +76,7 @@ def _compressed(
     matrix: SciPyMatrix, data: Array, shape: Shape, copy: bool, copy_indices: bool = True
 ) -> Sparse:
     """Return CSR data from ``data`` and the validated ``indptr`` and ``indices`` of ``matrix``."""
-    used = slice(matrix.indptr[-1])  # SciPy allows spare room after the last row
+    used = slice(int(matrix.indptr[-1]))  # SciPy allows spare room after the last row
     # Indices that are shared must themselves become read-only, not a view of them.
     cols = matrix.indices if len(matrix.indices) == used.stop else matrix.indices[used]
     sparse = validated_csr(matrix.indptr, cols, _values(data[used], copy), shape, 0, copy_indices)

@@ -1,5 +1,7 @@
 """What a sparse tensor holds: values on a pattern, and a fill value for every other cell."""
 
+import math
+import mmap
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast
@@ -17,6 +19,7 @@ from sparsekit.storage.arrays import (
     as_fill,
     computed_in,
     differs,
+    require_array,
 )
 from sparsekit.storage.cache import (
     COALESCED,
@@ -28,17 +31,22 @@ from sparsekit.storage.cache import (
     Cache,
 )
 from sparsekit.storage.pattern import Pattern
-from sparsekit.storage.places import CPU, backend_of, converted, moved, place_of
+from sparsekit.storage.places import CPU, backend_of, converted, moved
 from sparsekit.storage.rearrange import broadcast, expanded, permute
 from sparsekit.storage.uncoalesced import UncoalescedPattern
 from sparsekit_kernels.backend import ProductPlan
 from sparsekit_kernels.cpu.products.plan import RowPlan
 from sparsekit_kernels.cpu.products.transposed_plan import TransposedPlan
+from sparsekit_kernels.cpu.structure.checks import is_sorted
+from sparsekit_kernels.cpu.structure.dense import read_dense, write_dense
 from sparsekit_kernels.cpu.structure.select import keep_entries
-from sparsekit_kernels.cpu.structure.sort import is_sorted
 from sparsekit_kernels.csr import CsrMatrix
+from sparsekit_kernels.runtime import buffers
 
 Fill: TypeAlias = np.generic | Array  # a scalar, but NumPy's stubs type ``array[()]`` as an array
+
+MIN_READ_CELLS = 4096  # NumPy finds the entries among fewer as quickly, and compiles nothing
+MIN_READ_WIDTH = 16  # the pointers of shorter rows could take much more memory than their entries
 
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
@@ -57,11 +65,11 @@ class SparseBase:
 
     def __init__(self, sparse_shape: Shape, values: Array, fill: Fill, index_dtype: DType) -> None:
         self.values, self.fill, self.index_dtype = values, fill, index_dtype
-        self.sparse_dim = len(sparse_shape)
-        self.shape: Shape = sparse_shape + values.shape[1:]
-        self.ndim = len(self.shape)
+        self.shape: Shape = sparse_shape if values.ndim == 1 else sparse_shape + values.shape[1:]
+        self.sparse_dim, self.ndim = len(sparse_shape), len(self.shape)
         self.dtype: DType = values.dtype
-        self.place, self.cache = place_of(values), Cache()
+        self.backend = backend_of(values)
+        self.place, self.cache = self.backend.PLACE, Cache()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         raise TypeError(
@@ -158,8 +166,8 @@ class Sparse(SparseBase):
         pattern, values = _Materialised(), _Materialised()
 
     def __init__(self, pattern: Pattern, values: Array, fill: Fill, index_dtype: DType) -> None:
-        super().__init__(pattern.shape, values, fill, index_dtype)
-        self.pattern, self.backend = pattern, backend_of(values)
+        SparseBase.__init__(self, pattern.shape, values, fill, index_dtype)  # super() is slower
+        self.pattern = pattern
 
     @property
     def coords(self) -> Array:
@@ -198,7 +206,7 @@ class Sparse(SparseBase):
         flags, pattern = moved(flags, CPU), self.pattern
         if flags.ndim > 1:
             flags = np.logical_or.reduce(flags, tuple(range(1, flags.ndim)))
-        if flags.all():
+        if np.count_nonzero(flags) == len(flags):
             return self
         is_plain_matrix = self.ndim == self.sparse_dim > 1 and self.place == CPU
         if is_plain_matrix and pattern.has_cheap_rows:
@@ -278,7 +286,7 @@ class Sparse(SparseBase):
     @property
     def flat(self) -> "Sparse":
         """The same tensor with every axis sparse, and so without dense blocks."""
-        return self.with_sparse_dim(self.ndim)
+        return self if self.sparse_dim == self.ndim else self.with_sparse_dim(self.ndim)
 
     def product_plan(self, batches: Shape = ()) -> ProductPlan[Array]:
         """Return the plan for multiplying by a dense matrix, or by a stack of shape ``batches``."""
@@ -341,12 +349,24 @@ class Sparse(SparseBase):
 
     def to_array(self) -> Array:
         """Return every cell as a new ndarray."""
-        array = allocate(self.shape, self.fill)
-        if self.source:
-            array.T[tuple(self.source.coords)] = self.source.values
-        elif self.values.size:
-            cells = array.reshape(-1, *self.values.shape[1:])
-            cells[self.pattern.offsets(self.pattern.shape)] = self.values
+        own = self.source or self
+        pattern, values = own.pattern, own.values
+        if not (self.sparse_dim == self.ndim > 1 and pattern.has_cheap_rows):
+            array = allocate(self.shape, self.fill)
+            if self.source:
+                array.T[tuple(own.coords)] = values
+            elif values.size:
+                cells = array if self.sparse_dim == 1 else array.reshape(-1, *values.shape[1:])
+                cells[pattern.offsets(pattern.shape)] = values
+            return array
+        # Where entries reach most pages, recycled memory beats fresh zeros, which cost page faults.
+        nbytes = math.prod(self.shape) * values.itemsize
+        if own is self and buffers.MIN_RECYCLED_BYTES <= nbytes <= mmap.PAGESIZE * pattern.nnz:
+            require_array(self.shape, self.dtype)
+            array, fill = buffers.empty(self.shape, self.dtype), np.array([self.fill])
+        else:
+            array, fill = allocate(self.shape, self.fill), values[:0]
+        write_dense(own.rows(), array, fill, is_transposed=own is not self)
         return array
 
     def require_zero_fill(self) -> None:
@@ -444,7 +464,14 @@ def sparsified(array: Array, sparse_dim: int, fill_value: object = 0) -> Sparse:
         )
     dtype = as_dtype(array.dtype)
     fill = as_fill(fill_value, dtype)
-    is_stored = differs(array, fill).any(axis=tuple(range(sparse_dim, array.ndim)))
+    is_wide = sparse_dim == array.ndim > 1 and array.shape[-1] >= MIN_READ_WIDTH
+    fits_kernel = array.dtype is dtype and dtype.type is not np.float16 and array.flags.c_contiguous
+    if is_wide and fits_kernel and array.size >= MIN_READ_CELLS:
+        indptr, cols, _, values = read_dense(array, array.shape[-1], fill)
+        return COO(Pattern.from_rows(array.shape, indptr, cols), values, fill, INT64)
+    is_stored = differs(array, fill)
+    if sparse_dim < array.ndim:
+        is_stored = np.logical_or.reduce(is_stored, tuple(range(sparse_dim, array.ndim)))
     coords = np.nonzero(is_stored)
     values = array[coords if sparse_dim < MAX_RANK else is_stored]  # NumPy takes 63 index arrays
     pattern = Pattern.from_coords(array.shape[:sparse_dim], coords)

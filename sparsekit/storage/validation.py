@@ -10,12 +10,13 @@ from typing import cast
 import numpy as np
 
 from sparsekit.storage.annotations import ShapeLike
-from sparsekit.storage.arrays import Array, DType, Shape, as_array, as_dtype, as_fill, as_shape
+from sparsekit.storage.arrays import SUPPORTED, Array, DType, Shape, as_array, as_fill, as_shape
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
-from sparsekit.storage.sparse import CSR, INT32, INT64, Sparse, SparseBase, Triplets, coo_of
+from sparsekit.storage.sparse import COO, CSR, INT32, INT64, Sparse, SparseBase, Triplets
 from sparsekit.storage.uncoalesced import UncoalescedPattern
-from sparsekit_kernels.cpu.structure import sort
+from sparsekit_kernels.cpu.structure.checks import Check, coords_failure, first_failure
+from sparsekit_kernels.csr import CsrMatrix
 
 
 def validated_coo(
@@ -43,10 +44,15 @@ def validated_coo(
             f"shape {shape} does not fit {sparse_dim} rows of indices and values of shape "
             f"{values.shape}; it needs {sparse_dim} lengths followed by {values.shape[1:]}"
         )
-    for axis, row in enumerate(coords):
-        _check_range(row, f"indices[{axis}, {{}}]", shape, axis)
-    fill = as_fill(fill_value, values.dtype)
-    return coo_of(shape[:sparse_dim], coords, values, fill, _accessor_dtype(coords))
+    leading = shape[:sparse_dim]
+    failure = coords_failure(coords, leading)
+    if failure is Check.RANGE:
+        for axis, row in enumerate(coords):
+            _check_range(row, f"indices[{axis}, {{}}]", shape, axis)
+    fill, index_dtype = as_fill(fill_value, values.dtype), _accessor_dtype(coords, coords)
+    if failure is None:
+        return COO(Pattern.from_coords(leading, coords), values, fill, index_dtype)
+    return Triplets(UncoalescedPattern(leading, coords), values, fill, index_dtype)
 
 
 def validated_csr(
@@ -65,11 +71,16 @@ def validated_csr(
     shape = as_shape(_inferred_csr_shape(crows, cols) if shape is None else shape)
     if len(shape) not in (2, 3):
         raise ValueError(f"CSR holds 2 or 3 axes, not shape {shape}; use sparse_coo_tensor")
-    indptr = _running_pointers(crows, shape, len(cols))
-    _check_range(cols, "cols[{}]", shape, len(shape) - 1)
+    indptr = crows
+    if shape[:-1] != (len(crows) - 1,) or crows.item(0) or crows.item(-1) != len(cols):
+        indptr = _running_pointers(crows, shape, len(cols))
+    failure = first_failure(CsrMatrix(indptr, cols, shape[-1]), Check.ORDER)
+    if failure is not None and failure is not Check.ORDER:  # find the index at fault
+        _running_pointers(crows, shape, len(cols))
+        _check_range(cols, "cols[{}]", shape, len(shape) - 1)
     pattern = Pattern.from_rows(shape, indptr, cols)
     fill, index_dtype = as_fill(fill_value, values.dtype), _accessor_dtype(crows, cols)
-    if _rows_are_sorted(pattern):
+    if failure is None:
         return CSR(pattern, values, fill, index_dtype)
     return Triplets(UncoalescedPattern(shape, pattern.coords), values, fill, index_dtype)
 
@@ -86,7 +97,7 @@ def restarting_pointers(data: Sparse) -> Array:
 
 def _index_array(name: str, given: object, ndim: int, copy: bool) -> Array:
     """Return an argument as a contiguous array of integers with ``ndim`` axes."""
-    array = as_array(given)
+    array = given if type(given) is np.ndarray and given.dtype in SUPPORTED else as_array(given)
     if array.dtype.kind not in "iu":
         if array.size:
             raise TypeError(f"{name} must be integers, not {array.dtype}")
@@ -94,13 +105,13 @@ def _index_array(name: str, given: object, ndim: int, copy: bool) -> Array:
     if array.ndim != ndim:
         raise ValueError(f"{name} must be {ndim}-D, but has shape {array.shape}")
     return converted(
-        array, as_dtype(array.dtype), copy=copy and not isinstance(given, list | tuple)
+        array, SUPPORTED[array.dtype], copy=copy and not isinstance(given, list | tuple)
     )
 
 
-def _accessor_dtype(*given: Array) -> DType:
+def _accessor_dtype(first: Array, last: Array) -> DType:
     """Return int32 if the user gave every index array as int32, and otherwise int64."""
-    return INT32 if all(array.dtype == INT32 for array in given) else INT64
+    return INT32 if first.dtype == last.dtype == INT32 else INT64
 
 
 def _inferred_length(indices: Array) -> int:
@@ -161,19 +172,3 @@ def _running_pointers(crows: Array, shape: Shape, count: int) -> Array:
         return crows
     firsts = np.cumsum([0, *sizes])
     return np.append(per_batch[:, :-1].astype(np.int64) + firsts[:-1, None], count)
-
-
-def _rows_are_sorted(pattern: Pattern) -> bool:
-    """Return whether the columns of every row are strictly ascending.
-
-    It works in blocks, so that checking a memory-mapped matrix takes little memory.
-    """
-    cols, indptr = pattern.cols, np.require(pattern.indptr, requirements="A")
-    for start in range(1, pattern.nnz, sort.ENTRIES_PER_CHECK):
-        stop = min(start + sort.ENTRIES_PER_CHECK, pattern.nnz)
-        is_ascending = cols[start:stop] > cols[start - 1 : stop - 1]
-        first, last = indptr.searchsorted(np.array([start, stop], indptr.dtype))
-        is_ascending[indptr[first:last] - start] = True
-        if not is_ascending.all():
-            return False
-    return True

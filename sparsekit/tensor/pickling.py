@@ -4,6 +4,7 @@ The state holds what the public accessors return, and nothing derived. It is che
 back in, like any other input.
 """
 
+import functools
 import sys
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from sparsekit.dispatch.memory import note_shared
 from sparsekit.dispatch.tape import Variable, wrap
-from sparsekit.storage.arrays import as_dtype
+from sparsekit.storage.arrays import DType, as_dtype
 from sparsekit.storage.places import converted, require_cpu
 from sparsekit.storage.sparse import CSR, SparseBase
 from sparsekit.storage.validation import restarting_pointers, validated_coo, validated_csr
@@ -28,10 +29,15 @@ def reduce(tensor: Variable) -> tuple[Any, ...]:
         note_shared(data)  # protocol 5 may hand the buffer itself to the new tensor
         return restore, (state | {"values": data},)
     state |= {"shape": data.shape, "values": data.values, "fill_value": data.fill}
-    state["index_dtype"] = data.index_dtype.name
+    state["index_dtype"] = _name_of(data.index_dtype)
     if isinstance(data, CSR):
         return restore, (state | {"crows": restarting_pointers(data), "cols": data.pattern.cols},)
     return restore, (state | {"indices": data.coords},)
+
+
+@functools.cache
+def _name_of(dtype: DType) -> str:
+    return dtype.name  # which NumPy works out slowly
 
 
 def restore(state: dict[str, Any]) -> Variable:

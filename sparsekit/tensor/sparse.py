@@ -113,7 +113,8 @@ class SparseTensor(SparseMethods, Tensor):
 
     def _host_data(self, action: str) -> SparseBase:
         """Return the data, or raise an error that names ``action`` if it is on the GPU."""
-        require_cpu(self, action)
+        if self._place != CPU:
+            require_cpu(self, action)
         return self._storage
 
     @counted

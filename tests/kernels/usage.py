@@ -10,14 +10,16 @@ from sparsekit_kernels.runtime import Kernel
 def kernels_in_use():
     """A set, which gains the code of each kernel that is looked up inside the block."""
 
-    def noting(look_up):
+    def noting(original):
         def note(kernel, *args):
             used.add(kernel.function.__code__)
-            return look_up(kernel, *args)
+            return original(kernel, *args)
 
         return note
 
     used = set()
-    spies = {name: noting(getattr(Kernel, name)) for name in ("specialised", "task")}
-    with mock.patch.multiple(Kernel, **spies):
+    spies = {name: noting(getattr(Kernel, name)) for name in ("__call__", "specialised", "task")}
+    # Without its table of prepared launches, a kernel is asked for its task every time.
+    spies["tasks"] = property(lambda _: {}, lambda kernel, table: vars(kernel).update(tasks=table))
+    with mock.patch.multiple(Kernel, create=True, **spies):
         yield used

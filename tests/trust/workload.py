@@ -19,7 +19,7 @@ import scipy.sparse as sp
 
 import sparsekit as sk
 from sparsekit.nn import functional
-from sparsekit_kernels.cpu.products import plan
+from sparsekit_kernels.cpu.products import long_rows, plan
 
 
 def numbers(*shape, seed=0):
@@ -110,6 +110,10 @@ def conversion(x, inputs):
     yield x.coalesce(), a
     yield x.to_sparse_csr(), a
     yield x.to_sparse_csr().T.to_sparse_csr(), a.T
+    yield sk.from_dense(x[:200].toarray()), a[:200]
+    yield sk.from_scipy(a) * x, a * a
+    yield x.reshape(inputs.size // 2, -1), a.reshape(inputs.size // 2, -1)
+    yield sk.set_diagonal(x, 2.0), a - sp.diags_array(a.diagonal()) + 2 * sp.eye_array(inputs.size)
 
 
 @checked
@@ -127,12 +131,14 @@ def vector_products(x, inputs):
     for ours, a in [(x, inputs.scipy()), (short_rows.matrix(), short_rows.scipy())]:
         yield ours @ vector, a @ vector
         yield ours.T @ vector, a.T @ vector
-    for _ in range(max(plan.MAX_USES_BEFORE_FIRST_TUNING, 3)):
+    for _ in range(max(plan.USES_BEFORE_TUNING, 3)):
         ours @ vector
     yield ours @ vector, a @ vector
     yield ours.T @ vector, a.T @ vector
     long = numbers(inputs.entries)
     yield sk.matmul(long, long), np.sum(long * long)
+    row = numbers(long_rows.MIN_SPLIT_ENTRIES)
+    yield sk.from_dense(row[None], "csr") @ row, np.sum(row * row, keepdims=True)
 
 
 @checked

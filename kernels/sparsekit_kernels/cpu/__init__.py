@@ -1,11 +1,10 @@
 """The kernels for the CPU. As a module, this is a `sparsekit_kernels.backend.Backend`."""
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from sparsekit_kernels.cpu.elementwise import apply as apply
-from sparsekit_kernels.cpu.elementwise import scalar_function as scalar_function
 from sparsekit_kernels.cpu.products.dot import matmul as matmul
 from sparsekit_kernels.cpu.products.plan import RowPlan
 from sparsekit_kernels.cpu.products.sddmm import sddmm as sddmm
@@ -15,6 +14,8 @@ from sparsekit_kernels.cpu.structure.gather import gather as gather
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import Array
 from sparsekit_kernels.runtime.buffers import empty as empty
+
+PLACE: Final = "cpu"
 
 full, upload = np.full, np.asarray
 plan_sums = SumPlan

@@ -4,6 +4,8 @@ All work is queued on the legacy default stream of the first visible device. Imp
 driver, and under ``NUMBA_ENABLE_CUDASIM=1`` the same kernels run on Numba's simulator.
 """
 
+from typing import Final
+
 import numpy as np
 
 from .array import DeviceArray, apply, contiguous, empty, full
@@ -15,6 +17,7 @@ from .spmm import spmm
 from .transfer import borrow, download, synchronize, upload
 
 __all__ = [
+    "PLACE",
     "DeviceArray",
     "apply",
     "borrow",
@@ -27,7 +30,6 @@ __all__ = [
     "matmul",
     "plan_products",
     "plan_sums",
-    "scalar_function",
     "sddmm",
     "spmm",
     "synchronize",
@@ -35,6 +37,8 @@ __all__ = [
     "upload_pattern",
     "zero_unless",
 ]
+
+PLACE: Final = "gpu"
 
 copy, gather = DeviceArray.astype, DeviceArray.take
 upload_pattern, plan_products, plan_sums = SegmentedPattern, ProductPlan, SumPlan
@@ -48,7 +52,3 @@ def zero_unless(condition: DeviceArray, values: DeviceArray) -> DeviceArray:
 def matmul(x: DeviceArray, y: DeviceArray) -> DeviceArray:
     """Raise TypeError, as for any ufunc without a GPU kernel: dense products have none."""
     return apply(np.matmul, x, y)
-
-
-def scalar_function(ufunc: object, dtype: object) -> None:
-    """Return None: patterns are merged on the host, so no GPU kernel fuses with a merge."""

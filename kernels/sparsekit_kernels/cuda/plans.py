@@ -16,8 +16,6 @@ from .strided import require_float
 class ProductPlan:
     """Multiplies one sparse matrix by dense vectors and matrices."""
 
-    shortcut = None  # skipping dispatch would gain little beside a launch
-
     def __init__(self, pattern: SegmentedPattern, values: DeviceArray) -> None:
         self._pattern, self._values = pattern, values
 

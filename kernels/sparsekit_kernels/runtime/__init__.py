@@ -5,9 +5,10 @@ Every use of Numba's private API for the CPU is in this folder.
 
 from sparsekit_kernels.runtime.compile.compiler import Kernel, by_type, inline, kernel
 from sparsekit_kernels.runtime.compile.span import Array, as_bits, index_dtype, widened
-from sparsekit_kernels.runtime.threads.team import prepared, run, run_rows, threads_for
+from sparsekit_kernels.runtime.threads.team import EQUAL_WEIGHTS, launch, run, run_rows, threads_for
 
 __all__ = [
+    "EQUAL_WEIGHTS",
     "Array",
     "Kernel",
     "as_bits",
@@ -15,7 +16,7 @@ __all__ = [
     "index_dtype",
     "inline",
     "kernel",
-    "prepared",
+    "launch",
     "run",
     "run_rows",
     "threads_for",

@@ -23,6 +23,7 @@ from sparsekit_kernels.runtime.threads import container
 MIN_RECYCLED_BYTES = 1 << 20
 
 _MAX_ENTRIES = 32
+_MAX_ITEM_BYTES = 16
 _SIZE_BITS = 4  # sizes are rounded up to this many, so that similar results share blocks
 _DEFAULT_HELD_BYTES = 512 << 20
 
@@ -60,10 +61,13 @@ RECENT: dict[weakref.ref[_Lease], _Entry] = {}  # oldest first
 
 def empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     """Return an uninitialised array, as `numpy.empty` does. A large one is cache-line aligned."""
-    lengths, dtype = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
-    nbytes = dtype.itemsize
-    for length in lengths:
-        nbytes *= int(length)  # NumPy's integers would wrap around
+    if type(shape) is int and shape * _MAX_ITEM_BYTES < MIN_RECYCLED_BYTES:
+        return np.empty(shape, dtype)
+    count = 1
+    for length in (lengths := shape if isinstance(shape, tuple) else (shape,)):
+        count *= int(length)  # NumPy's integers would wrap around
+    dtype = np.dtype(dtype)
+    nbytes = count * dtype.itemsize
     if not MIN_RECYCLED_BYTES <= nbytes <= MAX_HELD_BYTES:
         return np.empty(shape, dtype)
     padded = nbytes + CACHE_LINE

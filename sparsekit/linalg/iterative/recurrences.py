@@ -4,6 +4,7 @@ Each updates ``x`` in place, and yields the residual norm after every step. A st
 (two in BiCGSTAB) and O(n) vector work, which in GMRES grows with the size of the basis.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -48,7 +49,7 @@ def cg_steps(start: Start) -> Iterator[float]:
 
 def _require_definite(name: str, product: float, former: float) -> None:
     """Raise `Breakdown` unless ``x.H @ A @ x`` is finite, nonzero and of its former sign."""
-    if not np.isfinite(product):
+    if not math.isfinite(product):
         raise Breakdown(f"{name} gave NaN or infinity")
     if not product or (former and (product > 0) != (former > 0)):
         raise Breakdown(f"{name} is indefinite or singular")

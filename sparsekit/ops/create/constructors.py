@@ -78,6 +78,7 @@ def sparse_coo_tensor(
     array([[0., 0., 4.],
            [2., 0., 0.]])
     """
+    copy_indices = copy_indices and not isinstance(indices, list | tuple)  # which are copied here
     indices = on_host(indices)
     values = broadcast_scalar(as_values(values, dtype, place, copy), indices.shape[-1:])
     return with_frozen_values(validated_coo(indices, values, shape, fill_value, copy_indices))
@@ -174,8 +175,8 @@ def from_scipy(m: SciPySparse, copy: bool = True, *, copy_indices: bool = True) 
         raise TypeError(f"expected a scipy.sparse array or matrix, not {type(m).__name__}")
     sparse = with_frozen_values(sparse_from_scipy(m, copy, copy_indices))
     matrix: SciPyMatrix = m
-    has_array = matrix.format in ("coo", "csr", "csc")
-    if has_array and np.may_share_memory(matrix.data, sparse.unordered_values):
+    may_share = not copy and matrix.format in ("coo", "csr", "csc")
+    if may_share and np.may_share_memory(matrix.data, sparse.unordered_values):
         frozen(matrix.data)  # the tensor holds a view of it
     return sparse
 

@@ -28,10 +28,11 @@ from sparsekit.storage.arrays import (
     require_memory,
 )
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
-from sparsekit.storage.positions import unraveled
+from sparsekit.storage.positions import can_count, unraveled
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.sparse import COO, INT64, Sparse, layout_named
 from sparsekit.storage.uncoalesced import UncoalescedPattern
+from sparsekit_kernels.cpu.structure.bands import banded
 
 Diagonals: TypeAlias = Annotated[list[Any], Kind(is_sequence=True, keeps_literals=True)]
 
@@ -76,7 +77,7 @@ def eye(
            [0., 0., 1.]])
     """
     shape = as_shape((num_rows, num_rows if num_columns is None else num_columns))
-    return _banded([np.ones(1, as_dtype(dtype))], (operator.index(k),), shape, layout)
+    return _banded([np.array([1], as_dtype(dtype))], (operator.index(k),), shape, layout)
 
 
 @op(composite=True)
@@ -109,7 +110,7 @@ def diags(
            [1, 5, 0],
            [0, 1, 6]])
     """
-    if not np.ndim(cast(Array, offsets)):
+    if not isinstance(offsets, list | tuple) and not np.ndim(cast(Array, offsets)):
         diagonals = [diagonals]
     elif isinstance(diagonals, Variable) and diagonals._storage.ndim:
         diagonals = [select(diagonals, 0, at) for at in range(diagonals._storage.shape[0])]
@@ -211,20 +212,30 @@ def _sparse_shape(shape: ShapeLike) -> Shape:
 
 def _with_zero_fill(pattern: Pattern, values: Array, layout: Layout) -> Sparse:
     """Return sparse data in ``layout`` whose unstored cells are zero."""
-    return COO(pattern, values, values.dtype.type(0), INT64).as_layout(layout_named(layout))
+    kind, zero = layout_named(layout), values.dtype.type(0)
+    if len(pattern.shape) == 2:
+        return kind(pattern, values, zero, INT64)
+    return COO(pattern, values, zero, INT64).as_layout(kind)
 
 
 def _banded(vectors: list[Array], offsets: tuple[int, ...], shape: Shape, layout: Layout) -> Sparse:
     """Build the matrix that has each vector on the diagonal at the matching offset."""
-    lengths = [diagonal_length(shape[0], shape[1], offset) for offset in offsets]
-    require_entries(sum(lengths))
-    coords = np.empty((2, sum(lengths)), coordinate_dtype(shape))
-    values, start = np.empty(sum(lengths), vectors[0].dtype), 0
-    for vector, offset, length in zip(vectors, offsets, lengths, strict=True):
-        if length:
-            corner = np.array([[max(-offset, 0)], [max(offset, 0)]])
-            coords[:, start : start + length] = corner + np.arange(length)
-            values[start : start + length] = vector[:length]
+    diagonals = [
+        (offset, length, np.ascontiguousarray(vector[:length]))
+        for offset, vector in sorted(zip(offsets, vectors, strict=True))
+        if (length := diagonal_length(shape[0], shape[1], offset))
+    ]
+    count = sum([length for _, length, _ in diagonals])
+    require_entries(count)
+    if count and can_count(shape[0], count):
+        indptr, cols, _, values = banded(shape[0], shape[1], diagonals)
+        return _with_zero_fill(Pattern.from_rows(shape, indptr, cols), values, layout)
+    coords = np.empty((2, count), coordinate_dtype(shape))
+    values, start = np.empty(count, vectors[0].dtype), 0
+    for offset, length, vector in diagonals:
+        corner = np.array([[max(-offset, 0)], [max(offset, 0)]])
+        coords[:, start : start + length] = corner + np.arange(length)
+        values[start : start + length] = vector
         start += length
     return _with_zero_fill(*Rearrangement.sorting(shape, coords).move(values), layout)
 
@@ -246,7 +257,9 @@ def _random_cells(generator: np.random.Generator, shape: Shape, count: int) -> A
         drawn = np.array([generator.integers(length, size=draws) for length in shape])
         found = UncoalescedPattern(shape, drawn).pattern.coords
     surplus = generator.choice(found.shape[1], found.shape[1] - count, replace=False)
-    return np.delete(found, surplus, axis=1)
+    is_kept = np.ones(found.shape[1], bool)
+    is_kept[surplus] = False
+    return np.array([axis[is_kept] for axis in found])
 
 
 def _random_values(generator: np.random.Generator, count: int, dtype: DType) -> Array:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from sparsekit.dispatch.callers import warn
+from sparsekit.dispatch.operands import PYTHON_NUMBERS
 from sparsekit.ops.elementwise.common_fill import common_fill
 from sparsekit.ops.elementwise.masking import aligned_condition, without_masked
-from sparsekit.ops.elementwise.routes import Function, Job, Value, evaluate, route_for
+from sparsekit.ops.elementwise.routes import Function, Job, Value, evaluate, loop_dtypes, route_for
 from sparsekit.storage.align import is_scalar
 from sparsekit.storage.arrays import Array, DType, Shape, allocate, broadcast_shapes, padded
 from sparsekit.storage.places import require_cpu
@@ -44,8 +45,8 @@ def elementwise(function: Function, *operands: Value, out: Array | None = None) 
     if function is np.where and operands[0] is first:
         first = aligned_condition(first, operands[1:])
         operands = first, *operands[1:]
-    if _share_pattern(first, operands):
-        values = evaluate(function, *[z.values if isinstance(z, Sparse) else z for z in operands])
+    if (arrays := _values_on_one_pattern(first, operands)) is not None:
+        values = evaluate(function, *arrays)
         if zero_preserving_operands(function, operands, first.shape):
             fill = values.dtype.type(0)
         else:
@@ -130,7 +131,7 @@ def stored_and_unstored(
     """
     shape = broadcast_shapes(*map(_shape_of, operands))
     sparse = [one for one in operands if isinstance(one, Sparse)]
-    sparse_dim = max(one.sparse_dim + len(shape) - one.ndim for one in sparse)
+    sparse_dim = max([one.sparse_dim + len(shape) - one.ndim for one in sparse])
     aligned: list[Any] = [
         one.with_rank(len(shape)).with_sparse_dim(sparse_dim) if isinstance(one, Sparse) else one
         for one in operands
@@ -138,13 +139,14 @@ def stored_and_unstored(
     zero_preserving = [
         aligned[at].pattern for at in zero_preserving_operands(function, operands, shape)
     ]
-    if zero_preserving:  # one scalar for each operand gives the dtype, without reading data
-        samples = [one.dtype.type(1) if hasattr(one, "dtype") else one for one in aligned]
-        unstored = np.zeros((), evaluate(function, *samples).dtype)
+    if zero_preserving:  # of a ufunc, whose result has a dtype without any data being read
+        unstored = np.zeros((), loop_dtypes(function, *aligned)[-1])
     else:
         unstored = evaluate(function, *map(fill_or_self, operands))
-        if any(one.shape != shape and _is_mostly_stored(one) for one in sparse):
-            warn_if_large_dense(shape, unstored.dtype, operands)  # most cells will be stored
+        for one in sparse:
+            if one.shape != shape and _is_mostly_stored(one):
+                warn_if_large_dense(shape, unstored.dtype, operands)  # most cells will be stored
+                break
         aligned = [_broadcast_sparse_axes(one, shape[:sparse_dim]) for one in aligned]
 
     job = Job(function, aligned, shape, unstored.dtype, zero_preserving)
@@ -162,19 +164,23 @@ def zero_preserving_operands(
     These are the sparse factors of a product and the sparse numerator of a broadcast division, if
     their fill is zero. The rule holds even against inf and NaN.
     """
+    if function is not np.multiply and function is not np.divide:
+        return []
+    x, y = operands
+    positions = [0] if isinstance(x, Sparse) and not x.fill else []
+    if not isinstance(y, Sparse):
+        return positions
     if function is np.divide:
-        divisor = operands[1]
-        positions = [] if isinstance(divisor, Sparse) and divisor.shape == shape else [0]
-    else:
-        positions = [0, 1] if function is np.multiply else []
-    return [at for at in positions if isinstance(one := operands[at], Sparse) and not one.fill]
+        return [] if y.shape == shape else positions
+    return positions if y.fill else [*positions, 1]
 
 
 def fill_or_self(operand: Value) -> Any:
     """Return the fill of a sparse operand, or any other operand itself."""
     if isinstance(operand, Sparse):
         return operand.fill
-    require_cpu(operand, "this op of a sparse and a dense operand")
+    if type(operand) not in PYTHON_NUMBERS:
+        require_cpu(operand, "this op of a sparse and a dense operand")
     return operand
 
 
@@ -182,15 +188,21 @@ def _shape_of(operand: Value) -> Shape:
     return getattr(operand, "shape", ())
 
 
-def _share_pattern(first: Sparse, operands: Sequence[Value]) -> bool:
-    """Return whether each operand is a scalar, or has the shape and pattern of ``first``."""
+def _values_on_one_pattern(first: Sparse, operands: Sequence[Value]) -> list[Value] | None:
+    """Return the operands' values if each is a scalar or on the pattern of ``first``, or None."""
+    values: list[Value] = []
     for one in operands:
-        if isinstance(one, Sparse):
+        if one is first:
+            values.append(first.values)
+        elif isinstance(one, Sparse):
             if one.shape != first.shape or not one.pattern.same_as(first.pattern):
-                return False
-        elif not is_scalar(one):
-            return False
-    return True
+                return None
+            values.append(one.values)
+        elif is_scalar(one):
+            values.append(one)
+        else:
+            return None
+    return values
 
 
 def _broadcast_sparse_axes(operand: Value, leading: Shape) -> Value:

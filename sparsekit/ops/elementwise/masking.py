@@ -19,7 +19,7 @@ import numpy as np
 
 from sparsekit.dispatch.operands import PYTHON_NUMBERS
 from sparsekit.ops.elementwise.routes import Function, Value, evaluate
-from sparsekit.storage.align import is_scalar, values_on
+from sparsekit.storage.align import values_on
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.cache import MASK_FLAGS
 from sparsekit.storage.places import CPU, moved
@@ -28,7 +28,7 @@ from sparsekit.storage.sparse import Sparse
 
 def without_masked(result: Sparse, function: Function, operands: Sequence[Value]) -> Sparse:
     """Return ``result``, which is ``function(*operands)``, without the cells that are masked."""
-    if result.dtype == bool:
+    if result.dtype.kind == "b":
         values = moved(result.values, CPU)
         mask = result.keeping(~values if result.fill else values)
         if mask is not result:
@@ -70,7 +70,7 @@ def is_plain_number(choice: object) -> bool:
 
 def masks_among(operands: Sequence[Any]) -> list[Any]:
     """Return the operands that hold bools and are not scalars."""
-    return [one for one in operands if not is_scalar(one) and one.dtype == bool]
+    return [one for one in operands if getattr(one, "ndim", 0) and one.dtype.kind == "b"]
 
 
 def _differs_from_fill(x: Sparse) -> Array:

@@ -38,6 +38,8 @@ def as_assigned(value: Any, dtype: DType) -> Any:
 
     Python's integers go straight to ``dtype``, so none wraps around or is rounded.
     """
+    if type(value) is np.ndarray and value.dtype is dtype:
+        return converted(value)
     if isinstance(value, Sparse):
         return value.with_values(
             as_assigned(value.values, dtype), as_assigned(value.fill, dtype)[()]

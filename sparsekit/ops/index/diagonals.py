@@ -10,14 +10,15 @@ from sparsekit.dispatch.results import Same, StaysSparse
 from sparsekit.ops.arguments import as_axis
 from sparsekit.ops.index.assignment import as_assigned, broadcast_value, without_entries
 from sparsekit.ops.index.selection import selection_of
-from sparsekit.ops.index.take import read_selection
-from sparsekit.storage.align import values_or_fill
-from sparsekit.storage.merging import merged
+from sparsekit.ops.index.take import from_entries, read_selection
+from sparsekit.storage.arrays import differs
+from sparsekit.storage.merging import overwritten
 from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.places import converted
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.sparse import Data, Sparse
-from sparsekit_kernels.cpu.structure.gather import gather
-from sparsekit_kernels.cpu.structure.locate import locate_in_rows
+from sparsekit_kernels.cpu.structure.bands import banded
+from sparsekit_kernels.cpu.structure.locate import locate_diagonal
 
 
 @op(np.tril, method=True)
@@ -62,15 +63,17 @@ def diagonal(
     if x.ndim < 2:
         raise ValueError(f"a diagonal needs at least two axes, not shape {x.shape}; see diags")
     offset = operator.index(offset)
-    axis1, axis2 = (as_axis("diagonal", axis, x.shape) for axis in (axis1, axis2))
+    axis1, axis2 = as_axis("diagonal", axis1, x.shape), as_axis("diagonal", axis2, x.shape)
     if axis1 == axis2:
         raise ValueError(f"axis1 and axis2 must differ, but both are {axis1} of shape {x.shape}")
     if not isinstance(x, Sparse):
         return x.diagonal(offset, axis1, axis2)
-    x, others = x.flat, [axis for axis in range(x.ndim) if axis not in (axis1, axis2)]
-    length = diagonal_length(x.shape[axis1], x.shape[axis2], offset)
-    if length and x.ndim == 2 and x.pattern.has_cheap_rows:
-        return _diagonal_by_search(x, offset if axis1 < axis2 else -offset, length)
+    x, length = x.flat, diagonal_length(x.shape[axis1], x.shape[axis2], offset)
+    if length and x.ndim == 2 and (own := x.source or x).pattern.has_cheap_rows:
+        above = offset if (axis1 < axis2) == (own is x) else -offset
+        found = locate_diagonal(own.pattern.indptr, own.pattern.cols, above, length)
+        return from_entries(own, found, (length,))
+    others = [axis for axis in range(x.ndim) if axis not in (axis1, axis2)]
     entries = np.flatnonzero(x.coords[axis2] - x.coords[axis1] == offset)
     coords = x.coords[:, entries][[*others, axis1 if offset >= 0 else axis2]]
     shape = (*(x.shape[axis] for axis in others), length)
@@ -113,32 +116,32 @@ def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
             given.to_array() if isinstance(given, Sparse) else given
         )
         return result
-    x, vector = x.flat, broadcast_value(given, (length,), x.fill)
-    rows, cols = x.coords
-    rest = without_entries(x, np.flatnonzero((cols - rows == k) & (rows < max(-k, 0) + length)))
-    if not vector.pattern.nnz:
+    x = x.flat
+    is_all_stored = not isinstance(given, Sparse) and differs(given, x.fill).all()
+    if length and x.pattern.has_cheap_rows:
+        found = locate_diagonal(x.pattern.indptr, x.pattern.cols, k, length)
+        if is_all_stored and found.min() >= 0:  # the pattern stays, with all that is cached on it
+            changed = converted(x.values, copy=True)
+            changed[found] = given
+            return x.with_values(changed, x.fill)
+        rest = x if is_all_stored else without_entries(x, found[found >= 0])
+    else:
+        rows, cols = x.coords
+        rest = without_entries(x, np.flatnonzero((cols - rows == k) & (rows < max(-k, 0) + length)))
+    if is_all_stored and x.pattern.has_cheap_rows and length:
+        band = banded(x.shape[0], x.shape[1], [(k, length, converted(given.reshape(-1)))])
+        cells, items = Pattern.from_rows(x.shape, band.indptr, band.indices), band.values
+    else:
+        vector = broadcast_value(given, (length,), x.fill)
+        cells, items = Pattern.from_coords(x.shape, corner + vector.coords), vector.values
+    if not cells.nnz:
         return rest
-    band = x.like(Pattern.from_coords(x.shape, corner + vector.coords), vector.values)
-    pattern, in_rest, in_band = merged(rest.pattern, band.pattern, is_union=True)
-    return x.like(
-        pattern, np.where(in_band < 0, values_or_fill(rest, in_rest), values_or_fill(band, in_band))
-    )
+    return x.like(*overwritten(rest.pattern, rest.values, cells, items))
 
 
 def diagonal_length(height: int, width: int, offset: int) -> int:
     """Return the number of cells on a matrix's diagonal at ``offset``."""
     return max(min(height + min(offset, 0), width - max(offset, 0)), 0)
-
-
-def _diagonal_by_search(x: Sparse, offset: int, length: int) -> Sparse:
-    """Extract a matrix's diagonal by one binary search in each row, in O(length) memory."""
-    rows = np.arange(max(-offset, 0), max(-offset, 0) + length)
-    cols = rows + offset if offset else rows
-    found = locate_in_rows(x.pattern.indptr, x.pattern.cols, rows, cols)
-    del rows, cols
-    pattern = Pattern.from_coords((length,), np.flatnonzero(found >= 0)[None])
-    found = found[found >= 0]
-    return x.like(pattern, gather(x.values, found))
 
 
 def _triangle(x: Data, diagonal: int, is_lower: bool) -> Data:
@@ -150,6 +153,5 @@ def _triangle(x: Data, diagonal: int, is_lower: bool) -> Data:
         return np.tril(x, diagonal) if is_lower else np.triu(x, diagonal)
     x.require_zero_fill()
     x = x.broadcast_to(x.shape * 2) if x.ndim == 1 else x.flat  # NumPy repeats a vector as rows
-    offsets = x.coords[-1] - x.coords[-2]
-    outside = offsets > diagonal if is_lower else offsets < diagonal
-    return without_entries(x, np.flatnonzero(outside))
+    offsets = x.backend.apply(np.subtract, x.coords[-1], x.coords[-2])
+    return x.keeping(offsets <= diagonal if is_lower else offsets >= diagonal)

@@ -24,7 +24,7 @@ from sparsekit.ops.index.assignment import (
     require_assignable,
 )
 from sparsekit.ops.index.selection import selection_of, unwrapped
-from sparsekit.ops.index.take import read_masked, read_selection, take_listed_rows
+from sparsekit.ops.index.take import read_masked, read_matrix, read_selection
 from sparsekit.storage.annotations import Integers, OperandLike
 from sparsekit.storage.arrays import Array, as_array, broadcast_shapes
 from sparsekit.storage.places import moved, place_of, require_cpu
@@ -195,8 +195,8 @@ def _indexed(x: Data, index: object) -> Data:
     """Return ``x[index]`` of sparse or dense data, trying the fast paths first."""
     if not isinstance(x, Sparse):
         return cast(Data, _index_dense(operator.getitem, x, index))
-    if (rows := take_listed_rows(x, index)) is not None:
-        return rows
+    if (part := read_matrix(x, index)) is not None:
+        return part
     index = unwrapped(index)
     if _is_mask_of(index, x) and not index.fill:
         return read_masked(x, index)

@@ -184,7 +184,7 @@ def _lookup(
     rows = [pair for axes, array in arrays for pair in zip(axes, array, strict=True)]
     cells = np.empty((len(rows), *own), np.int64)
     for at, (axis, row) in enumerate(rows if cells.size else ()):
-        copy_in_range(row, axis, shape, cells[at])
+        _copy_in_range(row, axis, shape, cells[at])
     axes = tuple(axis for axis, _ in rows)
     return Lookup(axes, outputs, lengths, cells.reshape(len(rows), math.prod(own)))
 
@@ -204,6 +204,27 @@ def _independent_groups(shapes: list[Shape], picked: Shape) -> list[tuple[list[i
     return groups
 
 
+def plain_positions(item: object, axis: int, shape: Shape) -> int | range | Array | None:
+    """Return what an integer, a slice, or a vector of integers or bools selects on ``axis``.
+
+    Return None for any other item, or if it selects nothing.
+    """
+    if type(item) is slice:
+        span = range(shape[axis])[item]
+        return span if len(span) > 1 else range(span.start, span.start + len(span)) or None
+    if type(item) is int or isinstance(item, np.signedinteger):
+        return _in_range(int(item), axis, shape)
+    if type(item) is not np.ndarray or item.ndim != 1:
+        return None
+    if item.dtype.kind == "b" and len(item) == shape[axis]:
+        positions = item.nonzero()[0].astype(np.int64, copy=False)
+        return positions if len(positions) else None
+    if item.dtype.kind != "i" or not len(item):
+        return None
+    _copy_in_range(item, axis, shape, positions := np.empty(len(item), np.int64))
+    return positions
+
+
 def _in_range(position: int, axis: int, shape: Shape) -> int:
     """Return an index counted from 0, or raise IndexError if it is out of bounds."""
     if not -shape[axis] <= position < shape[axis]:
@@ -211,13 +232,14 @@ def _in_range(position: int, axis: int, shape: Shape) -> int:
     return position % shape[axis]
 
 
-def copy_in_range(positions: Array, axis: int, shape: Shape, target: Array) -> None:
+def _copy_in_range(positions: Array, axis: int, shape: Shape, target: Array) -> None:
     """Copy indices to ``target``, counted from 0, or raise IndexError if one is out of bounds.
 
     The copy is checked rather than the original, which another thread could change afterwards.
     """
     target[...] = positions
-    if target.view(np.uint64).max() >= shape[axis]:  # seen as unsigned, a negative one is huge
+    unsigned = target.view(np.uint64)  # in which a negative one is huge
+    if unsigned.item(unsigned.argmax()) >= shape[axis]:
         _in_range(int(positions.max()), axis, shape)
         _in_range(int(target.min()), axis, shape)
         target[target < 0] += shape[axis]

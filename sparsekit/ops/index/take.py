@@ -4,6 +4,7 @@ A list of cells is looked up by binary search, and rows or columns of a matrix a
 kernels. Any other selection tests each entry of the rows that it touches, and sorts the result.
 """
 
+import bisect
 import copy
 import math
 import operator
@@ -13,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 
 from sparsekit.ops.index.indexers import Indexer, Lookup, Stride
-from sparsekit.ops.index.selection import Selection, copy_in_range
+from sparsekit.ops.index.selection import Selection, plain_positions
 from sparsekit.storage.align import values_at
 from sparsekit.storage.arrays import Array, Shape, require_entries
 from sparsekit.storage.keys import unique_cells
@@ -25,18 +26,16 @@ from sparsekit_kernels.cpu.structure import copying
 from sparsekit_kernels.cpu.structure.gather import gather
 from sparsekit_kernels.cpu.structure.locate import locate_in_coords, locate_in_rows
 from sparsekit_kernels.cpu.structure.select import (
-    keep_columns,
-    number_columns,
     pointers_of_rows,
     slice_columns,
+    take_columns,
     take_rows,
 )
-from sparsekit_kernels.cpu.structure.sort import is_sorted
-from sparsekit_kernels.cpu.structure.transpose import transpose
 from sparsekit_kernels.csr import CsrMatrix
 
 MIN_ENTRIES_PER_SEARCH = 8  # with fewer, looking at every entry beats searching for some
 
+_ALL = slice(None)
 _COLUMNS_PER_ENTRY = 32  # up to here, a table with a number for each column beats searching
 _SMALL_TABLE = 1 << 15  # up to this many columns, the table is always worth making
 _MAX_KEPT_ALIVE = 3  # a view may keep alive an array this many times its own size
@@ -61,7 +60,7 @@ def read_selection(x: Sparse, selection: Selection) -> Data:
     if len(indexers) == 1 and isinstance(lookup := indexers[0], Lookup):  # a list of cells
         is_in_order = list(lookup.axes) == sorted(lookup.axes)
         cells = lookup.cells if is_in_order else lookup.cells[np.argsort(lookup.axes)]
-        return _from_entries(x, entries_at(x.pattern, cells), shape)
+        return from_entries(x, entries_at(x.pattern, cells), shape)
     found = _select_in_csr(x, shape, indexers)
     if found is not None:
         return x.like(*found)
@@ -89,20 +88,34 @@ def _transposed_selection(selection: Selection, shape: Shape) -> Selection | Non
     return Selection(selection.shape[::-1], [picked, whole])
 
 
-def take_listed_rows(x: Sparse, index: Any) -> Sparse | None:
-    """Return ``x[rows]`` or ``x[rows, :]`` of a matrix, or None for any other index.
+def read_matrix(x: Sparse, index: object) -> Data | None:
+    """Return ``x[index]`` for a matrix and integers, slices or vectors; or else None.
 
-    This fast path exists because parsing a general index costs more than taking a minibatch of
-    rows.
+    This fast path exists because parsing a general index costs more than most such selections.
     """
-    if type(index) is tuple and len(index) == 2 and type(index[1]) is slice:
-        index = index[0] if index[1].indices(x.shape[-1]) == (0, x.shape[-1], 1) else None
-    is_list = type(index) is np.ndarray and index.ndim == 1 and index.dtype.kind == "i"
-    if not (is_list and len(index) and x.ndim == x.sparse_dim == 2 and x.pattern.has_cheap_rows):
+    items: Any = index if type(index) is tuple and len(index) == 2 else (index, _ALL)
+    takes_all_columns = type(items[1]) is slice and items[1] == _ALL
+    if not x.ndim == x.sparse_dim == 2 or (x.source and not takes_all_columns):
         return None
-    rows = np.empty(len(index), np.int64)
-    copy_in_range(index, 0, x.shape, rows)
-    return x.like_rows((len(rows), x.shape[1]), _take_rows(x.rows(), rows))
+    is_pair = type(items[0]) is type(items[1]) is np.ndarray
+    if is_pair and not (items[0].shape == items[1].shape and items[0].dtype.kind == "i"):
+        return None
+    rows, columns = plain_positions(items[0], 0, x.shape), plain_positions(items[1], 1, x.shape)
+    if rows is None or columns is None or not x.pattern.has_cheap_rows:
+        return None
+    indptr, cols = x.pattern.indptr, x.pattern.cols
+    if isinstance(rows, int) and isinstance(columns, int):
+        end = indptr.item(rows + 1)
+        entry = bisect.bisect_left(cols, columns, indptr.item(rows), end)
+        return np.array(x.values[entry] if entry < end and cols[entry] == columns else x.fill)
+    if isinstance(rows, np.ndarray) and isinstance(columns, np.ndarray):
+        if len(rows) != len(columns):
+            return None
+        return from_entries(x, locate_in_rows(indptr, cols, rows, columns), rows.shape)
+    shape = tuple([len(one) for one in (rows, columns) if not isinstance(one, int)])
+    listed = range(rows, rows + 1) if isinstance(rows, int) else rows
+    found = _rows_and_columns(x, listed, columns, shape)
+    return None if found is None else x.like(*found)
 
 
 def read_masked(x: Sparse, mask: Sparse) -> Sparse:
@@ -110,7 +123,7 @@ def read_masked(x: Sparse, mask: Sparse) -> Sparse:
     x, mask = x.flat, mask.flat
     entry_numbers = x.with_values(np.arange(x.pattern.nnz), np.int64(-1))
     entries = values_at(entry_numbers, mask).compress(mask.values)
-    return _from_entries(x, entries, entries.shape)
+    return from_entries(x, entries, entries.shape)
 
 
 def without_whole_blocks(
@@ -168,9 +181,9 @@ def entries_at(pattern: Pattern, cells: Array) -> Array:
     return gather(locate_in_coords(pattern.coords, distinct.astype(np.int64, order="C")), labels)
 
 
-def _from_entries(x: Sparse, entries: Array, shape: Shape) -> Sparse:
+def from_entries(x: Sparse, entries: Array, shape: Shape) -> Sparse:
     """Return a tensor whose cells, in row-major order, are ``entries`` of ``x``; -1 is unstored."""
-    stored = np.flatnonzero(entries >= 0)
+    stored = (entries >= 0).nonzero()[0]
     coords = stored[None] if len(shape) == 1 else unraveled(stored, shape)
     return x.like(Pattern.from_coords(shape, coords), gather(x.values, gather(entries, stored)))
 
@@ -191,13 +204,14 @@ def _is_whole(indexer: Indexer, shape: Shape) -> bool:
     return isinstance(indexer, Stride) and indexer.span == range(shape[indexer.axes[0]])
 
 
-def _is_contiguous(positions: range | Array) -> bool:
-    return isinstance(positions, range) and positions.step == 1
-
-
 def _as_array(positions: range | Array) -> Array:
     if isinstance(positions, range):
-        return positions.start + positions.step * np.arange(len(positions))
+        count = len(positions)
+        return (
+            np.arange(count)
+            if positions == range(count)
+            else positions.start + positions.step * np.arange(count)
+        )
     return positions
 
 
@@ -251,37 +265,46 @@ def _select_in_csr(
     if any(one is None for one in leading):
         return None
     columns = leading.pop()
-    height, is_window = math.prod(map(len, leading)), _is_contiguous(columns)
-    if height > pattern.height + sum(map(len, leading)):  # index lists cross into a huge grid
-        return None
-    expected_entries = pattern.nnz * height // pattern.height
-    if not is_window and x.shape[-1] > _COLUMNS_PER_ENTRY * expected_entries + _SMALL_TABLE:
-        return None
-
+    if math.prod(map(len, leading)) > pattern.height + sum(map(len, leading)):
+        return None  # index lists cross into a huge grid
     rows = leading[0] if rank == 2 else _row_numbers(leading, x.shape)
-    matrix = _take_rows(x.rows(), rows)
-    if not is_window:
-        matrix = select_columns(matrix, _as_array(columns))
-    elif len(columns) < x.shape[-1]:
-        matrix = slice_columns(matrix, columns.start, len(columns))
+    return _rows_and_columns(x, rows, columns if in_order[-1].outputs else columns[0], shape)
 
-    indptr, cols, values = matrix.arrays
-    if not in_order[-1].outputs:  # one column, so each row is one cell
-        stored = np.flatnonzero(indptr[1:] != indptr[:-1])
-        return Pattern.from_coords(shape, unraveled(stored, shape)), values
-    return Pattern.from_rows(shape, indptr, cols), values
+
+def _rows_and_columns(
+    x: Sparse, rows: range | Array, columns: int | range | Array, shape: Shape
+) -> tuple[Pattern, Array] | None:
+    """Return some columns of some rows, of this ``shape``; or None if a search would be faster."""
+    if not isinstance(columns, range | np.ndarray):  # one column, so each row is one cell
+        wanted = np.empty(len(rows), np.int64)
+        wanted.fill(columns)
+        entries = locate_in_rows(x.pattern.indptr, x.pattern.cols, _as_array(rows), wanted)
+        cells = from_entries(x, entries, shape)
+        return cells.pattern, cells.values
+    if isinstance(columns, range) and columns.step == 1:
+        matrix = _take_rows(x.rows(), rows)
+        if len(columns) < matrix.width:
+            matrix = slice_columns(matrix, columns.start, len(columns))
+    else:
+        expected_entries = x.pattern.nnz * len(rows) // x.pattern.height
+        if x.shape[-1] > _COLUMNS_PER_ENTRY * expected_entries + _SMALL_TABLE:
+            return None
+        matrix = take_columns(_take_rows(x.rows(), rows), _as_array(columns), require_entries)
+    return Pattern.from_rows(shape, matrix.indptr, matrix.indices), matrix.values
 
 
 def _take_rows(matrix: CsrMatrix, rows: range | Array) -> CsrMatrix:
     """Return some rows of a matrix. A long contiguous range shares its read-only arrays."""
     indptr, cols, width, values = matrix
-    if isinstance(rows, range) and _is_contiguous(rows):
+    if isinstance(rows, range) and rows.step == 1:
+        if len(rows) == len(indptr) - 1:
+            return matrix
         first, last = indptr.item(rows.start), indptr.item(rows.stop)
         if first:
             pointers = indptr[rows.start : rows.stop + 1] - first
         else:
             pointers = _view_or_copy(indptr, rows.start, rows.stop + 1)
-        cols, values = (_view_or_copy(one, first, last) for one in (cols, values))
+        cols, values = _view_or_copy(cols, first, last), _view_or_copy(values, first, last)
         return CsrMatrix(pointers, cols, width, values)
     listed = _as_array(rows)
     pointers = pointers_of_rows(indptr, listed)
@@ -294,16 +317,3 @@ def _view_or_copy(array: Array, start: int, stop: int) -> Array:
     part = array[start:stop]
     owner = part.base if isinstance(part.base, np.ndarray) else array
     return part if _MAX_KEPT_ALIVE * part.nbytes >= owner.nbytes else copying.copy(part, part.dtype)
-
-
-def select_columns(matrix: CsrMatrix, columns: Array) -> CsrMatrix:
-    """Return some columns of a matrix, in the order given.
-
-    Columns that are out of order, or repeat, are taken as rows of the transpose.
-    """
-    table, is_ascending = number_columns(columns, matrix.width)
-    kept = keep_columns(matrix, table, len(columns))
-    if is_ascending:
-        return kept
-    transposed, numbers = transpose(kept), table[columns]
-    return transpose(transposed if is_sorted(numbers[None]) else _take_rows(transposed, numbers))

@@ -5,18 +5,20 @@ from typing import overload
 import numpy as np
 
 from sparsekit.dispatch.operands import check_out
-from sparsekit.ops.products.sparse_dense import Update, dense_by_sparse, sparse_by_dense
+from sparsekit.ops.products.sparse_dense import (
+    Update,
+    dense_by_sparse,
+    plain_product,
+    sparse_by_dense,
+)
 from sparsekit.ops.products.sparse_sparse import sparse_by_sparse
 from sparsekit.storage.arrays import Array, Shape, broadcast_shapes
-from sparsekit.storage.cache import PRODUCT_PLAN
 from sparsekit.storage.places import backend_of
 from sparsekit.storage.sparse import Data, Sparse
 
 
 def product_shape(x: Shape, y: Shape) -> Shape:
     """Return the shape of NumPy's ``matmul`` of these shapes, or raise ValueError."""
-    if len(x) == 2 and y == (x[1],):  # a fast path for the most common case
-        return (x[0],)
     if not x or not y:
         raise ValueError(f"shapes {x} and {y}: a factor needs at least one axis; scale with *")
     inner = y[-2] if len(y) > 1 else y[0]
@@ -41,7 +43,7 @@ def product(x: Data, y: Data, update: Update | None = None, out: Array | None = 
 
     The result may be written to ``out``. If another array is returned, the caller must copy it.
     """
-    if update is None and out is None and (result := _try_shortcut(x, y)) is not None:
+    if out is None and update is None and (result := plain_product(x, y)) is not None:
         return result
     shape = product_shape(x.shape, y.shape)
     if out is not None:
@@ -56,17 +58,3 @@ def product(x: Data, y: Data, update: Update | None = None, out: Array | None = 
         return backend_of(x).matmul(x, y)
     y.require_zero_fill()
     return dense_by_sparse(x, y, shape, update, out)
-
-
-def _try_shortcut(x: Data, y: Data) -> Array | None:
-    """Return the product by the plan's shortcut, or None if it has none for this dense factor."""
-    if type(y) is not np.ndarray:
-        if type(x) is not np.ndarray or x.ndim != 1 or not isinstance(y, Sparse):
-            return None
-        if (transpose := y.kept_transpose) is None:
-            return None
-        x, y = transpose, x
-    plan = x.cache.get(PRODUCT_PLAN) if isinstance(x, Sparse) and x.ndim == 2 else None
-    shortcut = None if plan is None else plan.shortcut
-    result: Array | None = None if shortcut is None else shortcut(y)
-    return result

@@ -16,8 +16,9 @@ from sparsekit.storage.arrays import (
 )
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import backend_of, converted, is_on_cpu
-from sparsekit.storage.sparse import Sparse
+from sparsekit.storage.sparse import Data, Sparse
 from sparsekit_kernels import backend as backends
+from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.outputs import can_write
 
 Update: TypeAlias = backends.Update[Array]
@@ -25,6 +26,23 @@ Update: TypeAlias = backends.Update[Array]
 KEEPING_SITES = "to keep the sites, use Linear(keep_sparse=True) or x.with_values(x.values() @ y)"
 
 _ROWS_PER_ENTRY = 8  # of a dense factor. Picking a row takes that much longer than copying it
+
+
+def plain_product(a: Data, b: Data) -> Array | None:
+    """Return ``a @ b`` for a sparse matrix and a dense factor that need no preparation, else None.
+
+    The general path takes longer than the arithmetic of a small product.
+    """
+    if type(b) is not np.ndarray or not isinstance(a, Sparse) or not a.sparse_dim == a.ndim == 2:
+        return None
+    (height, width), dtype = a.shape, a.dtype
+    if b.dtype is not dtype or dtype.type is np.float16 or a.fill or not b.flags.c_contiguous:
+        return None
+    if not (0 < b.ndim < 3 and len(b) == width and b.size and height):
+        return None
+    out = empty(height if b.ndim == 1 else (height, b.shape[1]), dtype)
+    a.product_plan().multiply(b, out, None)
+    return out
 
 
 def sparse_by_dense(

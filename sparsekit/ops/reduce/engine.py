@@ -2,11 +2,12 @@
 
 A *group* is the set of cells that reduce to one cell of the result. Each step returns an array with
 one item for each group. The ops combine such arrays with NumPy, and `Reduction.result` gives the
-outcome its shape and layout. Callers silence floating-point warnings.
+outcome its shape and layout. No step gives a floating-point warning.
 """
 
 import bisect
 import copy
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Self, cast
@@ -18,12 +19,22 @@ from sparsekit.storage.annotations import Axes
 from sparsekit.storage.arrays import MAX_LENGTH, Array, DType, Shape, allocate, computed_in, differs
 from sparsekit.storage.grouping import Grouping, Runs, Slots, grouped
 from sparsekit.storage.pattern import Pattern
+from sparsekit.storage.places import converted
 from sparsekit.storage.positions import raveled
 from sparsekit.storage.sparse import INT64, Data, Sparse
 from sparsekit_kernels.cpu.reduce.first import NOWHERE, first_by_slot, first_in_runs
-from sparsekit_kernels.cpu.reduce.fold import fold_by, identity, one, squared_distance
+from sparsekit_kernels.cpu.reduce.fold import (
+    fold_by,
+    identity,
+    nonzero,
+    one,
+    squared,
+    squared_distance,
+)
 
 FLOAT64 = np.dtype(np.float64)
+
+quietly = np.errstate(all="ignore")  # as a decorator, which threads may share
 
 # What sums of each kind of dtype accumulate in.
 WIDE = {kind: np.dtype(name) for kind, name in zip("iufc", ["i8", "u8", "f8", "c16"], strict=True)}
@@ -34,6 +45,7 @@ def inexact(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else FLOAT64
 
 
+@functools.cache
 def magnitude_dtype(dtype: DType) -> DType:
     """Return the real dtype of a variance or a norm of values of ``dtype``."""
     return np.dtype(inexact(dtype).char.lower())
@@ -60,37 +72,45 @@ def reduction(op: str, x: Data, axis: Axes | None, keepdims: bool) -> "Reduction
     return DenseReduction(x, axes, keepdims)
 
 
+@functools.lru_cache(maxsize=256)
+def _split_axes(shape: Shape, axes: Shape) -> tuple[Shape, Shape, int, Shape]:
+    """Return the reduced axes in order, the others, the cells in a group, and the kept lengths."""
+    kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
+    group_size = math.prod(shape[axis] for axis in axes)
+    return tuple(sorted(axes)), kept, group_size, tuple(shape[axis] for axis in kept)
+
+
 class Reduction:
     """An operand and the axes to reduce. Each group has ``group_size`` cells."""
 
     values: Array
 
     def __init__(self, x: Data, axes: Shape, keepdims: bool) -> None:
-        self.x, self.axes, self.keepdims = x, sorted(axes), keepdims
-        self.kept = tuple([axis for axis in range(x.ndim) if axis not in axes])
-        self.group_size: int = math.prod([x.shape[axis] for axis in axes])
+        self.x, self.keepdims = x, keepdims
+        self.axes, self.kept, self.group_size, self._lengths = _split_axes(x.shape, axes)
 
     def shape(self, keepdims: bool) -> Shape:
         """Return the shape of the result."""
         if keepdims:
             return tuple(1 if axis in self.axes else n for axis, n in enumerate(self.x.shape))
-        return tuple([self.x.shape[axis] for axis in self.kept])
+        return self._lengths
 
     def require_cells(self) -> None:
         """Raise ValueError if the groups are empty."""
         if not self.group_size:
             raise ValueError(
-                f"axes {tuple(self.axes)} of shape {self.x.shape} have no cells to choose from"
+                f"axes {self.axes} of shape {self.x.shape} have no cells to choose from"
             )
 
     def require_countable(self) -> None:
         """Raise ValueError if a position within a group could overflow int64."""
         if self.group_size > MAX_LENGTH:
             raise ValueError(
-                f"axes {tuple(self.axes)} of shape {self.x.shape} have more cells than int64 can "
+                f"axes {self.axes} of shape {self.x.shape} have more cells than int64 can "
                 "count; reduce fewer axes at a time"
             )
 
+    @quietly
     def mapped(self, function: Callable[[Array], Array]) -> Self:
         """Return the same reduction of an element-wise function of the operand."""
         other = copy.copy(self)
@@ -105,6 +125,10 @@ class Reduction:
         """Return each group's float64 sum of squared distances from its centre, or from zero."""
         raise NotImplementedError
 
+    def count(self) -> Array:
+        """Return the number of nonzero cells in each group, as int64."""
+        return self.mapped(is_nonzero).total(INT64)
+
     def extreme(self, ufunc: np.ufunc) -> Array:
         """Return each group's maximum or minimum; for empty groups, the ufunc's identity."""
         raise NotImplementedError
@@ -113,6 +137,7 @@ class Reduction:
         """Return the row-major position in each group at which `extreme` first occurs."""
         raise NotImplementedError
 
+    @quietly
     def result(self, items: Array, dtype: DType) -> Data:
         """Turn one item for each group into the result, with its shape, layout and dtype."""
         return np.asarray(items, dtype).reshape(self.shape(self.keepdims))
@@ -132,18 +157,18 @@ class DenseReduction(Reduction):
         super().__init__(x, axes, keepdims)
         self.values = x
 
+    @quietly
     def total(self, dtype: DType) -> Array:
-        return np.add.reduce(self.values, tuple(self.axes), dtype, keepdims=True)
+        return np.add.reduce(self.values, self.axes, dtype, keepdims=True)
 
     def squares(self, centres: Array | None = None) -> Array:
         origins = np.float64(0) if centres is None else centres
         return self.mapped(lambda values: _squared(values - origins)).total(FLOAT64)
 
+    @quietly
     def extreme(self, ufunc: np.ufunc) -> Array:
         initial = identity(ufunc, self.values.dtype)
-        return cast(
-            Array, ufunc.reduce(self.values, tuple(self.axes), keepdims=True, initial=initial)
-        )
+        return cast(Array, ufunc.reduce(self.values, self.axes, keepdims=True, initial=initial))
 
     def first_extreme(self, ufunc: np.ufunc) -> Array:
         lanes = self.values.transpose(*self.kept, *self.axes)
@@ -164,7 +189,7 @@ class SparseReduction(Reduction):
     def __init__(
         self, x: Sparse, axes: Shape, keepdims: bool, grouping: Callable[..., Grouping] = grouped
     ) -> None:
-        super().__init__(x, axes, keepdims)
+        Reduction.__init__(self, x, axes, keepdims)
         self._is_swapped = x.source is not None and len(self.kept) < 2
         flat = x.source if x.source and self._is_swapped else x.flat
         self.pattern, self.fill = flat.pattern, x.fill
@@ -172,6 +197,7 @@ class SparseReduction(Reduction):
         self.groups = grouping(flat.pattern, kept)
         self.values = self.groups.arranged(flat.values)
 
+    @quietly
     def mapped(self, function: Callable[[Array], Array]) -> Self:
         other = super().mapped(function)
         other.fill = function(np.array([self.fill]))[0]
@@ -181,15 +207,18 @@ class SparseReduction(Reduction):
         self, ufunc: np.ufunc, dtype: DType, *term: Any, centres: Array | None = None
     ) -> Array:
         """Reduce the stored values of each group, each mapped by ``term`` if that is given."""
-        values = self.values.astype(computed_in(self.values.dtype), copy=False)
+        values = self.values
+        if values.dtype.type is np.float16:
+            values = values.astype(computed_in(values.dtype))
         return self.groups.fold(fold_by(ufunc, dtype, *term), values, centres)
 
     def _sizes(self) -> Array:
         """Return the number of stored values in each group."""
         if isinstance(self.groups, Runs):
-            return np.diff(self.groups.starts).astype(INT64, copy=False)
+            return np.subtract(self.groups.starts[1:], self.groups.starts[:-1], dtype=INT64)
         return self._fold(np.add, INT64, one)
 
+    @quietly
     def _add_unstored(self, totals: Array, each: Array) -> Array:
         """Add ``each`` to every group's total, once for each of its unstored cells."""
         sizes = self._sizes()
@@ -204,14 +233,21 @@ class SparseReduction(Reduction):
         return self._add_unstored(totals, self.fill) if self.fill else totals
 
     def squares(self, centres: Array | None = None) -> Array:
-        is_centred = centres is not None
-        if not is_centred:
-            centres = np.zeros(self.groups.count)
-        totals = self._fold(np.add, FLOAT64, squared_distance, centres=centres)
-        if is_centred or self.fill:
+        if centres is not None:
+            totals = self._fold(np.add, FLOAT64, squared_distance, centres=centres)
             return self._add_unstored(totals, _squared(self.fill - centres))
-        return totals
+        totals = self._fold(np.add, FLOAT64, squared)
+        return (
+            self._add_unstored(totals, _squared(self.fill - np.zeros(1))) if self.fill else totals
+        )
 
+    def count(self) -> Array:
+        if self.fill:
+            self.require_countable()
+            return super().count()
+        return self._fold(np.add, FLOAT64, nonzero).astype(INT64)
+
+    @quietly
     def extreme(self, ufunc: np.ufunc) -> Array:
         stored = self._fold(ufunc, computed_in(self.values.dtype))
         has_unstored = self._sizes() < self.group_size
@@ -223,7 +259,7 @@ class SparseReduction(Reduction):
         if not isinstance(groups, Runs | Slots):
             if self._is_swapped:  # ties go by the order of rows
                 x = self.x.with_values(self.x.values, self.x.fill)
-                return SparseReduction(x, tuple(self.axes), self.keepdims).first_extreme(ufunc)
+                return SparseReduction(x, self.axes, self.keepdims).first_extreme(ufunc)
             return np.array([self._first_of_all(ufunc)])
         reduced = tuple(1 if axis in self.kept else n for axis, n in enumerate(self.x.shape))
         reduced = reduced[::-1] if self._is_swapped else reduced
@@ -258,7 +294,7 @@ class SparseReduction(Reduction):
         return gap if choose(candidates) else min(gap, position(entry))
 
     def result(self, items: Array, dtype: DType) -> Data:
-        items, coords = items.astype(dtype, copy=False), self.groups.coords
+        items, coords = converted(items, dtype), self.groups.coords
         if len(self.kept) > 1:
             return self._sparse(items, self.keepdims)
         if coords is not None:
@@ -287,6 +323,7 @@ class SparseReduction(Reduction):
         return self.x.like(Pattern.from_coords(shape[: len(coords)], coords), values, items[-1])
 
 
+@quietly
 def _squared(x: Array) -> Array:
     """Return ``abs(x) ** 2``."""
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x

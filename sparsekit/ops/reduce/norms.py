@@ -49,9 +49,12 @@ def norm(
     >>> sk.norm(x, axis=1), sk.norm(x, 1)
     (DenseTensor([5., 2.]), DenseTensor(6.))
     """
-    axes, keepdims = reduced_axes("norm", axis, x.shape), keepdim or keepdims
+    keepdims, dtype = keepdim or keepdims, magnitude_dtype(x.dtype)
+    if ord is None:
+        cells = reduction("norm", x, axis, keepdims)
+        return cells.result(np.sqrt(cells.squares()), dtype)
+    axes = reduced_axes("norm", axis, x.shape)
     _check_order(ord, axes, x.shape)
-    dtype = magnitude_dtype(x.dtype)
     with np.errstate(all="ignore"):
         if len(axes) == 2 and ord in (2, -2, "nuc"):
             return _spectral_norm(x, ord, axes, keepdims).astype(dtype)
@@ -59,7 +62,7 @@ def norm(
             sums = reduction("norm", x, axes[0] if ord in (1, -1) else axes[1], keepdims=True)
             x, ord = sums.intermediate(_vector_norms(sums, 1)), np.inf * float(ord)
         cells = reduction("norm", x, axes, keepdims)
-        return cells.result(_vector_norms(cells, 2 if ord in (None, "fro") else ord), dtype)
+        return cells.result(_vector_norms(cells, 2 if ord == "fro" else ord), dtype)
 
 
 def _check_order(order: Any, axes: Shape, shape: Shape) -> None:

@@ -11,11 +11,12 @@ from sparsekit.ops.reduce.engine import (
     inexact,
     is_nonzero,
     magnitude_dtype,
+    quietly,
     reduction,
 )
 from sparsekit.storage.annotations import Axes, DTypeLike
 from sparsekit.storage.arrays import Array, DType, as_dtype
-from sparsekit.storage.sparse import INT64, Data, Sparse
+from sparsekit.storage.sparse import INT64, Data
 
 _BOOL = np.dtype(bool)
 
@@ -55,11 +56,10 @@ def sum(
     if dtype is None:
         dtype = x.dtype if x.dtype.kind in "fc" else WIDE.get(x.dtype.kind, INT64)
     dtype = as_dtype(dtype)
-    with np.errstate(all="ignore"):
-        if dtype != x.dtype and not np.can_cast(x.dtype, dtype):
-            cells = cells.mapped(lambda values: values.astype(dtype))
-        totals = cells.extreme(np.maximum) if dtype == _BOOL else cells.total(WIDE[dtype.kind])
-        return cells.result(totals, dtype)
+    if dtype != x.dtype and not np.can_cast(x.dtype, dtype):
+        cells = cells.mapped(lambda values: values.astype(dtype))
+    totals = cells.extreme(np.maximum) if dtype == _BOOL else cells.total(WIDE[dtype.kind])
+    return cells.result(totals, dtype)
 
 
 @op(np.mean, method=True)
@@ -83,8 +83,7 @@ def mean(
     """
     cells = reduction("mean", x, axis, keepdim or keepdims)
     dtype = _result_dtype(dtype, inexact(x.dtype))
-    with np.errstate(all="ignore"):
-        return cells.result(_means(cells), dtype)
+    return cells.result(_means(cells), dtype)
 
 
 @op(np.var, method=True)
@@ -109,8 +108,7 @@ def var(
     """
     cells = reduction("var", x, axis, keepdim or keepdims)
     dtype = _result_dtype(dtype, magnitude_dtype(x.dtype))
-    with np.errstate(all="ignore"):
-        return cells.result(_variances(cells, ddof), dtype)
+    return cells.result(_variances(cells, ddof), dtype)
 
 
 @op(np.std, method=True)
@@ -133,8 +131,7 @@ def std(
     """
     cells = reduction("std", x, axis, keepdim or keepdims)
     dtype = _result_dtype(dtype, magnitude_dtype(x.dtype))
-    with np.errstate(all="ignore"):
-        return cells.result(np.sqrt(_variances(cells, ddof)), dtype)
+    return cells.result(np.sqrt(_variances(cells, ddof)), dtype)
 
 
 @op(np.amax, np.max, aliases=["max"], method=True)
@@ -291,24 +288,26 @@ def count_nonzero(
     >>> sk.count_nonzero(sk.from_dense([[-1, 0, -2], [4, 3, 4]]), axis=1)
     DenseTensor([2, 3])
     """
-    cells = reduction("count_nonzero", x, axis, keepdim or keepdims).mapped(is_nonzero)
-    if isinstance(x, Sparse) and x.fill:
-        cells.require_countable()
-    return cells.result(cells.total(INT64), INT64)
+    cells = reduction("count_nonzero", x, axis, keepdim or keepdims)
+    return cells.result(cells.count(), INT64)
 
 
 def _result_dtype(given: DTypeLike | None, default: DType) -> DType:
     """Return the requested dtype or the default; raise if the request is of a lower kind."""
-    dtype = as_dtype(default if given is None else given)
+    if given is None:
+        return as_dtype(default)
+    dtype = as_dtype(given)
     if not np.can_cast(default, dtype, "same_kind"):
         raise TypeError(f"dtype {dtype} cannot hold the {default} result; cast that afterwards")
     return dtype
 
 
+@quietly
 def _means(cells: Reduction) -> Array:
     return cells.total(WIDE[inexact(cells.x.dtype).kind]) / float(cells.group_size)
 
 
+@quietly
 def _variances(cells: Reduction, ddof: float) -> Array:
     return cells.squares(_means(cells)) / max(float(cells.group_size) - float(ddof), 0.0)
 
@@ -316,12 +315,10 @@ def _variances(cells: Reduction, ddof: float) -> Array:
 def _extreme(cells: Reduction, ufunc: np.ufunc) -> Data:
     """Return the maximum or minimum of each group, as a result."""
     cells.require_cells()
-    with np.errstate(all="ignore"):
-        return cells.result(cells.extreme(ufunc), as_dtype(cells.x.dtype))
+    return cells.result(cells.extreme(ufunc), as_dtype(cells.x.dtype))
 
 
 def _position(cells: Reduction, ufunc: np.ufunc) -> Data:
     """Return the position of the first maximum or minimum of each group, as a result."""
     cells.require_cells()
-    with np.errstate(all="ignore"):
-        return cells.result(cells.first_extreme(ufunc), INT64)
+    return cells.result(cells.first_extreme(ufunc), INT64)

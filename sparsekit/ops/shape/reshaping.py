@@ -6,10 +6,12 @@ from typing import overload
 
 import numpy as np
 
-from sparsekit.storage.arrays import Array, Shape
+from sparsekit.storage.arrays import MAX_LENGTH, Array, Shape
 from sparsekit.storage.pattern import Pattern, coordinate_dtype
 from sparsekit.storage.positions import raveled, unraveled
 from sparsekit.storage.sparse import Data, Sparse
+from sparsekit_kernels.cpu.structure.compress import refold
+from sparsekit_kernels.runtime.buffers import empty
 
 
 @overload
@@ -26,7 +28,7 @@ def reshaped(x: Data, shape: Shape) -> Data:
         return x.to_array().reshape(())
     if 0 in shape:
         return x.like(Pattern.without_entries(shape), np.empty(0, x.dtype))
-    sparse_dim = _sparse_dim_under(x, shape)
+    sparse_dim = len(shape) if x.sparse_dim == x.ndim else _sparse_dim_under(x, shape)
     if sparse_dim is None:
         x, sparse_dim = x.flat, len(shape)
     values = x.values.reshape(x.pattern.nnz, *shape[sparse_dim:])
@@ -47,6 +49,10 @@ def _reshaped_pattern(pattern: Pattern, shape: Shape) -> Pattern:
     keeps_rows = min(len(shape), len(pattern.shape)) > 1 and shape[-1] == pattern.shape[-1]
     if keeps_rows and pattern.has_cheap_rows:
         return Pattern.from_rows(shape, pattern.indptr, pattern.cols)
+    is_matrix = len(shape) == 2 and math.prod(shape) <= MAX_LENGTH
+    if is_matrix and len(pattern.shape) > 1 and pattern.has_cheap_rows:
+        refold(pattern.rows, shape[1], coords := empty((2, pattern.nnz), coordinate_dtype(shape)))
+        return Pattern.from_coords(shape, coords)
     coords = np.zeros((len(shape), pattern.nnz), coordinate_dtype(shape))
     for old, new in _matching_runs(pattern.shape, shape):
         coords[new] = unraveled(raveled(pattern.coords[old], pattern.shape[old]), shape[new])

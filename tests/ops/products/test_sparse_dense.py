@@ -391,7 +391,6 @@ def test_a_repeated_product_notices_each_change_of_its_operand(rng, set_threads,
         assert_matches(second, dense @ (2 * x))
         with pytest.raises(ValueError, match="do not fit"):
             a @ x[1:]
-    assert a._storage.product_plan().shortcut
 
 
 @pytest.mark.parametrize("order", ["F", "strided"])

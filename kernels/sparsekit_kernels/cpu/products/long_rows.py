@@ -6,7 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsekit_kernels.cpu.products.scatter import add_parts
-from sparsekit_kernels.runtime import Array, run
+from sparsekit_kernels.cpu.structure.locate import first_at_least
+from sparsekit_kernels.runtime import Array, kernel, run, widened
+from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled
 
 MIN_SPLIT_ENTRIES = 1 << 18
 
@@ -22,15 +24,25 @@ def split(indptr: Array) -> tuple[Array, Join | None]:
 
     If splitting would not pay, return ``indptr`` itself and None.
     """
+    if _entries_in_long_rows(indptr) < _ENTRIES_PER_ROW * len(indptr):
+        return indptr, None
     ends = (_FRACTIONS * indptr.item(-1) // _PIECES).astype(indptr.dtype)
     rows = indptr.searchsorted(ends, "right")
     is_inside = rows[1:] == rows[:-1]
-    covered = np.count_nonzero(is_inside) * indptr.item(-1) // _PIECES
-    if covered < _ENTRIES_PER_ROW * len(indptr):
-        return indptr, None
     rows, ends = rows[1:][is_inside], ends[1:][is_inside]
     long, cuts = np.unique(rows - 1, return_counts=True)
     return np.insert(indptr, rows, ends), functools.partial(_join, long.tolist(), cuts.tolist())
+
+
+@kernel
+def _entries_in_long_rows(indptr: Array) -> int:
+    """Return the number of entries in the shares that lie within one row."""
+    count, shares, row = widened(indptr[len(indptr) - 1]), 0, -1
+    for piece in range(_PIECES + 1):
+        former, row = row, first_at_least(indptr, 0, len(indptr), piece * count // _PIECES + 1)
+        shares += row == former
+        keep_rolled()
+    return shares * count // _PIECES
 
 
 def _join(

@@ -1,8 +1,7 @@
 """Choose a kernel for each product of a sparse matrix with a dense factor.
 
 The first product does no preparation. After repeated products with vectors, the plan *tunes* the
-matrix: it converts a copy to the interleaved format. When a factor has the shape, strides and dtype
-of the one before, a *shortcut* repeats the same launch. Results stay bit-identical throughout.
+matrix: it converts a copy to the interleaved format. Results stay bit-identical throughout.
 """
 
 import functools
@@ -18,22 +17,13 @@ from sparsekit_kernels.cpu.products.interleaved_spmv import interleaved_spmv_ker
 from sparsekit_kernels.cpu.products.spmm import spmm_kernel
 from sparsekit_kernels.cpu.products.spmv import spmv_kernel
 from sparsekit_kernels.csr import CsrMatrix
-from sparsekit_kernels.runtime import Array, Kernel, buffers, prepared, run
+from sparsekit_kernels.runtime import EQUAL_WEIGHTS, Array, Kernel, launch
 from sparsekit_kernels.runtime.buffers import empty, is_mapped
 
 USES_BEFORE_TUNING = 16  # tuning takes about as long as ten products
-# The first tuning in a process also loads or compiles its kernels, which a short script would not
-# recoup. So it waits until products have taken about as long as the loading: some 50 ms.
-WORK_BEFORE_FIRST_TUNING = 1 << 27
-MAX_USES_BEFORE_FIRST_TUNING = 1024  # the Python around small products takes as long
 MIN_TUNED_ENTRIES = 8192
 MIN_UNCONVERTED_VALUES = 4096  # fewer are cast first, to avoid compiling for mixed dtypes
-MIN_STREAMED_ENTRIES = 1 << 17
-
-EQUAL_WEIGHTS = np.empty(0, np.int32)  # as offsets for `run`: every item is as much work
-
-_MIN_WORK_PER_USE = WORK_BEFORE_FIRST_TUNING // MAX_USES_BEFORE_FIRST_TUNING
-_work_so_far = 0
+MIN_STREAMED_ENTRIES = 1 << 21  # fewer are likely to be in a cache, where prefetching only costs
 
 # The scales and the addend of a product that has none.
 UNSCALED = {np.dtype(code): (np.empty(0, code),) * 2 for code in "?bBhHiIqQfdFD"}
@@ -48,8 +38,9 @@ class Finish(NamedTuple):
     call: Callable[[Array, Array, Scaling], None]
 
 
-# A kernel, its items, their work and offsets, and the arguments after the factor and the result.
+# A kernel, its items, their work and offsets, and its arguments after the scales and the addend.
 Launch: TypeAlias = tuple[Kernel, int, int, Array, tuple[Any, ...]]
+Choice: TypeAlias = tuple[Launch, Finish | None]
 
 
 class Plan:
@@ -59,46 +50,35 @@ class Plan:
     """
 
     matrix: CsrMatrix
-    shortcut: Callable[[Array], Array | None] | None = None
-    _last_signature: tuple[Any, ...] = ()
-    _shortcut_signature: tuple[Any, ...] = ()
+    tuned: Launch | None = None  # for vectors, on the interleaved copy
+    _settled: tuple[object, object, Choice | None] = None, None, None  # for a shape and dtype
 
     def multiply(self, dense: Array, out: Array, update: Update[Array] | None) -> None:
-        """Set ``out`` to the product, and make a shortcut if the factor is like the last one."""
-        scaling: Scaling = UNSCALED[out.dtype]
-        if update is not None:
-            scaling = np.array([update.alpha, update.beta], out.dtype), update.addend
-        launch, finish = self._choose(dense, scaling)
-        kernel, items, work, offsets, args = launch
-        sums = out if finish is None else empty((finish.rows, *dense.shape[1:]), out.dtype)
-        run(kernel, items, work, dense, sums, *args, offsets=offsets)
-        if finish is not None:
-            finish.call(sums, out, scaling)
-        signature = dense.shape, dense.strides, dense.dtype
-        is_new = signature == self._last_signature != self._shortcut_signature
-        if is_new and update is None and self._is_settled(dense):
-            self.shortcut = _make_shortcut(launch, finish, dense, out.size)
-            self._shortcut_signature = signature
-        self._last_signature = signature
+        """Set ``out`` to the product with ``dense``, scaled by ``update`` if that is given."""
+        scales, addend = UNSCALED[out.dtype]
+        shape, dtype, choice = self._settled
+        if choice is None or dense.shape != shape or dense.dtype is not dtype:
+            choice, is_final = self._choose(dense)
+            if is_final:
+                self._settled = dense.shape, dense.dtype, choice
+        (kernel, items, work, offsets, args), finish = choice
+        if finish is None:
+            if update is not None:
+                scales, addend = _scaling_of(update, out)
+            launch(kernel, items, work, (dense, out, scales, addend) + args, offsets)  # noqa: RUF005
+            return
+        sums = empty((finish.rows, *dense.shape[1:]), out.dtype)
+        launch(kernel, items, work, (dense, sums, scales, addend, *args), offsets)
+        finish.call(sums, out, (scales, addend) if update is None else _scaling_of(update, out))
 
-    def _choose(self, dense: Array, scaling: Scaling) -> tuple[Launch, Finish | None]:
-        """Return the launch for this factor, and the second pass if it needs one."""
-        raise NotImplementedError
-
-    def _is_settled(self, dense: Array) -> bool:
-        """Return whether further products with such a factor would all use the same launch."""
+    def _choose(self, dense: Array) -> tuple[Choice, bool]:
+        """Return the launch for this factor and any second pass, and whether that is final."""
         raise NotImplementedError
 
 
-def record_use(uses: int, due: int, entries: int) -> int:
-    """Record one product, and return the plan's new count of ``uses``.
-
-    The count stays below ``due``, at which tuning happens, until the process has done enough work
-    to repay loading the tuning kernels.
-    """
-    global _work_so_far
-    _work_so_far += max(entries, _MIN_WORK_PER_USE)
-    return uses + 1 if _work_so_far >= WORK_BEFORE_FIRST_TUNING else min(uses + 1, due - 1)
+def _scaling_of(update: Update[Array], out: Array) -> Scaling:
+    """Return the scales and the addend of an update, as the kernels take them."""
+    return np.array([update.alpha, update.beta], out.dtype), update.addend
 
 
 def values_for(values: Array, dense: Array) -> Array:
@@ -112,44 +92,12 @@ def may_copy(values: Array) -> bool:
     return not is_mapped(values)
 
 
-def _make_shortcut(
-    launch: Launch, finish: Finish | None, dense: Array, size: int
-) -> Callable[[Array], Array | None]:
-    """Return a function that repeats this launch on factors like ``dense``.
-
-    The function returns None for a factor of another shape, strides or dtype.
-    """
-    kernel, items, work, offsets, args = launch
-    shape, strides, dtype, scaling = dense.shape, dense.strides, dense.dtype, UNSCALED[dense.dtype]
-    out_shape = (size // shape[1], shape[1]) if dense.ndim > 1 else (size,)
-    is_small = size * dtype.itemsize < buffers.MIN_RECYCLED_BYTES
-    new = functools.partial(np.empty if is_small else empty, out_shape, dtype)
-    call = prepared(kernel, items, work, (dense, dense, *args), offsets)
-
-    def product(dense: Array) -> Array | None:
-        if dense.shape != shape or dense.strides != strides or dense.dtype != dtype:
-            return None
-        out: Array = new()
-        if finish is None:
-            call((dense, out) + args)  # noqa: RUF005  (quicker than unpacking)
-        else:
-            sums = empty((finish.rows, *shape[1:]), dtype)
-            call((dense, sums, *args))
-            finish.call(sums, out, scaling)
-        return out
-
-    return product
-
-
 def is_vector(dense: Array) -> bool:
     return dense.ndim == 1 or dense.shape[1] == 1
 
 
 def interleaved_launch(matrix: CsrMatrix, in_order: bool) -> Launch | None:
-    """Build the interleaved format and return its launch, or None if it would not be faster.
-
-    The launch still needs `with_scaling`.
-    """
+    """Build the interleaved format and return its launch, or None if it would not be faster."""
     copy = interleave(matrix, in_order)
     if copy is None:
         return None
@@ -158,7 +106,7 @@ def interleaved_launch(matrix: CsrMatrix, in_order: bool) -> Launch | None:
 
 
 def spmm_launch(matrix: CsrMatrix, dense: Array, scattered: bool, in_order: bool) -> Launch:
-    """Return the launch for a dense factor of several columns. It still needs `with_scaling`."""
+    """Return the launch for a dense factor of several columns."""
     (indptr, indices, _, values), width = matrix, dense.shape[1]
     height, row_bytes = len(indptr) - 1, width * dense.itemsize
     kernel = spmm_kernel(width, dense.itemsize, scattered, in_order)
@@ -166,15 +114,9 @@ def spmm_launch(matrix: CsrMatrix, dense: Array, scattered: bool, in_order: bool
     return kernel, height, work, indptr, (indptr, indices, values_for(values, dense), width)
 
 
-def with_scaling(launch: Launch, scaling: Scaling) -> Launch:
-    """Return the launch with the scales and the addend put before its other arguments."""
-    return *launch[:4], scaling + launch[4]
-
-
 class RowPlan(Plan):
     """The plan for a CSR matrix, each row of which gathers from the dense factor."""
 
-    tuned: Launch | None = None
     _uses = 0
     _finish: Finish | None = None
 
@@ -189,25 +131,17 @@ class RowPlan(Plan):
     def _is_scattered(self) -> bool:
         return locality.is_scattered(self.matrix.indices)
 
-    def _is_settled(self, dense: Array) -> bool:
-        is_small = self.matrix.nnz < MIN_TUNED_ENTRIES
-        return is_small or self._uses >= USES_BEFORE_TUNING or not is_vector(dense)
-
-    def _choose(self, dense: Array, scaling: Scaling) -> tuple[Launch, Finish | None]:
+    def _choose(self, dense: Array) -> tuple[Choice, bool]:
         """Return the SpMV or SpMM launch, and tune the matrix when that is due."""
-        (indptr, indices, _, values), finish = self.matrix, self._finish
-        if finish:
-            scaling = UNSCALED[dense.dtype]
-        if is_vector(dense):
-            height, entries = len(indptr) - 1, len(indices)
-            self._uses = uses = record_use(self._uses, USES_BEFORE_TUNING, entries)
-            if uses == USES_BEFORE_TUNING and entries >= MIN_TUNED_ENTRIES and may_copy(values):
-                self.tuned = interleaved_launch(self.matrix, in_order=False)
-            if (launch := self.tuned) is None:
-                kernel = spmv_kernel(entries >= MIN_STREAMED_ENTRIES, height > 2 * entries)
-                args = *scaling, indptr, indices, values_for(values, dense)
-                return (kernel, height, height + entries, indptr, args), finish
-        else:
+        if dense.ndim > 1 and dense.shape[1] != 1:
             scattered = not locality.fits_near_cache(dense.nbytes) and self._is_scattered
-            launch = spmm_launch(self.matrix, dense, scattered, in_order=False)
-        return with_scaling(launch, scaling), finish
+            return (spmm_launch(self.matrix, dense, scattered, in_order=False), self._finish), True
+        indptr, indices, _, values = self.matrix
+        height, entries = len(indptr) - 1, len(indices)
+        self._uses = uses = self._uses + 1
+        if uses == USES_BEFORE_TUNING and entries >= MIN_TUNED_ENTRIES and may_copy(values):
+            self.tuned = interleaved_launch(self.matrix, in_order=False)
+        kernel = spmv_kernel(entries >= MIN_STREAMED_ENTRIES, height > 2 * entries)
+        args = indptr, indices, values_for(values, dense)
+        choice = self.tuned or (kernel, height, height + entries, indptr, args), self._finish
+        return choice, uses >= USES_BEFORE_TUNING or entries < MIN_TUNED_ENTRIES

@@ -7,7 +7,7 @@ any order, and may repeat. The cost is O(entries + parts * columns) for each col
 
 import functools
 
-from sparsekit_kernels.cpu.products.spmm import MAX_NARROW_REGISTERS
+from sparsekit_kernels.cpu.products.spmm import MAX_NARROW_REGISTERS, scaled_tile
 from sparsekit_kernels.cpu.products.spmv import scale
 from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, widened
@@ -48,6 +48,8 @@ def vector_kernel(has_long_rows: bool) -> Kernel:
         stop: int,
         x: Array,
         out: Array,
+        scales: Array,
+        addend: Array,
         cuts: Array,
         indptr: Array,
         indices: Array,
@@ -74,10 +76,12 @@ def vector_kernel(has_long_rows: bool) -> Kernel:
                     out[cell] = plus(times(values[at], factor), out[cell])
                     at += 1
                     keep_rolled()
+        scale(start * size, stop * size, out, scales, addend)
 
     return scatter_vector
 
 
+@functools.lru_cache(maxsize=1024)
 def matrix_kernel(width: int, itemsize: int) -> tuple[Kernel, int]:
     """Return the kernel for dense rows of this width, and the number of tiles in a row."""
     lanes = min(REGISTER_BYTES // itemsize, 1 << width.bit_length() - 1)
@@ -102,6 +106,8 @@ def _tiled(lanes: int, registers: int) -> Kernel:
         stop: int,
         dense: Array,
         out: Array,
+        scales: Array,
+        addend: Array,
         cuts: Array,
         indptr: Array,
         indices: Array,
@@ -132,6 +138,9 @@ def _tiled(lanes: int, registers: int) -> Kernel:
                         add_to(out, base + indices[at] * width, length, values[at], factors)
                         at += 1
                         keep_rolled()
+                for at in range(base, base + size if len(scales) else base, width):
+                    sums = load_tile(like, out, at, length)
+                    store_tile(out, at, length, scaled_tile(sums, like, scales, addend, at, length))
 
     return scatter_rows
 

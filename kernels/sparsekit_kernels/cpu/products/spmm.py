@@ -45,6 +45,15 @@ def spmm_kernel(width: int, itemsize: int, scattered: bool, in_order: bool) -> K
     return _tiled(lanes, registers, CACHE_LINE // itemsize, ahead, is_narrow)
 
 
+@inline
+def scaled_tile(
+    sums: Numeric, zeros: Numeric, scales: Array, addend: Array, at: int, length: int
+) -> Numeric:
+    """Return the tile ``scales[0] * sums + scales[1] * addend[at : at + length]``."""
+    sums = add_scaled(scales[0], sums, zeros)
+    return add_scaled(scales[1], load_tile(zeros, addend, at, length), sums)
+
+
 @functools.cache
 def _tiled(lanes: int, registers: int, line: int, ahead: int, is_narrow: bool) -> Kernel:
     """Return the kernel for tiles of ``registers`` vectors, which prefetches ``ahead`` entries."""
@@ -98,8 +107,7 @@ def _tiled(lanes: int, registers: int, line: int, ahead: int, is_narrow: bool) -
                         keep_rolled()
                     at = row * width + column
                     if not usually(len(scales) == 0):
-                        sums = add_scaled(scales[0], sums, zeros)
-                        sums = add_scaled(scales[1], load_tile(zeros, addend, at, length), sums)
+                        sums = scaled_tile(sums, zeros, scales, addend, at, length)
                     store_tile(out, at, length, sums)
 
     return spmm_rows

@@ -9,10 +9,10 @@ so results are bit-identical whatever the threads or the earlier products.
 import itertools
 
 from sparsekit_kernels.cpu.products import locality, plan, scatter
-from sparsekit_kernels.cpu.products.plan import EQUAL_WEIGHTS, UNSCALED, Finish, Launch, Scaling
+from sparsekit_kernels.cpu.products.plan import Choice, Finish, Launch, Scaling
 from sparsekit_kernels.cpu.structure.transpose import transpose
 from sparsekit_kernels.csr import CsrMatrix, balanced_cuts
-from sparsekit_kernels.runtime import Array, index_dtype, run, threads_for
+from sparsekit_kernels.runtime import EQUAL_WEIGHTS, Array, index_dtype, run, threads_for
 
 MIN_WORK_PER_PART = 1 << 17
 USES_BEFORE_TRANSPOSING = 8  # fewer will do where each takes longer
@@ -26,43 +26,31 @@ _BYTES_PER_USE = 32  # a dense row of this size takes as long to scatter as a nu
 class TransposedPlan(plan.Plan):
     """The plan for products with the transpose of ``matrix``."""
 
-    tuned: Launch | None = None  # for vectors
     stacked: tuple[CsrMatrix, bool] | None = None  # for matrices, and whether it is scattered
     _vector_uses = _matrix_uses = 0
 
     def __init__(self, matrix: CsrMatrix) -> None:
         self.matrix = matrix
 
-    def _choose(self, dense: Array, scaling: Scaling) -> tuple[Launch, Finish | None]:
+    def _choose(self, dense: Array) -> tuple[Choice, bool]:
         """Return the launch on the transposed copy if there is one, or else a scattering launch."""
-        parts = self._count_parts(dense)
-        needs_sum = parts > 1 or len(scaling[0])
-        finish = Finish(parts * self.matrix.width, _add_up) if needs_sum else None
-        launch = (
-            self._tuned_for_vector(parts)
-            if plan.is_vector(dense)
-            else self._tuned_for_matrix(parts, dense)
-        )
-        if launch is not None:
-            return plan.with_scaling(launch, UNSCALED[dense.dtype]), finish
         indptr, indices, width, values = self.matrix
+        is_vector, is_small = plan.is_vector(dense), len(indices) < plan.MIN_TUNED_ENTRIES
+        parts = 1 if is_small else self._count_parts(dense)
+        finish = Finish(parts * width, _add_up) if parts > 1 else None
+        is_final = is_small or parts * width > 2 * len(indices)  # a copy would be mostly pointers
+        if not is_final:
+            launch = self._for_vector(parts) if is_vector else self._for_matrix(parts, dense)
+            if launch is not None:
+                return (launch, finish), True
         args = balanced_cuts(indptr, parts), indptr, indices, plan.values_for(values, dense)
         work = len(indptr) + len(indices) + parts * width
-        if plan.is_vector(dense):
+        if is_vector:
             kernel = scatter.vector_kernel(len(indices) >= _LONG_ROWS * len(indptr))
-            return (kernel, parts, work, EQUAL_WEIGHTS, args), finish
+            return ((kernel, parts, work, EQUAL_WEIGHTS, args), finish), is_final
         kernel, tiles = scatter.matrix_kernel(dense.shape[1], dense.itemsize)
         work, sizes = work * _uses_per_product(dense), (dense.shape[1], tiles)
-        return (kernel, parts, work, EQUAL_WEIGHTS, args + sizes), finish
-
-    def _is_settled(self, dense: Array) -> bool:
-        if plan.is_vector(dense):
-            return self._is_small or self._vector_uses >= USES_BEFORE_TRANSPOSING
-        return self._is_small or self._matrix_uses > 2 * USES_BEFORE_TRANSPOSING
-
-    @property
-    def _is_small(self) -> bool:
-        return self.matrix.nnz < plan.MIN_TUNED_ENTRIES
+        return ((kernel, parts, work, EQUAL_WEIGHTS, args + sizes), finish), is_final
 
     def _count_parts(self, dense: Array) -> int:
         """Return the number of parts: a power of two, which threads share evenly."""
@@ -75,15 +63,14 @@ class TransposedPlan(plan.Plan):
         parts = min(affordable, entries // MIN_WORK_PER_PART, _MAX_PARTS) or 1
         return 1 << parts.bit_length() - 1
 
-    def _tuned_for_vector(self, parts: int) -> Launch | None:
+    def _for_vector(self, parts: int) -> Launch | None:
         """Count a product with a vector, and return the interleaved launch once there is one."""
-        uses = plan.record_use(self._vector_uses, USES_BEFORE_TRANSPOSING, self.matrix.nnz)
-        self._vector_uses = uses
-        if uses == USES_BEFORE_TRANSPOSING and self._may_transpose(parts):
+        self._vector_uses = uses = self._vector_uses + 1
+        if uses == USES_BEFORE_TRANSPOSING and plan.may_copy(self.matrix.values):
             self.tuned = plan.interleaved_launch(self._stack_transposes(parts), in_order=True)
         return self.tuned
 
-    def _tuned_for_matrix(self, parts: int, dense: Array) -> Launch | None:
+    def _for_matrix(self, parts: int, dense: Array) -> Launch | None:
         """Count a product with a matrix, and return the launch on the stack if it is faster.
 
         A product counts for more if the factor is wide, or the parts are too few for the threads.
@@ -96,19 +83,14 @@ class TransposedPlan(plan.Plan):
         is_quicker = parts < threads or not (is_dense and locality.fits_near_cache(nbytes))
         if not is_quicker:
             return None
-        stacked = self.stacked
-        if stacked is None and self._is_settled(dense) and self._may_transpose(parts):
+        stacked, is_due = self.stacked, self._matrix_uses > 2 * USES_BEFORE_TRANSPOSING
+        if stacked is None and is_due and plan.may_copy(self.matrix.values):
             matrix = self._stack_transposes(parts)
             self.stacked = stacked = matrix, locality.is_scattered(matrix.indices)
         if stacked is None:
             return None
         scattered = stacked[1] and not locality.fits_near_cache(dense.nbytes)
         return plan.spmm_launch(stacked[0], dense, scattered, in_order=True)
-
-    def _may_transpose(self, parts: int) -> bool:
-        """Return whether the stacked transposes are worth their time and memory."""
-        is_tall = parts * self.matrix.width > 2 * self.matrix.nnz
-        return not (self._is_small or is_tall) and plan.may_copy(self.matrix.values)
 
     def _stack_transposes(self, parts: int) -> CsrMatrix:
         """Return the transposes of the parts, one below the other, by one shifted transpose."""

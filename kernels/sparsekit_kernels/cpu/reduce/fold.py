@@ -14,11 +14,17 @@ from sparsekit_kernels.cpu.elementwise import scalar_function
 from sparsekit_kernels.cpu.elementwise.loops import Formula
 from sparsekit_kernels.csr import Numeric
 from sparsekit_kernels.runtime import Array, Kernel, by_type, inline, kernel, run, widened
-from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, plus
+from sparsekit_kernels.runtime.buffers import empty
+from sparsekit_kernels.runtime.simd.floats import load_before
+from sparsekit_kernels.runtime.simd.gathering import load_as, replace_first
+from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, plus, select, zero, zeros
+from sparsekit_kernels.runtime.simd.intrinsics import total as sum_of_lanes
+from sparsekit_kernels.runtime.simd.lanes import convert
 
 LONG_RUN = 12
 MIN_ENTRIES_PER_PART = 8192
 
+_LANES = 16
 _MAX_PARTS = 16
 _ENTRIES_PER_PARTIAL = 4  # below this, merging the parts costs what threads would gain
 
@@ -33,6 +39,23 @@ def itself(value: Numeric, centres: Array, cell: int) -> Numeric:
 def one(value: Numeric, centres: Array, cell: int) -> int:
     """Return 1: the term that counts values."""
     return 1
+
+
+@inline
+def nonzero(value: Numeric, centres: Array, cell: int) -> Numeric:
+    """Return 1 if the value is not zero, and otherwise 0: the term that counts nonzeros."""
+    return _indicator(value)
+
+
+@by_type
+def _indicator(x: np.dtype[Any]) -> Formula:
+    return (lambda x: select(x != 0, 1, x)) if x.kind == "f" else (lambda x: x != 0)
+
+
+@inline
+def squared(value: Numeric, centres: Array, cell: int) -> Numeric:
+    """Return ``abs(value) ** 2`` in the precision of ``centres``: the term of a norm."""
+    return _squared_magnitude(value - zero(centres))
 
 
 @inline
@@ -81,6 +104,7 @@ class Fold(NamedTuple):
     """The kernels of one reduction, and a one-item array that holds its identity."""
 
     runs: Kernel
+    real_runs: Kernel  # the same for real values, with SIMD if that applies
     slots: Kernel
     parts: Kernel
     initial: Array
@@ -88,17 +112,20 @@ class Fold(NamedTuple):
 
 def fold_runs(fold: Fold, starts: Array, values: Array, centres: Array | None = None) -> Array:
     """Reduce ``values[starts[c]:starts[c + 1]]`` for each cell ``c``."""
-    out = np.empty(len(starts) - 1, fold.initial.dtype)
+    out = empty(len(starts) - 1, fold.initial.dtype)
     centres = fold.initial if centres is None else centres
     work = 2 * len(out) + len(values) // 3  # ending a run costs far more than a value
-    run(fold.runs, len(out), work, starts, values, centres, fold.initial, out, offsets=starts)
+    runs = fold.runs if values.dtype.kind == "c" else fold.real_runs
+    run(runs, len(out), work, starts, values, centres, fold.initial, out, offsets=starts)
     return out
 
 
 def fold_all(fold: Fold, values: Array, centres: Array | None = None) -> Array:
     """Reduce all values to one, in runs of fixed length, which threads share and round less."""
-    parts = len(values) // MIN_ENTRIES_PER_PART or 1
-    starts = np.arange(parts + 1) * MIN_ENTRIES_PER_PART
+    parts = len(values) // MIN_ENTRIES_PER_PART
+    if parts < 2:
+        return fold_runs(fold, np.array([0, len(values)], np.int64), values, centres)
+    starts = np.arange(parts + 1, dtype=np.int64) * MIN_ENTRIES_PER_PART
     starts[-1] = len(values)
     centres = None if centres is None else centres.repeat(parts)
     return _merged(fold, fold_runs(fold, starts, values, centres), parts, 1)
@@ -113,8 +140,8 @@ def fold_slots(
     power of two, so that threads share them evenly.
     """
     worthwhile = len(slots) // max(MIN_ENTRIES_PER_PART, _ENTRIES_PER_PARTIAL * count)
-    parts = min(1 << (worthwhile or 1).bit_length() - 1, _MAX_PARTS)
-    partial = np.empty(parts * count, fold.initial.dtype)
+    parts = min(1 << worthwhile.bit_length() - 1, _MAX_PARTS) if worthwhile else 1
+    partial = empty(parts * count, fold.initial.dtype)
     centres = fold.initial if centres is None else centres
     run(fold.slots, parts, len(slots), parts, slots, values, centres, fold.initial, partial)
     return _merged(fold, partial, parts, count)
@@ -124,7 +151,7 @@ def _merged(fold: Fold, partial: Array, parts: int, count: int) -> Array:
     """Combine the partial results of all parts, ``count`` from each."""
     if parts == 1:
         return partial
-    out = np.empty(count, partial.dtype)
+    out = empty(count, partial.dtype)
     run(fold.parts, count, len(partial) // 2, parts, partial, out)
     return out
 
@@ -133,8 +160,46 @@ def _merged(fold: Fold, partial: Array, parts: int, count: int) -> Array:
 def fold_by(ufunc: np.ufunc, dtype: np.dtype[Any], term: Formula = itself) -> Fold:
     """Return the kernels that reduce terms by ``np.add``, ``np.maximum`` or ``np.minimum``."""
     combine = _ON_COMPLEX[ufunc] if dtype.kind == "c" else scalar_function(ufunc, dtype)
-    kernels = _runs_kernel(combine, term), _slots_kernel(combine, term), _parts_kernel(combine)
-    return Fold(*kernels, np.array([identity(ufunc, dtype)]))
+    runs = _runs_kernel(combine, term)
+    is_real_sum = ufunc is np.add and dtype.kind == "f" and term is not one
+    kernels = _sums_kernel(term) if is_real_sum else runs, _slots_kernel(combine, term)
+    return Fold(runs, *kernels, _parts_kernel(combine), np.array([identity(ufunc, dtype)]))
+
+
+@functools.cache
+def _sums_kernel(term: Formula) -> Kernel:
+    """Build the kernel of `fold_runs` for sums of real terms, which it adds in SIMD lanes."""
+
+    @kernel
+    def sum_runs(
+        start: int,
+        stop: int,
+        starts: Array,
+        values: Array,
+        centres: Array,
+        initial: Array,
+        out: Array,
+    ) -> None:
+        """Sum each run. Its last step reads on into the next runs, and discards those lanes."""
+        for cell in range(start, stop):
+            at, end, sums = widened(starts[cell]), starts[cell + 1], zeros(out, _LANES)
+            while at + _LANES < end:
+                sums = sums + term(load_as(sums, values, at), centres, cell)
+                at += _LANES
+                keep_rolled()
+            last = _converted_like(load_before(values, at, len(values), _LANES), sums)
+            out[cell] = sum_of_lanes(
+                replace_first(end - at, sums + term(last, centres, cell), sums)
+            )
+
+    return sum_runs
+
+
+@by_type
+def _converted_like(x: np.dtype[Any], like: np.dtype[Any]) -> Formula:
+    """Convert a vector to the dtype of another, inside a kernel."""
+    target = like.type
+    return lambda x, like: convert(x, target)
 
 
 @functools.cache

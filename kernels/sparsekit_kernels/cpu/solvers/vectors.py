@@ -11,16 +11,26 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsekit_kernels.csr import Numeric
-from sparsekit_kernels.runtime import Array, by_type, kernel, run
+from sparsekit_kernels.runtime import Array, by_type, kernel, launch, run
 from sparsekit_kernels.runtime.compile.ir import Type
 from sparsekit_kernels.runtime.simd.floats import load_before, store_before
 from sparsekit_kernels.runtime.simd.intrinsics import multiply_add, total, zeros
 
 _BLOCK = 1024
+_FEW_BLOCKS = 32
 _LANES = 16
 _ROWS_AT_ONCE = 4  # basis vectors read together: as many streams as the prefetcher follows well
 
 _DOUBLE = {np.dtype(code): np.dtype(wide) for code, wide in zip("fdFD", "ddDD", strict=True)}
+# For each dtype: what converts a coefficient, an absent vector, and absent sums.
+_TYPES = {
+    dtype: (
+        {"d": float, "D": complex}.get(dtype.char, dtype.type),
+        np.empty(0, dtype),
+        np.empty(0, wide),
+    )
+    for dtype, wide in _DOUBLE.items()
+}
 # A sum of squares above this has lost nothing to underflow.
 _SAFE_SQUARE = {dtype: float(np.finfo(dtype).tiny / np.finfo(dtype).eps ** 2) for dtype in _DOUBLE}
 
@@ -41,12 +51,10 @@ def axpby(
 
     ``out`` may be any of the other vectors.
     """
-    number, absent, blocks = out.dtype.type, out[:0], -(-out.size // _BLOCK)
-    sums = np.empty(0 if against is None else blocks, _DOUBLE[out.dtype])
-    run(
-        _axpby,
-        blocks,
-        out.size,
+    dtype, blocks = out.dtype, -(-out.size // _BLOCK)
+    number, absent, wide = _TYPES[dtype]
+    sums = wide if against is None else np.empty(blocks, wide.dtype)
+    args = (
         out,
         number(a),
         x,
@@ -58,7 +66,13 @@ def axpby(
         absent if against is None else against,
         sums,
     )
-    return None if against is None else np.add.reduce(sums)
+    launch(_axpby, blocks, out.size, args)
+    return None if against is None else _sum_of_blocks(sums)
+
+
+def _sum_of_blocks(sums: Array) -> Numeric:
+    """Add up the blocks' sums. Python adds a few sooner than NumPy does."""
+    return sums.dtype.type(sum(sums.tolist())) if len(sums) <= _FEW_BLOCKS else np.add.reduce(sums)
 
 
 def axpby_norm(out: Array, *terms: Numeric) -> np.float64:
@@ -68,7 +82,10 @@ def axpby_norm(out: Array, *terms: Numeric) -> np.float64:
 
 def dot(x: Array, y: Array) -> Numeric:
     """Return ``sum(conj(x) * y)``."""
-    return gemv_h(x, y)[0]
+    blocks = -(-x.size // _BLOCK)
+    sums = np.empty(blocks, _DOUBLE[x.dtype])
+    launch(_gemv_h, blocks, x.size, (x, y, 1, sums))
+    return _sum_of_blocks(sums)
 
 
 def norm(x: Array) -> np.float64:

@@ -36,7 +36,7 @@ class SumPlan:
     def sum(self, values: Array) -> Array:
         """Return the sum of the values in each run."""
         runs, is_reused, self._is_reused = self._runs, self._is_reused, True
-        is_plain = values.ndim == 1 and values.dtype != np.float16
+        is_plain = values.ndim == 1 and values.dtype.type is not np.float16
         if not (is_reused and is_plain and MIN_PLANNED_ENTRIES <= runs.nnz == runs.width):
             return sum_runs(runs, values)
         if self.assembly is None:

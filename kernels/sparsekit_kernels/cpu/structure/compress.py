@@ -42,3 +42,25 @@ def _expand_rows(start: int, stop: int, indptr: Array, out: Array) -> None:
     for row in range(start, stop):
         for entry in range(indptr[row], indptr[row + 1]):
             out[entry] = row
+
+
+def refold(pattern: CsrMatrix, width: int, coords: Array) -> None:
+    """Set ``coords`` to each entry's row and column, if the same cells form rows of ``width``."""
+    run_rows(_refold, pattern.indptr, 2, pattern.indices, pattern.width, width, coords)
+
+
+@kernel
+def _refold(
+    start: int, stop: int, indptr: Array, cols: Array, width: int, new_width: int, coords: Array
+) -> None:
+    for row in range(start, stop):
+        first_row, first_col = divmod(np.uint64(row * width), np.uint64(new_width))
+        for entry in range(indptr[row], indptr[row + 1]):
+            col = first_col + np.uint64(cols[entry])
+            if new_width >= width:  # the row is broken once at most, so no division is needed
+                later = np.uint64(col >= np.uint64(new_width))
+            else:
+                later = col // np.uint64(new_width)
+            coords[entry] = first_row + later
+            coords[len(cols) + entry] = col - later * np.uint64(new_width)
+            keep_rolled()

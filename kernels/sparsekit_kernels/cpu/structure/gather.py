@@ -9,12 +9,14 @@ from sparsekit_kernels.runtime import Array, as_bits, by_type, kernel, run
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, plus, prefetch, zero
 
+MIN_KERNEL_ITEMS = 1024  # NumPy gathers fewer sooner
+
 _PREFETCH_DISTANCE = 32
 
 
 def gather(values: Array, order: Array) -> Array:
     """Return ``values[order]`` along the first axis. Indices are in range and not negative."""
-    if values.ndim > 1 or not values.flags.c_contiguous:
+    if len(order) < MIN_KERNEL_ITEMS or values.ndim > 1 or not values.flags.c_contiguous:
         return values.take(order, axis=0)  # NumPy moves whole blocks well
     out = empty(len(order), values.dtype)
     run(_gather, len(order), len(order), as_bits(values), order, as_bits(out))
@@ -32,7 +34,7 @@ def sum_runs(runs: CsrMatrix, values: Array) -> Array:
 
     The result has the dtype of ``values``; floats are added in double precision.
     """
-    if values.dtype == np.float16:
+    if values.dtype.type is np.float16:
         with np.errstate(over="ignore"):
             return sum_runs(runs, values.astype(np.float64)).astype(np.float16)
     starts, order, values = runs.indptr, runs.indices, np.ascontiguousarray(values)

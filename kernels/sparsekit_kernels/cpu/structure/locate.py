@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run
+from sparsekit_kernels.runtime import Array, index_dtype, inline, kernel, run, widened
 from sparsekit_kernels.runtime.simd.intrinsics import prefetch
 
 _PREFETCH_DISTANCE = 8
@@ -13,6 +13,13 @@ def locate_in_rows(indptr: Array, cols: Array, rows: Array, wanted: Array) -> Ar
     """Return the position of the entry at each ``(rows[i], wanted[i])`` of a CSR pattern, or -1."""
     found = np.empty(len(rows), index_dtype(len(cols)))
     run(_search_rows, len(rows), _WORK_PER_SEARCH * len(rows), indptr, cols, rows, wanted, found)
+    return found
+
+
+def locate_diagonal(indptr: Array, cols: Array, offset: int, length: int) -> Array:
+    """Return the position of the entry in each of a diagonal's first ``length`` cells, or -1."""
+    found = np.empty(length, indptr.dtype)
+    run(_search_diagonal, length, _WORK_PER_SEARCH * length, indptr, cols, offset, found)
     return found
 
 
@@ -45,15 +52,29 @@ def _search_rows(
     for at in range(start, stop):
         prefetch(indptr, rows[min(at + 2 * _PREFETCH_DISTANCE, stop - 1)])
         prefetch(cols, indptr[rows[min(at + _PREFETCH_DISTANCE, stop - 1)]])
-        entry, length = np.int64(indptr[rows[at]]), indptr[rows[at] + 1] - indptr[rows[at]]
-        if not length:
-            found[at] = -1
-            continue
-        while length > 1:  # by a sign mask: a comparison would become a mispredicted branch
-            half = length >> 1
-            entry += half & ((cols[entry + half] - wanted[at] - 1) >> 63)
-            length -= half
-        found[at] = entry if cols[entry] == wanted[at] else -1
+        found[at] = _search_row(indptr, cols, rows[at], wanted[at])
+
+
+@kernel
+def _search_diagonal(
+    start: int, stop: int, indptr: Array, cols: Array, offset: int, found: Array
+) -> None:
+    for at in range(start, stop):
+        row = at + max(-offset, 0)
+        found[at] = _search_row(indptr, cols, row, row + offset)
+
+
+@inline
+def _search_row(indptr: Array, cols: Array, row: int, column: int) -> int:
+    """Return the position of the entry at a row and a column, or -1."""
+    entry, length = widened(indptr[row]), widened(indptr[row + 1] - indptr[row])
+    if not length:
+        return -1
+    while length > 1:  # by a sign mask: a comparison would become a mispredicted branch
+        half = length >> 1
+        entry += half & ((cols[entry + half] - column - 1) >> 63)
+        length -= half
+    return entry if cols[entry] == column else -1
 
 
 @kernel

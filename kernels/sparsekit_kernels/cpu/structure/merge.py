@@ -12,7 +12,16 @@ import numpy as np
 
 from sparsekit_kernels.cpu.structure.partition import cut_parts, push_together
 from sparsekit_kernels.csr import CsrMatrix
-from sparsekit_kernels.runtime import Array, Kernel, index_dtype, inline, kernel, run, widened
+from sparsekit_kernels.runtime import (
+    Array,
+    Kernel,
+    as_bits,
+    index_dtype,
+    inline,
+    kernel,
+    run,
+    widened,
+)
 from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import item_or, keep_rolled, select
 
@@ -43,6 +52,22 @@ def merge_nonzero(
     operands = a.values, fill, b.values, fill
     rows, (values,) = _merge(a, b, True, _combiner(combine, True), operands, [dtype])
     return rows._replace(values=values)
+
+
+def overwrite(a: CsrMatrix, b: CsrMatrix) -> CsrMatrix:
+    """Return the union, with the value of ``b`` wherever it has one. Both have one dtype."""
+    operands = as_bits(a.values), as_bits(b.values)
+    rows, (values,) = _merge(a, b, True, _prefer_second, operands, [operands[0].dtype])
+    return rows._replace(values=values.view(a.values.dtype))
+
+
+@inline
+def _prefer_second(
+    operands: _Arrays, results: _Arrays, at: int, in_a: bool, i: int, in_b: bool, j: int
+) -> bool:
+    """Store a merged cell's second value if it has one: the ``emit`` of `overwrite`."""
+    results[0][at] = select(in_b, operands[1], operands[0])[select(in_b, j, i)]
+    return True
 
 
 def merge_positions(a: CsrMatrix, b: CsrMatrix, is_union: bool) -> tuple[CsrMatrix, Array, Array]:

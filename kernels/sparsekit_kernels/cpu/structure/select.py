@@ -1,8 +1,14 @@
 """Take rows, columns or single entries of a CSR matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from sparsekit_kernels.cpu.structure.copying import copy
+from sparsekit_kernels.cpu.structure.gather import gather
 from sparsekit_kernels.cpu.structure.locate import first_at_least
+from sparsekit_kernels.cpu.structure.sort_rows import sort_rows
+from sparsekit_kernels.cpu.structure.transpose import transpose
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run
 from sparsekit_kernels.runtime.buffers import empty
@@ -35,15 +41,30 @@ def slice_columns(matrix: CsrMatrix, first: int, width: int) -> CsrMatrix:
     return _filter_entries(matrix, _NO_FLAGS, _NO_TABLE, first, width)
 
 
-def number_columns(columns: Array, width: int) -> tuple[Array, bool]:
-    """Return each column's last position in ``columns``, or -1, and whether they are ascending."""
-    table = np.full(width, -1, index_dtype(len(columns)))
-    return table, _number_columns(columns, table)
+def take_columns(
+    matrix: CsrMatrix, columns: Array, check_size: Callable[[int], None] | None = None
+) -> CsrMatrix:
+    """Return ``matrix[:, columns]``, in O(rows + columns + entries). Sorted rows stay sorted.
 
-
-def keep_columns(matrix: CsrMatrix, table: Array, width: int) -> CsrMatrix:
-    """Give each column its number in ``table``, or drop it for -1. Entries keep their order."""
-    return _filter_entries(matrix, _NO_FLAGS, table, 0, width)
+    If columns repeat, ``check_size`` gets the number of entries before they are allocated.
+    """
+    table = np.empty(matrix.width, index_dtype(len(columns)))
+    distinct, is_ascending = _number_columns(columns, table)
+    if distinct == matrix.width:
+        values = copy(matrix.values, matrix.values.dtype)
+        indptr = copy(matrix.indptr, matrix.indptr.dtype)
+        kept = CsrMatrix(indptr, gather(table, matrix.indices), len(columns), values)
+    else:
+        kept = _filter_entries(matrix, _NO_FLAGS, table, 0, len(columns))
+    if distinct < len(columns):  # a column that repeats is taken as a row of the transpose
+        transposed, rows = transpose(kept), table[columns].astype(np.int64)
+        pointers = pointers_of_rows(transposed.indptr, rows)
+        if check_size:
+            check_size(pointers.item(-1))
+        return transpose(take_rows(transposed, rows, pointers))
+    if not is_ascending:
+        sort_rows(kept)
+    return kept
 
 
 def keep_entries(matrix: CsrMatrix, flags: Array) -> CsrMatrix:
@@ -64,8 +85,8 @@ def _filter_entries(
     firsts = np.zeros(blocks + 1, np.int64)
     common = indices, flags, table, first, width, BLOCK_ENTRIES, firsts
     run(_count_kept, blocks, work if len(table) else work // 4, *common)
-    count = np.add.accumulate(firsts, out=firsts).item(-1)
-    new_indptr = empty(indptr.shape, indptr.dtype)
+    count = (np.add.accumulate(firsts, out=firsts) if blocks > 1 else firsts).item(-1)
+    new_indptr = empty(len(indptr), indptr.dtype)
     new_indices, new_values = empty(count, index_dtype(width)), empty(count, values.dtype)
     args = *common, indptr, as_bits(values), new_indptr, new_indices, as_bits(new_values)
     run(_copy_kept, blocks, work + len(indptr), *args, scratch=[(BLOCK_ENTRIES, np.int32)])
@@ -129,14 +150,20 @@ def copy_run(
 
 
 @kernel
-def _number_columns(columns: Array, table: Array) -> bool:
-    """Set ``table[columns[i]] = i``, and return whether the columns are strictly ascending."""
-    is_ascending, previous = True, -1
+def _number_columns(columns: Array, table: Array) -> tuple[int, bool]:
+    """Set ``table`` to each column's last position in ``columns``, or -1.
+
+    Return the number of distinct columns, and whether they are strictly ascending.
+    """
+    for column in range(len(table)):
+        table[column] = -1
+    distinct, is_ascending, previous = 0, True, -1
     for at in range(len(columns)):
         is_ascending &= columns[at] > previous
         previous = columns[at]
+        distinct += table[previous] < 0
         table[previous] = at
-    return is_ascending
+    return distinct, is_ascending
 
 
 @inline

@@ -5,7 +5,6 @@ key's top bits; what remains of the key then shares a word with the entry's posi
 bucket is radix-sorted inside the cache.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ from sparsekit_kernels.runtime.simd.intrinsics import counting, keep_rolled, loa
 from sparsekit_kernels.runtime.simd.scatter import BATCH, claim, prefetch_after, scatter
 
 MIN_RADIX_ENTRIES = 2048  # NumPy sorts fewer as quickly, and compiles nothing
-ENTRIES_PER_CHECK = 1 << 17
 
 _BLOCK = 512
 _WORD_BITS = 63
@@ -36,38 +34,36 @@ class Groups(NamedTuple):
     starts: Array
 
 
-def is_sorted(coords: Array, strictly: bool = True) -> bool:
-    """Return whether the columns of ``coords`` ascend in row-major order, in constant memory."""
-    start = coords[0, :16].tolist()  # most unsorted input shows in the first few
-    cuts = [0, *range(1024, coords.shape[1], ENTRIES_PER_CHECK), coords.shape[1]]
-    blocks = (coords[:, first : last + 1] for first, last in itertools.pairwise(cuts))
-    return start == sorted(start) and all(_is_ascending(block, strictly) for block in blocks)
-
-
-def _is_ascending(coords: Array, strictly: bool) -> bool:
-    """Return whether each column of ``coords`` follows the one before in row-major order."""
-    ascends = (np.greater if strictly else np.greater_equal)(coords[-1, 1:], coords[-1, :-1])
-    for axis in coords[-2::-1]:
-        ascends &= axis[1:] == axis[:-1]
-        ascends |= axis[1:] > axis[:-1]
-    return bool(ascends.all())
-
-
 def group(coords: Array, shape: Sequence[int]) -> Groups:
     """Group the columns of ``coords``, which lie within ``shape``, in O(entries) memory."""
     count = coords.shape[1]
-    bits = tuple((length - 1).bit_length() for length in shape)
-    if count < MIN_RADIX_ENTRIES:
-        order = np.lexsort(coords[::-1])
-    elif sum(bits) <= _max_key_bits(count):
+    bits = tuple([(length - 1).bit_length() for length in shape])
+    if count >= MIN_RADIX_ENTRIES and sum(bits) <= _max_key_bits(count):
         return _group_by_key(coords, bits)
+    is_start = np.empty(count + 1, bool)
+    is_start[0] = is_start[-1] = True
+    if sum(bits) + count.bit_length() <= _WORD_BITS:
+        order, keys = _sort_words(coords, bits)
+        np.not_equal(keys[1:], keys[:-1], is_start[1:-1])
     else:
-        order = _order_in_rounds(coords, bits)
-    ordered = coords.take(order, axis=1)
-    is_start = np.ones(count + 1, bool)
-    is_start[1:-1] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
-    starts, dtype = np.flatnonzero(is_start), index_dtype(count)
-    return Groups(ordered.take(starts[:-1], axis=1), order.astype(dtype), starts.astype(dtype))
+        is_few = count < MIN_RADIX_ENTRIES
+        order = np.lexsort(coords[::-1]) if is_few else _order_in_rounds(coords, bits)
+        ordered = coords.take(order, axis=1)
+        is_start[1:-1] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
+    starts, dtype = is_start.nonzero()[0], index_dtype(count)
+    cells = coords.take(order.take(starts[:-1]), axis=1)
+    return Groups(cells, order.astype(dtype), starts.astype(dtype))
+
+
+def _sort_words(coords: Array, bits: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return the sorting permutation and the sorted keys, by NumPy's sort of packed words."""
+    count = coords.shape[1]
+    words, shift = np.arange(count, dtype=np.int64), count.bit_length()
+    for axis in range(len(bits) - 1, -1, -1):
+        words |= coords[axis].astype(np.int64) << shift
+        shift += bits[axis]
+    words.sort()
+    return words & (1 << count.bit_length()) - 1, words >> count.bit_length()
 
 
 def _bucket_bits(count: int) -> int:

@@ -22,7 +22,7 @@ from sparsekit_kernels.runtime.simd.scatter import BATCH, claim, scatter
 
 MIN_PREFETCHED_ENTRIES = 1 << 17  # fewer stay in the caches
 
-ENTRIES_PER_WORK = 8  # threads write to the same cache lines, so it takes a lot to repay them
+ENTRIES_PER_WORK = 3  # threads write to the same cache lines, so it takes more to repay them
 _BLOCK = 512
 _PREFETCH_DISTANCE = 32
 

@@ -75,11 +75,11 @@ class Kernel:
         self.function = _named_after_closure(function)
         self._by_fingerprint: dict[bytes, Specialisation] = {}
         self._by_types: dict[tuple[Type, ...], Specialisation] = {}
-        self._tasks: dict[bytes, Task] = {}
+        self.tasks: dict[bytes, Task] = {}  # the prepared launches, by their arguments' types
         self._launched: dict[int, Kernel] = {}  # by the number of scratch arrays
 
     def __call__(self, *args: object) -> Any:
-        return self.specialised(args).call(*args)
+        return (self._by_fingerprint.get(fingerprint(args)) or self.specialised(args)).call(*args)
 
     def specialised(self, args: tuple[Any, ...]) -> Specialisation:
         """Return the machine code for the types of these arguments, compiling it if needed."""
@@ -91,7 +91,7 @@ class Kernel:
 
     def task(self, args: tuple[Any, ...], scratch: tuple[Any, ...] = ()) -> Task:
         """Return the task that runs ``kernel(start, stop, *args, *scratch)`` for these types."""
-        found = self._tasks.get(fingerprint((args, scratch)))
+        found = self.tasks.get(fingerprint((args, scratch)))
         if found is None:
             launched = Kernel(_task_copy(self.function, len(scratch)))
             launched = self._launched.setdefault(len(scratch), launched)
@@ -100,7 +100,7 @@ class Kernel:
                 (types.int64, types.int64, *shared, *private)
             )
             found = Task(address, layout_of(shared, private), kernel_address)
-            self._tasks[fingerprint((args, scratch))] = found
+            self.tasks[fingerprint((args, scratch))] = found
         return found
 
     def compile(self, argument_types: tuple[Type, ...]) -> CompileResult:

@@ -23,6 +23,7 @@ Array: TypeAlias = NDArray[Any]
 _MAX_RANK = 64  # NumPy's
 _SIZE_WORD, _DATA_WORD = 2, 4  # in Numba's header for an array
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def index_dtype(largest: int) -> np.dtype[Any]:
@@ -35,7 +36,7 @@ def as_bits(values: Array) -> Array:
 
     One specialisation then serves every dtype of that size, float16 included.
     """
-    return values if values.itemsize > 8 else values.view(f"u{values.itemsize}")
+    return values if values.itemsize > 8 else values.view(_UNSIGNED[values.itemsize])
 
 
 def widened(index: int) -> int:

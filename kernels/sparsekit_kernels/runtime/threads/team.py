@@ -10,12 +10,11 @@ import atexit
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsekit_kernels.runtime.compile.compiler import Kernel, type_of
+from sparsekit_kernels.runtime.compile.compiler import Kernel, fingerprint, type_of
 from sparsekit_kernels.runtime.compile.launcher import PACKED, SCRATCH_GAP
 from sparsekit_kernels.runtime.compile.span import Array
 from sparsekit_kernels.runtime.threads import container, os_threads, scheduler
@@ -24,7 +23,9 @@ MAX_THREADS = scheduler.MAX_THREADS
 MIN_WORK_PER_THREAD = 8_000
 FREE_SCRATCH_BYTES = 8 << 20  # for all threads together, however small the arguments are
 
-_EQUAL_WEIGHTS = np.empty(0, np.int32)
+EQUAL_WEIGHTS = np.empty(0, np.int32)  # as offsets: every item is as much work
+
+_NO_SCRATCH: tuple[Array, ...] = ()
 
 
 def default_size() -> int:
@@ -55,7 +56,7 @@ class Team:
         loop = scheduler.worker_loop.specialised((self.state,)).call
         scheduler.shut_down.specialised((self.state,))  # nothing should compile during exit
         with self._starting:
-            while len(self.workers) < count:
+            while len(self.workers) < min(count, self.size - 1):  # the size falls to 1 on exit
                 try:
                     self.workers.append(os_threads.start(loop, self.state))
                 except RuntimeError:  # the process may have no more threads; the rest will cope
@@ -64,11 +65,12 @@ class Team:
     def stop_workers(self) -> None:
         """Stop the workers before the interpreter frees the code that they run."""
         self.size = 1  # later exit handlers and daemon threads must not start new ones
-        if self.workers:
-            scheduler.shut_down(self.state)
-            for running in self.workers:
-                running.acquire()
-            self.forget_workers()
+        with self._starting:
+            if self.workers:
+                scheduler.shut_down(self.state)
+                for running in self.workers:
+                    running.acquire()
+                self.forget_workers()
 
 
 TEAM = Team()
@@ -87,7 +89,7 @@ def run(
     count: int,
     work: int,
     *args: object,
-    offsets: Array = _EQUAL_WEIGHTS,
+    offsets: Array = EQUAL_WEIGHTS,
     scratch: Sequence[tuple[int, DTypeLike]] = (),
 ) -> None:
     """Call ``kernel(start, stop, *args, *scratch_arrays)`` on ranges that cover ``range(count)``.
@@ -96,26 +98,37 @@ def run(
     and dtype in ``scratch``, every thread gets an array of zeros that it keeps between its ranges.
     Fewer threads take part where that would take much memory.
     """
-    threads = min(TEAM.size, work // MIN_WORK_PER_THREAD, count) or 1
-    private: tuple[Array, ...] = ()
+    launch(kernel, count, work, args, offsets, scratch)
+
+
+def launch(
+    kernel: Kernel,
+    count: int,
+    work: int,
+    args: tuple[object, ...],
+    offsets: Array = EQUAL_WEIGHTS,
+    scratch: Sequence[tuple[int, DTypeLike]] = (),
+) -> None:
+    """Do as `run` does, with the arguments in a tuple, which Python passes on sooner.
+
+    All that depends on their types was prepared at the kernel's first launch with such types.
+    """
+    threads, private = 1, _NO_SCRATCH
+    if work >= 2 * MIN_WORK_PER_THREAD:
+        threads = min(TEAM.size, work // MIN_WORK_PER_THREAD, count) or 1
     if scratch:
-        threads = _threads_within_memory(threads, scratch, args)
-        private = tuple(np.zeros(threads * (size + SCRATCH_GAP), dtype) for size, dtype in scratch)
-    task, layout, _ = kernel.task(args, private)
-    launch, sharing = _prepare_launch(threads, work, offsets)
-    launch(task, (layout, threads, args, private), count, *sharing)
-
-
-def _prepare_launch(
-    threads: int, work: int, offsets: Array
-) -> tuple[Callable[..., None], tuple[Any, ...]]:
-    """Start any missing workers; return the launch function and its trailing arguments."""
+        threads = _threads_within_memory(threads, scratch, args) if threads > 2 else threads
+        for size, dtype in scratch:
+            private += (np.zeros(threads * (size + SCRATCH_GAP), dtype),)
+    task, layout, _ = kernel.tasks.get(fingerprint((args, private))) or kernel.task(args, private)
     if threads == 1:
-        return _launch_function(None), ()
+        _launch_function(None)(task, (layout, 1, args, private), count)
+        return
     if len(TEAM.workers) < threads - 1:
         TEAM.start_workers(threads - 1)
     per_thread = min(work // MIN_WORK_PER_THREAD // threads, scheduler.MAX_CHUNKS_PER_THREAD)
-    return _launch_function(offsets.dtype.char), (TEAM.state, threads, per_thread, offsets)
+    share = _launch_function(offsets.dtype.char)
+    share(task, (layout, threads, args, private), count, TEAM.state, threads, per_thread, offsets)
 
 
 @functools.cache
@@ -148,21 +161,4 @@ def _nbytes(argument: object) -> int:
 def run_rows(kernel: Kernel, indptr: Array, cost: int, *args: object) -> None:
     """Call `run` over the rows of a CSR pattern, where each row and entry is ``cost`` work."""
     rows = len(indptr) - 1
-    run(kernel, rows, (rows + indptr.item(rows)) * cost, indptr, *args, offsets=indptr)
-
-
-def prepared(
-    kernel: Kernel, count: int, work: int, args: tuple[Any, ...], offsets: Array = _EQUAL_WEIGHTS
-) -> Callable[[tuple[Any, ...]], None]:
-    """Return a function that repeats a `run` with less overhead, on arguments of these types."""
-    (task, layout, _), size, state = kernel.task(args), TEAM.size, TEAM.state
-    threads = min(size, work // MIN_WORK_PER_THREAD, count) or 1
-    launch, sharing = _prepare_launch(threads, work, offsets)
-
-    def again(args: tuple[Any, ...]) -> None:
-        if TEAM.size == size and TEAM.state is state:
-            launch(task, (layout, threads, args, ()), count, *sharing)
-        else:
-            run(kernel, count, work, *args, offsets=offsets)
-
-    return again
+    launch(kernel, rows, (rows + indptr.item(rows)) * cost, (indptr, *args), indptr)

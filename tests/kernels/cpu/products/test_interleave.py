@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sparsekit as sk
-from sparsekit_kernels.cpu.products import interleave, long_rows, plan
+from sparsekit_kernels.cpu.products import interleave, long_rows
 from sparsekit_kernels.cpu.products.plan import USES_BEFORE_TUNING
 from sparsekit_kernels.cpu.products.transposed_plan import USES_BEFORE_TRANSPOSING
 from tests.strategies import assert_matches, whole_numbers
@@ -98,12 +98,10 @@ def test_values_count_as_equal_only_if_all_are(rng, odd_one):
 
 @pytest.mark.real_thresholds
 @pytest.mark.parametrize("is_lazy", [False, True])
-def test_a_new_process_waits_longer_before_it_tunes(rng, monkeypatch, is_lazy):
-    monkeypatch.setattr(plan, "WORK_BEFORE_FIRST_TUNING", 40 * plan._MIN_WORK_PER_USE)
-    monkeypatch.setattr(plan, "_work_so_far", 0)
+def test_a_matrix_is_tuned_by_its_own_use_alone(rng, is_lazy):
     dense = rng.standard_normal((300, 300)) * (rng.random((300, 300)) < 0.3)
     x = rng.standard_normal(300)
-    for wait in (40, USES_BEFORE_TRANSPOSING if is_lazy else USES_BEFORE_TUNING):
+    for wait in [USES_BEFORE_TRANSPOSING if is_lazy else USES_BEFORE_TUNING] * 2:
         a = sk.from_dense(dense.T, "csr").T if is_lazy else sk.from_dense(dense, "csr")
         products = [a @ x for _ in range(wait - 1)]
         assert not launch_of(a)
