@@ -28,7 +28,7 @@ collect_ignore = ["sparsekit/interop/torch_bridge"]
 THRESHOLDS = {
     "sparsekit.linalg.preconditioners.multigrid.MAX_COARSEST_SIZE": 8,
     "sparsekit.linalg.systems.strategy.MAX_ALWAYS_DIRECT": 0,
-    "sparsekit.linalg.systems.strategy.ITERATION_FLOPS_PER_ENTRY": 1e-9,
+    "sparsekit.linalg.systems.forecast.ITERATION_FLOPS_PER_ENTRY": 1e-9,
     "sparsekit.linalg.direct.ordering.DISSECTION_FLOPS_PER_EDGE": 0,
     "sparsekit_kernels.cpu.ordering.dissection.MIN_PART": 6,
     "sparsekit_kernels.cpu.ordering.minimum_degree.SPARE_ROOM": 0,

@@ -173,3 +173,13 @@ def test_aslinearoperator(form):
     assert linalg.aslinearoperator(operator) is operator
     assert_allclose(operator.H @ B, a.conj().T @ B)
     assert_allclose(operator @ B[:9, 0], a @ B[:9, 0])
+
+
+def test_importing_a_missing_name_says_what_to_call():
+    with pytest.raises(ImportError, match=r"'spilu'.*call linalg\.ilu"):
+        from sparsekit.linalg import spilu  # noqa: F401
+    assert not hasattr(sk.linalg, "spilu")
+
+
+def test_splu_takes_trans_in_lower_case():
+    assert sk.linalg.splu(np.array([[2.0, 0], [1, 1]])).solve([4.0, 2], "t").tolist() == [1, 2]

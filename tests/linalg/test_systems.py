@@ -1,6 +1,7 @@
 import logging
 import signal
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import sparsekit as sk
 from sparsekit.linalg import solve, solve_triangular
-from sparsekit.linalg.systems import strategy
+from sparsekit.linalg.systems import forecast, strategy
 from tests.linalg import systems
 from tests.linalg.systems import DTYPES, assert_close, numbers, residual, tolerance
 from tests.terminal import terminal
@@ -102,9 +103,14 @@ def test_it_says_what_it_chose(caplog, a, methods):
 
 
 @pytest.mark.real_thresholds
-def test_where_factors_would_be_vast_it_falls_back_on_gmres(caplog, monkeypatch):
-    for limit in ("MAX_FRONT_WIDTH", "_MAX_FALLBACK_FLOPS", "ITERATION_FLOPS_PER_ENTRY"):
-        monkeypatch.setattr(strategy, limit, 1e-9)
+@pytest.mark.parametrize("lacking", ["time", "memory"])
+def test_where_factors_would_be_vast_it_falls_back_on_gmres(caplog, monkeypatch, lacking):
+    for limit in ("MAX_FRONT_WIDTH", "ITERATION_FLOPS_PER_ENTRY"):
+        monkeypatch.setattr(forecast, limit, 1e-9)
+    if lacking == "time":
+        monkeypatch.setattr(strategy, "_MAX_FALLBACK_FLOPS", 0)
+    else:
+        monkeypatch.setattr(strategy, "factored", mock.Mock(side_effect=MemoryError))
     x = numbers(2500)
     pairs = sp.kron(sp.eye_array(1250), [[1.0, 3], [3, 1]], "csr") + systems.line(2500) / 9
     with caplog.at_level(logging.INFO, "sparsekit.linalg"):
@@ -134,6 +140,77 @@ def test_an_iteration_that_stalls_is_given_up_early():
     useless = sla.LinearOperator(a.shape, lambda x: products.append(1) or x, dtype=float)
     assert residual(a, solve(a, b := numbers(3000), preconditioner=useless), b) < 1e-10
     assert len(products) < 100
+
+
+def network(size, extra_edges):
+    """Return the Laplacian of a random tree, with some edges between the children of one parent."""
+    parents = np.sort(np.random.default_rng(0).random(size - 1) * np.arange(1, size)).astype(int)
+    children = np.arange(1, size)
+    twins = children[:-1][np.diff(parents) == 0][:extra_edges]
+    ends = np.r_[children, twins], np.r_[parents, twins + 1]
+    graph = sp.coo_array((np.ones(len(ends[0])), ends), shape=(size, size))
+    return sp.csr_array(sp.csgraph.laplacian(graph + graph.T))
+
+
+@pytest.mark.real_thresholds
+def test_a_tree_is_factorised_at_once(caplog):
+    a = network(20_000, 0) + sp.eye_array(20_000)
+    with caplog.at_level(logging.INFO, "sparsekit.linalg"):
+        assert residual(a, solve(a, b := numbers(20_000)), b) < 1e-14
+    assert [record.args[0] for record in caplog.records] == ["direct"]
+
+
+@pytest.mark.real_thresholds
+def test_a_wide_network_with_cheap_factors_does_not_stall_for_long():
+    a, products = network(20_000, 9000) - 2.3 * sp.eye_array(20_000), []
+    useless = sla.LinearOperator(a.shape, lambda x: products.append(1) or x, dtype=float)
+    assert residual(a, solve(a, b := numbers(20_000), preconditioner=useless), b) < 1e-10
+    assert len(products) < 400
+
+
+def test_a_good_guess_saves_steps(caplog):
+    a, x = systems.diffusion(30), numbers((900, 2))
+    with caplog.at_level(logging.INFO, "sparsekit.linalg"):
+        for guess in (None, x * (1 + 1e-6), x):
+            assert_close(solve(a, a @ x, method="cg", x0=guess), x, 1e-7)
+    cold, warm, exact = (record.args[1] for record in caplog.records)
+    assert cold > warm > exact == 0
+
+
+@pytest.mark.parametrize("scale", [1e6, 1e12, 1e20, 1e200])
+def test_a_huge_guess_does_not_round_the_solution_away(scale):
+    a, b = systems.free_grid(20), numbers(400)
+    b -= b.mean()
+    assert residual(a, solve(a, b, method="cg", x0=np.full(400, scale)), b) <= 1e-8
+
+
+def test_maxiter_bounds_the_work_of_a_failure():
+    a, b, products = systems.line(3000), numbers(3000), []
+    useless = sla.LinearOperator(a.shape, lambda x: products.append(1) or x, dtype=float)
+    with pytest.raises(np.linalg.LinAlgError, match="cg failed: maxiter"):
+        solve(a, b, method="cg", preconditioner=useless, maxiter=5)
+    assert len(products) < 10
+    assert residual(a, solve(a, b, maxiter=1), b) < 1e-10  # by the factors
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_tensor_keeps_the_set_up_even_if_it_failed(monkeypatch, fails):
+    a, b = systems.unsymmetric(30), numbers(30)
+    ilu = mock.Mock(side_effect=np.linalg.LinAlgError("unstable") if fails else strategy.ilu0)
+    monkeypatch.setitem(strategy.PRECONDITIONERS, "ilu", ilu)
+    tensor = sk.from_scipy(a)
+    first, second = (solve(tensor, b, preconditioner="ilu") for _ in range(2))
+    assert residual(a, first, b) <= 1e-8
+    assert np.array_equal(first, second)
+    assert ilu.call_count == 1
+    tensor.clear_cache()
+    solve(tensor, b, preconditioner="ilu")
+    assert ilu.call_count == 2
+
+
+def test_a_system_without_a_solution_is_called_that():
+    with pytest.raises(np.linalg.LinAlgError, match=r"^solve: the matrix is singular.*lsmr"):
+        solve(np.ones((2, 2)), [1, 0], method="direct")
 
 
 def test_pyamgs_preconditioner_serves():

@@ -68,8 +68,8 @@ class Iteration:
     """A Krylov method with its stopping criteria and callbacks.
 
     ``after_step`` and ``after_start`` get a copy of ``x`` after each step and each run of the
-    method. With ``patience``, the solve fails once that many steps have not cut the residual
-    tenfold.
+    method. ``is_hopeless`` gets the number of steps since the residual last fell tenfold, and can
+    make the solve fail.
     """
 
     method: Method
@@ -79,7 +79,7 @@ class Iteration:
     report: Report = silent
     after_step: Callable[[Array], object] | None = None
     after_start: Callable[[Array], object] | None = None
-    patience: int | None = None
+    is_hopeless: Callable[[int], bool] | None = None
 
     def solve(
         self, a: Operator, preconditioner: Operator | None, b: Array, x0: Array | None = None
@@ -131,7 +131,7 @@ class Iteration:
                         milestone, steps_at_milestone = estimate, steps
                     elif not steps_at_milestone:
                         milestone = max(milestone, estimate)
-                    if self.patience and steps - steps_at_milestone > self.patience:
+                    if self.is_hopeless and self.is_hopeless(steps - steps_at_milestone):
                         raise Breakdown("the residual falls too slowly")
             except Breakdown as error:
                 breakdown = str(error)

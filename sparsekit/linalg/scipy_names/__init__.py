@@ -1,5 +1,7 @@
 """Thin functions under SciPy's names, and advice for the names that we lack."""
 
+import sys
+
 import scipy  # which loads `scipy.sparse.linalg` on first use
 
 _ADVICE = {
@@ -28,8 +30,11 @@ _ADVICE = {
 
 
 def module_getattr(name: str) -> object:
-    """Return SciPy's ``LinearOperator``, which is slow to import, or raise AttributeError."""
+    """Return SciPy's ``LinearOperator``, which is slow to import, or say what to call instead."""
     if name == "LinearOperator":
         return scipy.sparse.linalg.LinearOperator
     advice = f"; {_ADVICE[name]}" if name in _ADVICE else ""
+    # `from ... import` first probes for the name, and would replace an AttributeError's message.
+    if advice and sys._getframe(1).f_code.co_name == "_handle_fromlist":
+        raise ImportError(f"cannot import name {name!r} from 'sparsekit.linalg'{advice}")
     raise AttributeError(f"module 'sparsekit.linalg' has no attribute {name!r}{advice}")

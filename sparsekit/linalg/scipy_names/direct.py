@@ -77,10 +77,10 @@ def spsolve(
     array([1., 2.])
     """
     _check_ordering(permc_spec)
-    if not (is_scipy(b) or isinstance(b, SparseTensor)):
-        x = solve(A, cast(ArrayLike, b), method="direct")
-        return x[:, 0] if x.shape[1:] == (1,) else x
     a = A if is_tracked(A) else wrap(as_matrix("A", A))  # a tensor, which keeps its factors
+    if not (is_scipy(b) or isinstance(b, SparseTensor)):
+        x = solve(a, cast(ArrayLike, b), method="direct")
+        return x[:, 0] if x.shape[1:] == (1,) else x
     loads = b if isinstance(b, SparseTensor) else wrap(sparse_from_scipy(b))
     if loads.ndim != 2 or loads.shape[1] == 1:
         column = loads.to_dense()
@@ -150,6 +150,8 @@ class SuperLULike:
     def solve(self, rhs: ArrayLike, trans: Literal["N", "T", "H"] = ...) -> Array: ...
     def solve(self, rhs: ArrayLike, trans: Literal["N", "T", "H"] = "N") -> Array | DenseTensor:
         """Solve with the matrix, its transpose, or its conjugate transpose."""
+        if str(trans) in ("n", "t", "h"):  # which SuperLU takes too
+            trans = cast(Literal["N", "T", "H"], trans.upper())
         return self._factors.solve(rhs, trans)
 
     @property
@@ -232,5 +234,6 @@ def factorized(A: MatrixLike) -> Callable[[ArrayLike], Array]:
 
 
 def _check_ordering(permc_spec: str | None) -> None:
+    """Raise ValueError for a name that is none of SuperLU's orderings."""
     if permc_spec is not None and permc_spec.upper() not in _ORDERINGS:
         raise ValueError(f"permc_spec must be one of {', '.join(_ORDERINGS)}, not {permc_spec!r}")

@@ -54,6 +54,7 @@ def aslinearoperator(A: OperatorLike) -> "scipy.sparse.linalg.LinearOperator":
 
 
 def _for_scipy(name: str, given: object) -> "scipy.sparse.linalg.LinearOperator":
+    """Return the argument ``name`` as SciPy's operator, on our products if it is sparse."""
     if isinstance(given, np.ndarray):
         return scipy.sparse.linalg.aslinearoperator(dense_operand(name, given))
     if isinstance(operator := as_operator(name, given, square=False), Matrix):
@@ -157,6 +158,7 @@ def eigs(
 
 
 def _inverse(name: str, a: Sparse) -> "scipy.sparse.linalg.LinearOperator":
+    """Return the inverse by our factors as SciPy's operator, or raise SciPy's RuntimeError."""
     require_finite(name, a.values)
     if (inverse := exact_inverse(with_dtype(a, working_dtype(a)))) is None:
         raise RuntimeError(SINGULAR)

@@ -19,13 +19,12 @@ from sparsekit.linalg.direct.scaling import ScaledMatrix
 from sparsekit.linalg.iterative.driver import Iteration
 from sparsekit.linalg.operators import Matrix, Operator
 from sparsekit.linalg.reporting import Report
+from sparsekit.linalg.systems.forecast import LONG_PATIENCE
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.scipy_exchange import sparse_to_scipy
 from sparsekit.storage.sparse import CSR
 from sparsekit_kernels.cpu.solvers.residual import accurate_residual
 from sparsekit_kernels.cpu.solvers.vectors import norm
-
-LONG_PATIENCE = 2000  # steps for each digit, where no other method is left
 
 _ERROR_PER_RTOL = 10
 _RELIABLE_ERROR = 1e-7  # if rounding alone could leave more, factors are preferred
@@ -100,6 +99,7 @@ class KrylovSolver:
 
     @functools.cached_property
     def adjoint(self) -> "KrylovSolver":
+        """The solver of the conjugate transpose, which shares the preconditioner."""
         is_hermitian, preconditioner = self.system.symmetry == "hermitian", self.preconditioner
         if preconditioner and not is_hermitian:
             preconditioner = preconditioner.adjoint()
@@ -116,17 +116,19 @@ class KrylovSolver:
         residual = parts.balanced(b)
         if (parts.norms(b - residual) > accuracy.imbalance * parts.norms(b)).any():
             raise LinAlgError("the matrix is singular, as its rows sum to zero, and b does not")
-        rounding = 4 * EPSILON * np.sqrt(len(b))
-        is_bounded = self._inverse_size * rounding <= _RELIABLE_ERROR
-        if self.has_factors_left and not is_bounded:
+        if self.has_factors_left and not self._is_bounded:
             raise LinAlgError(
                 "it converges too slowly, or the matrix is too ill-conditioned for it"
             )
-        share = max(_ERROR_PER_RTOL * accuracy.rtol / self._inverse_size, rounding)
 
         goal, steps = accuracy.rtol * norm(b) / 2, 0
         if x.any():
-            residual = parts.balanced(accurate_residual(a.rows(), x, b)[0])
+            of_guess, sizes = accurate_residual(a.rows(), x, b)
+            # A guess far too large would round the solution away, unseen if it is a null vector.
+            if EPSILON * norm(sizes) <= _LEAST_RTOL * norm(b):
+                residual = parts.balanced(of_guess)
+            else:
+                x = np.zeros_like(x)
         for _ in range(_MAX_ROUNDS):
             iteration = replace(self.iteration, rtol=_LEAST_RTOL / 2, atol=goal, report=report)
             if maxiter is not None:
@@ -138,10 +140,11 @@ class KrylovSolver:
                 )
             x, steps = x + outcome.x, steps + outcome.steps
             residual, sizes = accurate_residual(a.rows(), x, b)
-            if not is_bounded and EPSILON * sizes.max() > 1e-4 * np.abs(b).max():
+            if not self._is_bounded and EPSILON * sizes.max() > 1e-4 * np.abs(b).max():
                 raise LinAlgError("the solution grows without bound, as for a singular matrix")
             residual = parts.balanced(residual)
             residual[np.abs(residual) <= EPSILON * sizes + _TINY] = 0  # no x could do better
+            share = max(_ERROR_PER_RTOL * accuracy.rtol / self._inverse_size, self._rounding)
             goals = np.minimum(
                 share * self._scales(x), self._goal_in_user_units(residual, b, accuracy.rtol)
             )
@@ -152,8 +155,19 @@ class KrylovSolver:
             goal = goals[is_open].min() / 2
         raise LinAlgError("its corrections do not shrink")
 
+    @property
+    def _rounding(self) -> float:
+        """The norm of the residual that rounding leaves, for unknowns of size 1."""
+        return float(4 * EPSILON * np.sqrt(self.system.matrix.shape[0]))
+
+    @property
+    def _is_bounded(self) -> bool:
+        """Whether a residual at the level of rounding implies a small error."""
+        return self._inverse_size * self._rounding <= _RELIABLE_ERROR
+
     @functools.cached_property
     def _components(self) -> Components:
+        """The parts of the system whose errors are judged apart."""
         return Components(self.system)
 
     @functools.cached_property
@@ -161,8 +175,8 @@ class KrylovSolver:
         """An estimate of the largest norm of a row of the inverse, or inf if iteration fails."""
         a = self.system.matrix
         load = np.random.default_rng(0).standard_normal(a.shape[0]).astype(a.dtype)
-        patience = self.iteration.patience or LONG_PATIENCE
-        iteration = replace(self.iteration, rtol=0, atol=_UNSEEN_PART, patience=patience)
+        is_hopeless = self.iteration.is_hopeless or (lambda steps: steps > LONG_PATIENCE)
+        iteration = replace(self.iteration, rtol=0, atol=_UNSEEN_PART, is_hopeless=is_hopeless)
         outcome = iteration.solve(Matrix(a), self.preconditioner, self._components.balanced(load))
         return np.inf if outcome.failure else max(float(np.abs(outcome.x).max()), 1.0)
 

@@ -95,7 +95,7 @@ def solve(
         An iteration stops once ``norm(b - a @ x) <= rtol * norm(b)`` and its estimated error is at
         most ``10 * rtol`` of the largest unknown, or once only rounding errors are left.
     x0 : dense, of the shape of ``b``, optional
-        A guess, from which an iteration starts.
+        A guess, from which an iteration starts, unless it dwarfs any solution.
     maxiter : int, optional
         The most steps of an iteration, after which it has failed.
     progress : bool
@@ -131,12 +131,14 @@ def solve(
         raise ValueError("method='direct' has no use for a preconditioner; leave one of them out")
 
     def prepare() -> Solver:
+        """Return the solver for this method and preconditioner."""
         require_finite("a", matrix.unordered_values)
         if preconditioner is None or isinstance(preconditioner, str):
             return Solver(matrix, method, preconditioner)
         return Solver(matrix, method, as_companion("preconditioner", preconditioner, matrix))
 
     def inverse_for(b_dtype: DType) -> Inverse:
+        """Return the function that solves, as accurately as a ``b`` of this dtype deserves."""
         strategy = (
             matrix.cache.fetch(SOLVER, prepare, (method, preconditioner)) if is_named else prepare()
         )

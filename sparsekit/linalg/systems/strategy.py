@@ -15,7 +15,6 @@ from numpy.linalg import LinAlgError
 
 from sparsekit.linalg.direct.accuracy import Accuracy, rounding_of
 from sparsekit.linalg.direct.factors import analyser_for, factored
-from sparsekit.linalg.direct.inverse import MAX_FRONT_WIDTH, front_width
 from sparsekit.linalg.direct.system import System
 from sparsekit.linalg.direct.verified import FactorSolver
 from sparsekit.linalg.iterative import recurrences
@@ -25,7 +24,8 @@ from sparsekit.linalg.operators import Operator, Scaled
 from sparsekit.linalg.preconditioners.functions import diagonal_inverse, multigrid_cycle
 from sparsekit.linalg.preconditioners.incomplete import ilu0
 from sparsekit.linalg.reporting import Report
-from sparsekit.linalg.systems.by_iteration import LONG_PATIENCE, KrylovSolver
+from sparsekit.linalg.systems.by_iteration import KrylovSolver
+from sparsekit.linalg.systems.forecast import Forecast
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.sparse import Sparse
 
@@ -33,12 +33,8 @@ MethodName: TypeAlias = Literal["auto", "direct", "cg", "minres", "gmres", "bicg
 PreconditionerName: TypeAlias = Literal["auto", "jacobi", "ilu", "amg"]
 
 MAX_ALWAYS_DIRECT = 2000  # unknowns
-# An iteration that works takes about as long as this many flops of a factorisation, for each entry.
-ITERATION_FLOPS_PER_ENTRY = 40_000
 
 _MAX_FALLBACK_FLOPS = 1e14
-_FLOPS_PER_CUBED_WIDTH = 0.4
-_LEAST_PATIENCE = 15  # steps for each digit
 
 _KRYLOV_METHODS: dict[str, Method] = {
     "cg": recurrences.cg_steps,
@@ -63,7 +59,8 @@ class Solver:
         self.system = System(a, may_split=not isinstance(preconditioner, Operator))
         self.rounding = rounding_of(self.system.a.values, a.dtype)
         self._method, self._preconditioner = method, preconditioner
-        self._prepared: dict[str, KrylovSolver] = {}
+        self._forecast = Forecast(self.system.scaled)
+        self._prepared: dict[str, KrylovSolver | str] = {}  # or why the set-up failed
 
     def solve(
         self,
@@ -75,7 +72,8 @@ class Solver:
         maxiter: int | None = None,
     ) -> Array:
         """Return the solution of the equilibrated system for each nonzero row of ``b``."""
-        names, failures = self._choose(len(b)), []
+        names = self._choose(len(b))
+        failures = []
         for name in names:
             try:
                 if name == "direct":
@@ -86,9 +84,14 @@ class Solver:
                     pairs = zip(b, np.zeros_like(b) if x0 is None else x0, strict=True)
                     found = [krylov.solve(*pair, accuracy, report, maxiter) for pair in pairs]
                     x, steps = np.array([one for one, _ in found]), max(steps for _, steps in found)
-            except LinAlgError as failure:
+            except (LinAlgError, MemoryError) as failure:
+                if isinstance(failure, MemoryError) and name == names[-1]:
+                    raise
                 _LOG.info("%s failed: %s", name, failure)
-                failures.append(f"{name} failed: {failure}")
+                label = "the factors" if name == "direct" else name
+                failures.append(
+                    f"{failure}" if names == ["direct"] else f"{label} failed: {failure}"
+                )
             else:
                 _LOG.info("%s solved it, in %d steps of iteration", name, steps)
                 return x
@@ -105,41 +108,18 @@ class Solver:
             return [self._method]
         if self._preconditioner == "auto":
             is_small = self.system.a.shape[0] <= MAX_ALWAYS_DIRECT
-            if (
-                is_small
-                or not self._has_diagonal
-                or self._flops_per_entry <= count * ITERATION_FLOPS_PER_ENTRY
-            ):
+            if is_small or not self._has_diagonal or self._forecast.cost <= count:
                 return ["direct"]
         diagonal = diagonal_of(self.system.a).real
         is_one_sided = (diagonal >= 0).all() or (diagonal <= 0).all()
         is_definite = self.system.scaled.symmetry == "hermitian" and is_one_sided
-        return ["cg" if is_definite else "bicgstab", "direct", *["gmres"] * self._is_vast]
+        return ["cg" if is_definite else "bicgstab", "direct", *["gmres"] * self._forecast.is_vast]
 
     @functools.cached_property
     def _has_diagonal(self) -> bool:
         """Whether only empty rows have a zero on the diagonal."""
         is_zero = diagonal_of(self.system.a) == 0
         return not (is_zero.any() and row_norms(self.system.a)[is_zero].any())
-
-    @functools.cached_property
-    def _width(self) -> int:
-        """The estimated size of the largest front."""
-        return front_width(self.system.a)
-
-    @property
-    def _is_vast(self) -> bool:
-        """Whether the factors are too large to fall back on."""
-        return self._method == "auto" and self._width > MAX_FRONT_WIDTH
-
-    @functools.cached_property
-    def _flops_per_entry(self) -> float:
-        """The predicted cost of the factors: from an ordering, unless even that would be slow."""
-        system, entries = self.system.scaled, max(self.system.a.pattern.nnz, 1)
-        flops = _FLOPS_PER_CUBED_WIDTH * self._width**3
-        if flops <= ITERATION_FLOPS_PER_ENTRY * entries:
-            flops = analyser_for(system).first_ordering()[1].tree.flops
-        return flops * (1 if system.symmetry else 2) / entries
 
     @functools.cached_property
     def _factor_solver(self) -> FactorSolver:
@@ -154,8 +134,17 @@ class Solver:
 
     def _krylov(self, name: str) -> KrylovSolver:
         """Return the named iteration with its preconditioner, which is set up on first use."""
-        if name in self._prepared:
-            return self._prepared[name]
+        if name not in self._prepared:
+            try:
+                self._prepared[name] = self._prepare(name)
+            except LinAlgError as failure:
+                self._prepared[name] = str(failure)
+        if isinstance(prepared := self._prepared[name], str):
+            raise LinAlgError(prepared)
+        return prepared
+
+    def _prepare(self, name: str) -> KrylovSolver:
+        """Set up the named iteration, or raise LinAlgError if its preconditioner fails."""
         a, system = self.system.a, self.system.scaled
         chosen = _USUAL[name] if self._preconditioner == "auto" else self._preconditioner
         if chosen == "amg":  # whose smooth vectors are constant in the user's units
@@ -165,12 +154,8 @@ class Solver:
             preconditioner = PRECONDITIONERS[chosen](system.matrix)
         elif chosen is not None:
             preconditioner = Scaled(chosen.astype(a.dtype), 1 / system.columns, 1 / system.rows)
-        patience, has_factors_left = None, self._method == "auto" and not self._is_vast
-        if self._method == "auto":
-            steps = 8 * self._flops_per_entry / ITERATION_FLOPS_PER_ENTRY
-            patience = int(np.clip(steps, _LEAST_PATIENCE, LONG_PATIENCE))
-        iteration = Iteration(
-            _KRYLOV_METHODS[name], 0, 0, max(10 * a.shape[0], 100), patience=patience
-        )
-        self._prepared[name] = KrylovSolver(system, iteration, preconditioner, has_factors_left)
-        return self._prepared[name]
+        iteration = Iteration(_KRYLOV_METHODS[name], 0, 0, max(10 * a.shape[0], 100))
+        if is_auto := self._method == "auto":
+            iteration.is_hopeless = self._forecast.is_hopeless
+        has_factors_left = is_auto and not self._forecast.is_vast
+        return KrylovSolver(system, iteration, preconditioner, has_factors_left)
