@@ -247,3 +247,16 @@ def test_the_lowest_modes_beside_a_penalty_with_a_mass_matrix():
     masses = np.linspace(1, 3, 100)
     expected = scipy.linalg.eigvalsh(systems.line(98).toarray(), np.diag(masses[1:-1]))[:3]
     assert_close(sk.linalg.eigsh(a, 3, sp.diags_array(masses), which="SA")[0], expected, 1e-10)
+
+
+@pytest.mark.parametrize("k", [6, 10, 16])
+def test_k_may_end_among_many_copies_of_an_inner_eigenvalue(k):
+    line, along = systems.line(14), 2 - 2 * np.cos(np.arange(1, 15) * np.pi / 15)
+    a = sp.kronsum(sp.kronsum(line, line), line, "csr")
+    mass = sp.eye_array(14**3) + a / 20
+    exact = np.add.outer(np.add.outer(along, along), along).ravel()
+    exact /= 1 + exact / 20
+    values, vectors = sk.linalg.eigsh(a, k, mass, sigma=3, maxiter=40)
+    assert np.abs(values - np.sort(exact[np.argsort(np.abs(exact - 3))[:k]])).max() < 1e-12
+    assert np.abs(a @ vectors - mass @ vectors * values).max() < 1e-11
+    assert np.abs(vectors.T @ mass @ vectors - np.eye(k)).max() < 1e-12

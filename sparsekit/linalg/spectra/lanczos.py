@@ -28,6 +28,8 @@ _START_NOISE = 1e-2  # added to the user's v0, which may be orthogonal to a want
 _MIN_BASIS = 24
 _MIN_STEPS = 16  # before the first convergence test, so that Ritz values span the spectrum
 _POWER_STEPS = 2
+_COPY_SPREAD = 1e-11  # how far the rounding in a factorisation may split a repeated eigenvalue
+_PLAIN_RESTARTS = 3  # after which such copies are no longer told apart
 
 
 @dataclass
@@ -55,6 +57,23 @@ def no_convergence(message: str, values: Array, vectors: Array) -> Exception:
     return error
 
 
+def _gather_residual(
+    values: Array, rotation: Array, order: Array, last: int
+) -> tuple[Array, float]:
+    """Mix the Ritz vectors of the copies of value ``last``, so that one has all their residual.
+
+    If more copies exist than are wanted, rounding brings in ever new ones, which spoil those that
+    have converged. Also return the spread of the copies, which is the residual of the others.
+    """
+    copies = order[np.abs(values[order] - values[last]) <= _COPY_SPREAD * abs(values[last])]
+    if copies[-1] == last:
+        return rotation, 0.0
+    reflection = np.linalg.qr(rotation[-1, copies, None], "complete")[0]
+    mixed = rotation.copy()
+    mixed[:, copies] = rotation[:, copies] @ reflection[:, ::-1]
+    return mixed, float(np.ptp(values[copies]))
+
+
 class Lanczos:
     """A search on ``operator``, which is Hermitian in the inner product ``dot(x, metric(y))``.
 
@@ -74,6 +93,7 @@ class Lanczos:
         self._length, self._dtype = operator.shape[0], operator.dtype
         self._eps = float(np.finfo(self._dtype).eps)
         self._steps, self._norm = 0, 0.0  # the largest Ritz value of the latest run
+        self._spread = 0.0  # of the values that were taken for copies of one
         self.values, self.vectors = np.empty(0), np.empty((0, self._length), self._dtype)
         self._excluded = self.vectors if excluded is None else excluded
 
@@ -136,7 +156,7 @@ class Lanczos:
         basis, projected = rows[locked:], np.zeros((size + 1, size + 1))
         self._randomise(rows, locked, start)
         kept, first_check, between_checks = 0, max(count + 1, _MIN_STEPS), 2 + count // 5
-        for _ in range(search.restarts):
+        for restart in range(search.restarts):
             for step in range(kept, size):
                 projected[step, step], coupling = self._extend(rows, locked + step, projected[step])
                 projected[step + 1, step], filled = coupling, step + 1
@@ -145,9 +165,13 @@ class Lanczos:
                 values, rotation = np.linalg.eigh(projected[:filled, :filled])
                 order = search.ranked(values)
                 wanted = self._resolved(values, order[:count])
-                is_done = self._has_converged(values, np.abs(coupling * rotation[-1]), wanted)
+                mixed, spread = rotation, 0.0
+                if restart >= _PLAIN_RESTARTS:
+                    mixed, spread = _gather_residual(values, rotation, order, wanted[-1])
+                is_done = self._has_converged(values, np.abs(coupling * mixed[-1]), wanted)
                 if is_done.all():
-                    vectors = self._ritz_vectors(basis, rotation[:, wanted])
+                    self._spread = max(self._spread, spread)
+                    vectors = self._ritz_vectors(basis, mixed[:, wanted])
                     return *self._purified(values, wanted, vectors, rows[:locked], count), True
             # Restart from the best Ritz vectors. Each is coupled to the newest vector alone.
             kept = min(count + (size - count) * 2 // 5, size - 1)
@@ -156,6 +180,7 @@ class Lanczos:
             projected[:] = 0
             projected[range(kept), range(kept)] = values[chosen]
             projected[kept, :kept] = coupling * rotation[-1, chosen]
+        is_done = self._has_converged(values, np.abs(coupling * rotation[-1]), wanted)
         return values[wanted][is_done], basis[: len(wanted)][is_done], False
 
     def _purified(
@@ -241,7 +266,7 @@ class Lanczos:
         sizes = np.abs(values)
         gaps = np.abs(sizes - np.abs(others) if self._search.which[1] == "M" else values - others)
         scale = np.maximum(sizes, self._norm)
-        errors = self._search.tolerance * sizes + 100 * self._eps * scale
+        errors = self._search.tolerance * sizes + 100 * self._eps * scale + 2 * self._spread
         are_close: Array = gaps <= errors
         return are_close
 
