@@ -71,6 +71,14 @@ def test_it_matches_numpy(both_paths, name, height, width, layout, seed):
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).to_numpy(), cells)
 
 
+@pytest.mark.parametrize("columns", [slice(None), slice(1, 3), 2, np.array([2, 0])])
+def test_whole_columns_are_read_from_the_source(columns):
+    dense = np.arange(12).reshape(4, 3)
+    x = sk.from_dense(dense, "csr").T
+    np.testing.assert_array_equal(x[:, columns].to_numpy(), dense.T[:, columns])
+    assert MATERIALISED not in x._storage.cache
+
+
 def test_csc_and_what_describes_a_tensor_need_no_rows():
     theirs = sk.random((30, 20), 0.3, layout="csr", seed=0).to_scipy()
     a, plain = sk.from_scipy(theirs.tocsc()), sk.from_scipy(theirs)

@@ -211,8 +211,10 @@ def plain_positions(item: object, axis: int, shape: Shape) -> int | range | Arra
     """
     if type(item) is slice:
         span = range(shape[axis])[item]
-        return span if len(span) > 1 else range(span.start, span.start + len(span)) or None
-    if type(item) is int or isinstance(item, np.signedinteger):
+        if len(span) == 1:  # whose step may be too large for int64
+            return range(span.start, span.start + 1)
+        return span or None
+    if type(item) is int or (isinstance(item, np.generic) and item.dtype.kind == "i"):
         return _in_range(int(item), axis, shape)
     if type(item) is not np.ndarray or item.ndim != 1:
         return None

@@ -94,14 +94,17 @@ def read_matrix(x: Sparse, index: object) -> Data | None:
     This fast path exists because parsing a general index costs more than most such selections.
     """
     items: Any = index if type(index) is tuple and len(index) == 2 else (index, _ALL)
-    takes_all_columns = type(items[1]) is slice and items[1] == _ALL
-    if not x.ndim == x.sparse_dim == 2 or (x.source and not takes_all_columns):
+    if not x.ndim == x.sparse_dim == 2:
         return None
     is_pair = type(items[0]) is type(items[1]) is np.ndarray
     if is_pair and not (items[0].shape == items[1].shape and items[0].dtype.kind == "i"):
         return None
     rows, columns = plain_positions(items[0], 0, x.shape), plain_positions(items[1], 1, x.shape)
-    if rows is None or columns is None or not x.pattern.has_cheap_rows:
+    if rows is None or columns is None:
+        return None
+    if x.source and isinstance(rows, range) and len(rows) == x.shape[0]:
+        return None  # whole columns of a lazy transpose are rows of its source
+    if not x.pattern.has_cheap_rows:
         return None
     indptr, cols = x.pattern.indptr, x.pattern.cols
     if isinstance(rows, int) and isinstance(columns, int):
@@ -206,12 +209,10 @@ def _is_whole(indexer: Indexer, shape: Shape) -> bool:
 
 def _as_array(positions: range | Array) -> Array:
     if isinstance(positions, range):
-        count = len(positions)
-        return (
-            np.arange(count)
-            if positions == range(count)
-            else positions.start + positions.step * np.arange(count)
-        )
+        steps = np.arange(len(positions))
+        if positions == range(len(steps)):
+            return steps
+        return positions.start + positions.step * steps
     return positions
 
 

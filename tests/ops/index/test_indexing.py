@@ -253,6 +253,8 @@ def test_untouched_dense_blocks_stay_blocks():
         (lambda x: getitem(x, 10**30), IndexError, "getitem"),
         (lambda x: getitem(x, (0, 0, 0)), IndexError, "too many"),
         (lambda x: getitem(x, 1.0), IndexError, "integer"),
+        (lambda x: getitem(x, np.timedelta64(1)), IndexError, "integer"),
+        (lambda x: getitem(x, (0, slice(np.array([1, 2]), None))), TypeError, "integer"),
         (lambda x: getitem(x, "a"), IndexError, "integer"),
         (lambda x: getitem(x, [True]), IndexError, r"\(2, 3\)"),
         (lambda x: getitem(x, ([0, 1], [0, 1, 2])), IndexError, "broadcast"),
