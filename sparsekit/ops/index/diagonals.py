@@ -118,7 +118,8 @@ def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
         return result
     x = x.flat
     is_all_stored = not isinstance(given, Sparse) and differs(given, x.fill).all()
-    if length and x.pattern.has_cheap_rows:
+    is_by_rows = length > 0 and x.pattern.has_cheap_rows
+    if is_by_rows:
         found = locate_diagonal(x.pattern.indptr, x.pattern.cols, k, length)
         if is_all_stored and found.min() >= 0:  # the pattern stays, with all that is cached on it
             changed = converted(x.values, copy=True)
@@ -128,7 +129,7 @@ def set_diagonal(x: Operand, values: OperandOrLiteral, k: int = 0) -> Same:
     else:
         rows, cols = x.coords
         rest = without_entries(x, np.flatnonzero((cols - rows == k) & (rows < max(-k, 0) + length)))
-    if is_all_stored and x.pattern.has_cheap_rows and length:
+    if is_all_stored and is_by_rows:
         band = banded(x.shape[0], x.shape[1], [(k, length, converted(given.reshape(-1)))])
         cells, items = Pattern.from_rows(x.shape, band.indptr, band.indices), band.values
     else:

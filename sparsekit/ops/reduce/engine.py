@@ -237,9 +237,9 @@ class SparseReduction(Reduction):
             totals = self._fold(np.add, FLOAT64, squared_distance, centres=centres)
             return self._add_unstored(totals, _squared(self.fill - centres))
         totals = self._fold(np.add, FLOAT64, squared)
-        return (
-            self._add_unstored(totals, _squared(self.fill - np.zeros(1))) if self.fill else totals
-        )
+        if not self.fill:
+            return totals
+        return self._add_unstored(totals, _squared(self.fill - np.zeros(1)))  # in double precision
 
     def count(self) -> Array:
         if self.fill:

@@ -25,6 +25,24 @@ def test_diagonal_matches_numpy(shape, offset, data):
         assert_matches(sk.diagonal(x, offset, *axes), pair[1].diagonal(offset, *axes))
 
 
+@given(shapes(2, 2), offsets, st.booleans(), st.data())
+def test_a_set_diagonal_matches_numpy(both_paths, shape, offset, is_lazy, data):
+    x, dense = data.draw(sparse_with_dense(shape, ["float64", "int8", "complex128"], (0, 1)))
+    x, dense = (x.T, dense.T) if is_lazy else (x, dense)
+    offset = offset if -dense.shape[0] < offset < dense.shape[1] else 0
+    numbers = st.sampled_from([5, 6, 7, 1, 0])
+    values = data.draw(numbers | st.lists(numbers, min_size=1, max_size=6))
+    expected, rows = dense.copy(), np.arange(dense.diagonal(offset).size) + max(-offset, 0)
+    for row, value in zip(rows, values if np.ndim(values) else [values] * 6, strict=False):
+        expected[row, row + offset] = value
+    result = sk.set_diagonal(x, values, offset)
+    assert type(result) is type(x)
+    assert_matches(result, expected)
+    assert_matches(sk.set_diagonal(result, values, offset), expected)  # on cells that are stored
+    assert_matches(x.to_numpy(), dense)
+    assert_matches(sk.diagonal(x, offset), dense.diagonal(offset))
+
+
 def test_vast_shapes_and_offsets():
     x = sk.sparse_coo_tensor([[0, 2**40], [1, 2**40]], [1, 2], (2**41, 2**41))
     assert sk.diagonal(x).indices().tolist() == [[2**40]]

@@ -162,8 +162,9 @@ def fold_by(ufunc: np.ufunc, dtype: np.dtype[Any], term: Formula = itself) -> Fo
     combine = _ON_COMPLEX[ufunc] if dtype.kind == "c" else scalar_function(ufunc, dtype)
     runs = _runs_kernel(combine, term)
     is_real_sum = ufunc is np.add and dtype.kind == "f" and term is not one
-    kernels = _sums_kernel(term) if is_real_sum else runs, _slots_kernel(combine, term)
-    return Fold(runs, *kernels, _parts_kernel(combine), np.array([identity(ufunc, dtype)]))
+    real_runs = _sums_kernel(term) if is_real_sum else runs
+    initial = np.array([identity(ufunc, dtype)])
+    return Fold(runs, real_runs, _slots_kernel(combine, term), _parts_kernel(combine), initial)
 
 
 @functools.cache
@@ -188,9 +189,8 @@ def _sums_kernel(term: Formula) -> Kernel:
                 at += _LANES
                 keep_rolled()
             last = _converted_like(load_before(values, at, len(values), _LANES), sums)
-            out[cell] = sum_of_lanes(
-                replace_first(end - at, sums + term(last, centres, cell), sums)
-            )
+            sums = replace_first(end - at, sums + term(last, centres, cell), sums)
+            out[cell] = sum_of_lanes(sums)
 
     return sum_runs
 

@@ -33,10 +33,10 @@ def first_failure(matrix: CsrMatrix, check: Check) -> Check | None:
     Its first pointer must be 0, and its last must be its number of entries.
     """
     indptr, indices, width, _ = matrix
-    failures, height = np.zeros(3, bool), len(indptr) - 1
+    failures, height = np.zeros(len(_LEVELS), bool), len(indptr) - 1
     work = (height + len(indices) * check) // 4
     run(_check, height, work, _signed(indptr), _signed(indices), width - 1, int(check), failures)
-    return _LEVELS.get(failures.tobytes().find(True))
+    return _first_level(failures)
 
 
 def coords_failure(coords: Array, shape: Sequence[int], strictly: bool = True) -> Check | None:
@@ -45,11 +45,11 @@ def coords_failure(coords: Array, shape: Sequence[int], strictly: bool = True) -
     The order is row-major; unless ``strictly``, it allows duplicates. With an empty ``shape``, the
     range is not checked.
     """
-    failures, lengths = np.zeros(3, bool), np.array(shape, np.int64)
+    failures, lengths = np.zeros(len(_LEVELS), bool), np.array(shape, np.int64)
     args = _signed(coords), len(coords), lengths, strictly, failures
     scratch = [(ENTRIES_PER_CHECK, failures.dtype)]
     run(_check_coords, coords.shape[1], coords.size // 4, *args, scratch=scratch)
-    return _LEVELS.get(failures.tobytes().find(True))
+    return _first_level(failures)
 
 
 def is_sorted(coords: Array, strictly: bool = True) -> bool:
@@ -65,6 +65,11 @@ def are_identical(a: Array, b: Array) -> bool:
     differs = np.zeros(1, bool)
     run(_compare, a.size, a.size // 4, a, b, differs)
     return not differs[0]
+
+
+def _first_level(failures: Array) -> Check | None:
+    """Return the first level whose flag is set, or None."""
+    return _LEVELS.get(failures.tobytes().find(True))
 
 
 def _signed(indices: Array) -> Array:
@@ -127,9 +132,8 @@ def _check_coords(
     for first in range(start, stop, len(ascends)):
         end = min(first + len(ascends), stop)
         for axis in range(len(lengths)):
-            if not _is_in_range(
-                coords, axis * count + first, axis * count + end, lengths[axis] - 1
-            ):
+            base = axis * count
+            if not _is_in_range(coords, base + first, base + end, lengths[axis] - 1):
                 failures[1] = True
         if failures[2]:
             continue
@@ -137,11 +141,9 @@ def _check_coords(
         for at in range(pairs):
             ascends[at] = not strictly
         for axis in range(rank - 1, -1, -1):
+            base = axis * count + first
             for at in range(pairs):
-                own, later = (
-                    coords[axis * count + first + at],
-                    coords[axis * count + first + at + 1],
-                )
+                own, later = coords[base + at], coords[base + at + 1]
                 ascends[at] = (later > own) | ((later == own) & ascends[at])
         all_ascend = True
         for at in range(pairs):

@@ -10,7 +10,7 @@ from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import Array, as_bits, index_dtype, inline, kernel, run, widened
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, load, select, store, zeros
 
-MAX_RANKED_LENGTH = 128
+MAX_RANKED_LENGTH = 128  # at most `_RANKS`
 
 _POSITION_BITS = 7  # for an entry's position in a ranked row, which breaks ties
 _RANKS = 1 << _POSITION_BITS  # where the ranks follow the keys
@@ -102,9 +102,6 @@ def _radix_sort(
         for at in range(length):
             digit = spare_indices[at] >> shift & mask
             slot = slots[digit]
-            indices[slot], values[slot], slots[digit] = (
-                spare_indices[at],
-                spare_values[at],
-                slot + 1,
-            )
+            indices[slot], values[slot] = spare_indices[at], spare_values[at]
+            slots[digit] = slot + 1
         shift += _DIGIT_BITS

@@ -109,6 +109,18 @@ def test_a_matrix_is_tuned_by_its_own_use_alone(rng, is_lazy):
         assert launch_of(a)
 
 
+@pytest.mark.parametrize("columns", [(), (3,), (40,)])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_tuning_changes_no_bit_of_a_scaled_transposed_product(rng, both_paths, columns, dtype):
+    dense = (rng.standard_normal((300, 300)) * (rng.random((300, 300)) < 0.1)).astype(dtype)
+    a = sk.from_dense(dense, "csr").T
+    x, addend = rng.standard_normal((2, 300, *columns)).astype(dtype)
+    first = sk.addmm(addend, a, x, beta=0.3, alpha=1.7)
+    np.testing.assert_allclose(first, 0.3 * addend + 1.7 * (dense.T @ x), atol=1e-4)
+    for _ in range(2 * USES_BEFORE_TRANSPOSING + 2):
+        assert_matches(sk.addmm(addend, a, x, beta=0.3, alpha=1.7), first)
+
+
 def test_other_values_on_the_pattern_get_their_own_plan(rng):
     a, x = sk.from_dense(uneven(rng) * 1.0, "csr"), np.ones(WIDTH)
     b = a * 2
