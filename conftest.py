@@ -34,6 +34,8 @@ THRESHOLDS = {
     "sparsekit_kernels.cpu.ordering.minimum_degree.SPARE_ROOM": 0,
     "sparsekit_kernels.cpu.factors.multifrontal.MIN_SHARED_COST": 1500,
     "sparsekit_kernels.cpu.factors.multifrontal.MAX_SUBTREE_COST": 1000,
+    "sparsekit_kernels.cpu.factors.multifrontal.MIN_PACKED_SIZE": 100,
+    "sparsekit_kernels.cpu.factors.schedule.MAX_TASK_COST": 20_000,
     "sparsekit.acceleration.hooks.MIN_ENTRIES": 0,
     "sparsekit.acceleration.conversions.MIN_SORTED_LENGTH": 0,
     "sparsekit.acceleration.products.MIN_COLUMNS_TO_COMPRESS": 0,

@@ -10,13 +10,17 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import structural_rank
 
 import sparsekit as sk
 from sparsekit.linalg import factorize
-from sparsekit.linalg.direct import analysis
+from sparsekit.linalg.direct import analysis, readout
 from sparsekit.storage import arrays
+from sparsekit_kernels.cpu.factors import schedule
+from sparsekit_kernels.cpu.factors.packing import Blocks, packed
 from tests.linalg import systems
 from tests.linalg.systems import assert_close, numbers, tolerance
+from tests.memory import peak_bytes
 from tests.strategies import seeds, stored_cells
 from tests.terminal import terminal
 
@@ -216,6 +220,54 @@ def test_a_dense_row_causes_no_fill():
     assert factorize(a).nnz < 100_000
 
 
+@pytest.mark.parametrize("corner", [0.0, 1.0, -1.0])
+def test_a_dense_constraint_delays_few_pivots(corner):
+    ones = np.ones((3000, 1))
+    a = sp.block_array([[[[corner]], ones.T], [ones, systems.line(3000)]]).tocsr()
+    f, b = factorize(a), numbers(3001)
+    for one in (f, f.refactor(a).refactor(a)):
+        assert one._factored.factors.widths.max() < 100
+        assert one.inertia == (3000, 1, 0)
+        assert systems.residual(a, one.solve(b), b) < 1e-9
+
+
+def test_the_updates_take_little_memory_beside_the_factors(set_threads):
+    set_threads(2)
+    a = sk.from_scipy(systems.diffusion(30, (1, 1, 1)))
+    f = factorize(a, ordering="nested_dissection")
+    own = readout.nbytes(f._factored)
+    assert own < peak_bytes(lambda: f.refactor(a)) < 1.5 * own + a.nbytes
+
+
+@given(st.integers(0, 30), seeds)
+def test_packed_blocks_meet_neither_each_other_nor_written_panels(count, seed):
+    rng = np.random.default_rng(seed)
+    sizes, births = rng.integers(1, 30, count), rng.integers(0, 100, count)
+    deaths = rng.integers(births + 1, 101)
+    starts = packed(Blocks(sizes, births, deaths), 100, 20, 50)
+    is_used = np.tri(100, 1200, dtype=bool)  # by time and address
+    is_used[:50, 100:120] = True
+    for start, size, birth, death in zip(starts, sizes, births, deaths, strict=True):
+        assert not start < 100 < start + size
+        assert not is_used[birth:death, start : start + size].any()
+        is_used[birth:death, start : start + size] = True
+
+
+@pytest.mark.parametrize("is_symmetric", [False, True])
+def test_a_structurally_singular_matrix_has_no_determinant_and_no_inverse(is_symmetric):
+    """Six rows share five columns, so rounding seldom leaves a pivot of exactly zero."""
+    for seed in range(20):
+        a = numbers((12, 12), "float64", seed)
+        a[:6, :7] = 0
+        a = np.triu(a) + np.triu(a, 1).T if is_symmetric else a
+        assert structural_rank(sp.csr_array(a)) < 12
+        f = factorize(a)
+        assert tuple(f.slogdet()) == (0, -np.inf)
+        if is_symmetric:
+            with pytest.raises(np.linalg.LinAlgError, match="has no inverse"):
+                f.inverse_entries()
+
+
 def test_new_values_reuse_the_analysis(monkeypatch):
     a, b = sk.from_scipy(systems.diffusion(9)), numbers(81)
     f = factorize(a)
@@ -303,6 +355,14 @@ def test_factors_that_cannot_fit_are_refused_with_their_size(monkeypatch):
         factorize(arrow, ordering="natural")
 
 
+def test_an_inversion_that_cannot_fit_is_refused_with_its_size(monkeypatch):
+    f = factorize(systems.diffusion(30))
+    monkeypatch.setattr(arrays, "_UNCHECKED_BYTES", 0)
+    monkeypatch.setattr(arrays, "_physical_memory", lambda: 1000)
+    with pytest.raises(MemoryError, match=r"inverting on the pattern.* needs [\d,]+ bytes"):
+        f.inverse_entries()
+
+
 def test_it_is_an_operator_that_threads_may_share():
     a, b = systems.diffusion(20), numbers((8, 400))
     f = factorize(a)
@@ -345,6 +405,18 @@ def test_progress_shows_and_ctrl_c_stops_a_factorisation(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         factorize(systems.diffusion(30, (1, 1, 1)))
     assert shares[0] < 0.9
+
+
+def test_inverting_on_the_pattern_reports_often_even_on_one_thread(monkeypatch, set_threads):
+    """Ctrl-C is noticed whenever progress is reported."""
+    set_threads(1)
+    f, shares = factorize(systems.diffusion(14, (1, 1, 1))), []
+    monkeypatch.setattr(schedule, "MAX_TASK_COST", 100_000)
+    monkeypatch.setattr(
+        readout, "progress_bar", lambda label: contextlib.nullcontext(shares.append)
+    )
+    f.inverse_entries()
+    assert np.diff([0, *shares, 1]).max() < 0.5
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,7 @@ class Analyser:
         """Return the symbolic factor, for the best ordering that is worth finding."""
 
         def build() -> Analysis:
+            """Settle the ordering and find its fronts. The first ordering is then not needed."""
             structure, ordering = self.first_ordering()
             self._pattern.cache.pop((ORDERING, self._key), None)
             return Analysis(structure, dissected_if_worthwhile(ordering, self._flops_per_product))

@@ -39,10 +39,12 @@ def solution(
 
     @custom_gradient
     def solve(_: Variable | None, b: object) -> tuple[Array, Callable[[DenseTensor], object]]:
+        """Return the solution and its backward pass."""
         load = as_columns("b", b, matrix.shape[0])
         dtype, inverse = working_dtype(matrix, load), inverse_for(load.dtype)
 
         def apply(vectors: Array, is_adjoint: bool) -> Array:
+            """Solve with the matrix as ``trans`` turns it, or with the adjoint of that."""
             columns = vectors.reshape(len(load), *(load.shape[1:] or [1])).astype(dtype, copy=False)
             if trans == "T":
                 return inverse(columns.conj(), not is_adjoint).conj()
@@ -52,6 +54,7 @@ def solution(
 
         @np.errstate(all="ignore")
         def backward(grad: DenseTensor) -> tuple[Tensor | None, Array]:
+            """Return the gradients of the matrix and of ``b``."""
             adjoint, of_matrix = apply(grad.numpy(), True), None
             if needs_matrix:
                 left, right = (-adjoint, x.conj()) if trans == "N" else (x.conj(), -adjoint)

@@ -183,12 +183,14 @@ class Factorization:
         """Return the function that solves, as accurately as a ``b`` of this dtype deserves."""
 
         def method(vectors: Array, is_adjoint: bool, x0: Array | None) -> Array:
+            """Solve the equilibrated system for vectors in rows."""
             if self.kind == "cholesky":  # which is backward stable
                 return self._factored.apply_to_columns(vectors.T).T
             accuracy = accuracy_for(1e-8, self._rounding, b_dtype)
             return (self._solver.adjoint if is_adjoint else self._solver).solve(vectors, accuracy)
 
         def inverse(columns: Array, is_adjoint: bool) -> Array:
+            """Solve the given system for columns, which must be finite."""
             require_finite("b", columns)
             return self._system.solve(columns, is_adjoint, method)
 
@@ -196,10 +198,12 @@ class Factorization:
 
     @functools.cached_property
     def _solver(self) -> FactorSolver:
+        """The solver that refines and checks the solutions of LDL and LU."""
         return FactorSolver(self._system.scaled, self._factored, measures_error=False)
 
     @functools.cached_property
     def _rounding(self) -> float:
+        """The relative error that rounding may have left in the entries of the matrix."""
         return rounding_of(self._system.scaled.matrix.values, self._matrix.dtype)
 
     @solver
@@ -227,6 +231,7 @@ class Factorization:
 
         @np.errstate(all="ignore")
         def backward(grad: DenseTensor) -> Tensor:
+            """Return the gradient of the logarithm, which is the inverse, times ``grad``."""
             if isinstance(self._tracked, SparseTensor):
                 return grad * wrap(self._inverse_entries())
             return grad * self.solve(np.eye(self.shape[0], dtype=self.dtype))
@@ -248,12 +253,12 @@ class Factorization:
 
         Its diagonal holds the variances of a Gaussian field whose precision is the matrix.
         """
-        self._require_hermitian("the inverse's entries")
+        self._require_hermitian("inverting on the pattern")
         return self._without_gradient("inverse_entries()", self._inverse_entries())
 
     def _inverse_entries(self) -> Sparse:
         """Return the inverse on the pattern, or raise LinAlgError if there is none."""
-        if readout.inertia(self._factored)[2]:
+        if self._system.scaled.is_structurally_singular or readout.inertia(self._factored)[2]:
             raise np.linalg.LinAlgError("the matrix is singular, so it has no inverse")
         return with_dtype(readout.inverse_entries(self._system.scaled, self._factored), self.dtype)
 
@@ -320,6 +325,7 @@ class Factorization:
         """Return a result that refuses a backward pass, instead of counting as a constant."""
 
         def backward(grad: DenseTensor) -> NoReturn:
+            """Refuse the backward pass."""
             raise ValueError(f"{name} of a factorisation has no gradient; detach() it")
 
         return self._recorded(wrap(result), backward)

@@ -31,9 +31,11 @@ class Factored(Operator):
         )
 
     def apply(self, x: Array, out: Array) -> None:
+        """Solve for one vector."""
         out[:] = self.apply_to_columns(x[:, None])[:, 0]
 
     def apply_to_columns(self, columns: Array) -> Array:
+        """Solve for the columns as a block."""
         analysis, threads = self.analysis, threads_for(self.analysis.nnz // 8)
         orders, side = (analysis.order, analysis.column_order), 0
         if self._is_adjoint:  # the conjugate of the transpose's solution for the conjugate
@@ -43,6 +45,7 @@ class Factored(Operator):
         return x.conj() if self._is_adjoint else x
 
     def adjoint(self) -> "Factored":
+        """Return the inverse of the conjugate transpose, which shares the factors."""
         other = copy.copy(self)
         other._is_adjoint = not (self._is_adjoint or self.factors.is_hermitian)
         return other

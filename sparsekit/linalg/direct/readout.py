@@ -5,12 +5,18 @@ import numpy as np
 from sparsekit.linalg.direct.factors import Factored, negligible_pivot
 from sparsekit.linalg.direct.scaling import ScaledMatrix
 from sparsekit.linalg.matrices import scaled
-from sparsekit.storage.arrays import Array
+from sparsekit.storage.arrays import Array, require_memory
 from sparsekit.storage.sparse import CSR, Sparse
 from sparsekit.storage.validation import validated_coo
+from sparsekit.support.progress import progress_bar
+from sparsekit_kernels.cpu.factors import selected_inverse
 from sparsekit_kernels.cpu.factors.panels import panel_size
-from sparsekit_kernels.cpu.factors.readout import pivots_of, sign_of, sign_of_swaps, strict_triangle
-from sparsekit_kernels.cpu.factors.selected_inverse import invert_on_pattern
+from sparsekit_kernels.cpu.factors.readout import (
+    pivots_of,
+    sign_of,
+    sign_of_swaps,
+    triangle_entries,
+)
 from sparsekit_kernels.runtime import threads_for
 
 
@@ -35,7 +41,8 @@ def slogdet(system: ScaledMatrix, inverse: Factored) -> tuple[complex, float]:
     """Return the sign of the determinant, and the logarithm of its magnitude."""
     singles, determinants, _ = _blocks(inverse)
     terms, analysis = np.r_[singles, determinants], inverse.analysis
-    if np.count_nonzero(terms) + len(determinants) < inverse.shape[0]:
+    has_zero_pivot = np.count_nonzero(terms) + len(determinants) < inverse.shape[0]
+    if has_zero_pivot or system.is_structurally_singular:  # where rounding can hide the zero
         return 0.0, -np.inf
     sign = np.sign(terms).prod()
     if inverse.kind == "lu":
@@ -61,7 +68,15 @@ def inverse_entries(system: ScaledMatrix, inverse: Factored) -> Sparse:
     """Return the inverse of a regular Hermitian matrix on its pattern."""
     analysis, values = inverse.analysis, np.empty_like(system.matrix.values)
     threads = threads_for(int(analysis.flops / 30) + analysis.nnz)
-    invert_on_pattern(analysis.tree, inverse.factors, analysis.entries(values), threads)
+    tree, factors = analysis.tree, inverse.factors
+    waves = selected_inverse.plan(tree, factors, threads)
+    require_memory(
+        nbytes(inverse) + values.itemsize * selected_inverse.needed_items(tree, factors, waves),
+        f"inverting on the pattern, with factors of {analysis.nnz:,} entries,",
+        "solve for the columns that you need",
+    )
+    with progress_bar("inverse_entries") as update:
+        selected_inverse.invert_on_pattern(tree, factors, waves, analysis.entries(values), update)
     return scaled(
         system.matrix.with_values(values, system.matrix.fill), system.columns, system.rows
     )
@@ -69,11 +84,7 @@ def inverse_entries(system: ScaledMatrix, inverse: Factored) -> Sparse:
 
 def triangle(system: ScaledMatrix, inverse: Factored, permutation: Array) -> Sparse:
     """Return Cholesky's triangle in the order ``permutation``, of which ours is a postorder."""
-    analysis, steps = inverse.analysis, np.arange(inverse.shape[0])
-    coords, values = strict_triangle(analysis.tree, inverse.factors, analysis.nnz)
-    coords, values = np.hstack([coords, [steps, steps]]), np.r_[values, np.ones(len(steps))]
-    values *= (
-        np.sqrt(inverse.factors.diagonal.real)[coords[1]] / system.rows[analysis.order][coords[0]]
-    )
-    places = np.argsort(permutation)[analysis.order]
-    return validated_coo(places[coords], values, inverse.shape, 0).coalesced.as_layout(CSR)
+    analysis = inverse.analysis
+    scales, places = system.rows[analysis.order], np.argsort(permutation)[analysis.order]
+    coords, values = triangle_entries(analysis.tree, inverse.factors, analysis.nnz, scales, places)
+    return validated_coo(coords, values, inverse.shape, 0).coalesced.as_layout(CSR)

@@ -65,18 +65,30 @@ def equilibrated(a: Sparse, symmetry: Symmetry, like: ScaledMatrix | None = None
         row_duals, column_duals, matching, is_complete = cheap_matching(costs, preferred)
         if max(np.ptp(row_duals), np.ptp(column_duals)) < _MAX_SPREAD:
             rows, columns = rows * np.exp2(row_duals), columns * np.exp2(column_duals)
+    # Elimination sums a dense row's entries, which would then dwarf the pivots.
+    lengths = np.diff(a.pattern.indptr)
+    longest = max(dense_degree(size), 8 * a.pattern.nnz / max(size, 1))  # of the sparse rows
     if symmetry:
-        rows = columns = _nearest_powers_of_two(np.sqrt(rows) * np.sqrt(columns))
+        rows = np.sqrt(rows) * np.sqrt(columns)
+        for row in np.flatnonzero(lengths > longest).tolist():
+            rows[row] /= _excess_of(a, row, rows, longest * (diagonal[row] * rows[row] * rows[row]))
+        rows = columns = _nearest_powers_of_two(rows)
     else:
-        # Elimination sums a dense row's entries, which would then dwarf the pivots.
-        lengths = np.diff(a.pattern.indptr)
-        rows /= np.where(
-            lengths > max(dense_degree(size), 8 * lengths.sum() / max(size, 1)), lengths, 1
-        )
+        rows /= np.where(lengths > longest, lengths, 1)
         rows, columns = _nearest_powers_of_two(rows), _nearest_powers_of_two(columns)
     return ScaledMatrix(
         scaled(a, rows, columns), rows, columns, symmetry, matching, not is_complete
     )
+
+
+def _excess_of(a: Sparse, row: int, scales: Array, bearable: float) -> float:
+    """Return the sum of a symmetrically scaled row, or 1 if that of its squares is ``bearable``.
+
+    So it is in a definite matrix, whose pivot must not be made to look like a rounding error.
+    """
+    entries = slice(*a.pattern.indptr[row : row + 2])
+    sizes = np.abs(a.values[entries]) * scales[a.pattern.cols[entries]] * scales[row]
+    return max(float(sizes.sum()), 1.0) if np.square(sizes).sum() > bearable else 1.0
 
 
 def _nearest_powers_of_two(scales: Array) -> Array:

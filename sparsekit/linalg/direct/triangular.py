@@ -19,14 +19,17 @@ class Substitution(Operator):
         self._weights = np.empty(0, self.dtype) if weights is None else weights
 
     def apply(self, x: Array, out: Array) -> None:
+        """Substitute for one vector, or for one in each row."""
         substitute(self._strict.rows(), self._is_lower, self._weights, x, out)
 
     def apply_to_columns(self, columns: Array) -> Array:
+        """Substitute for all columns in one call."""
         rows = converted(columns.T, copy=True)
         self.apply(rows, rows)
         return rows.T
 
     def adjoint(self) -> Operator:
+        """Return the substitution that runs the other way, with the conjugate transpose."""
         unweighted = Substitution(adjoint_of(self._strict), not self._is_lower, None)
         if not len(self._weights):
             return unweighted

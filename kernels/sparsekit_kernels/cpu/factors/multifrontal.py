@@ -13,6 +13,7 @@ import numpy as np
 from sparsekit_kernels.cpu.factors import pivoting, steps
 from sparsekit_kernels.cpu.factors.assembly import PlacedMatrix
 from sparsekit_kernels.cpu.factors.fronts import FrontTree, front_cost
+from sparsekit_kernels.cpu.factors.packing import Blocks, packed
 from sparsekit_kernels.cpu.factors.panels import (
     Factors,
     panel_size,
@@ -32,7 +33,7 @@ from sparsekit_kernels.cpu.factors.workspace import (
     Workspace,
     workspace,
 )
-from sparsekit_kernels.cpu.ordering.graph import INDEX
+from sparsekit_kernels.cpu.ordering.graph import INDEX, ranges
 from sparsekit_kernels.csr import starts_of
 from sparsekit_kernels.runtime import Array, run
 from sparsekit_kernels.runtime.buffers import empty
@@ -40,7 +41,9 @@ from sparsekit_kernels.runtime.buffers import empty
 # Costs are in nanoseconds, roughly.
 MIN_SHARED_COST = 150_000  # of a front whose rows the threads share
 MAX_SUBTREE_COST = 40_000_000
+MIN_PACKED_SIZE = 1 << 15  # of an update that is packed into the factors
 
+_PACKED_SHARE = 1000  # nor is one under the factors' size over this, so that packing is quick
 _SUBTREES_PER_THREAD = 8
 _PARTS_PER_THREAD = 4  # of a shared step. Each part packs the columns again
 
@@ -65,9 +68,11 @@ class _Batch(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The order of the work, and where one side of each update lies."""
+    """The order of the work, and where one side of each panel and of each update lies."""
 
     batches: list[_Batch]
+    panel_starts: Array
+    borrowed: Array  # as in `steps.Job`
     layout: Layout
 
 
@@ -79,21 +84,52 @@ def plan(tree: FrontTree, threads: int) -> Schedule:
     """
     boundaries = tree.boundary_sizes.astype(np.int64)
     costs: Array = front_cost(np.diff(tree.firsts) * 1.0, boundaries * 1.0)
-    sizes = panel_size(boundaries, np.zeros_like(boundaries))
     share = costs.sum() / (_SUBTREES_PER_THREAD * threads) if threads > 1 else np.inf
     subtrees = cut_into_subtrees(tree, costs, min(share, MAX_SUBTREE_COST))
 
-    inner, stacks_size = stack_offsets(tree, sizes, subtrees.roles == INNER)
-    offsets, top_size = stack_offsets(tree, sizes, subtrees.roles == TOP)
-    batches, waiting = [], 0
-    for roots, tops in _rounds(tree, subtrees, costs, threads):
-        starts = starts_of(sizes[roots])
-        offsets[roots], waiting = top_size + starts[:-1], max(waiting, int(starts[-1]))
+    rounds, batches = [*_rounds(tree, subtrees, costs, threads)], []
+    for roots, tops in rounds:
         totals = starts_of(subtrees.costs[roots].astype(int))
         batches.append(_Batch(Tasks(subtrees.firsts[roots], roots + 1, totals)))
         batches += _top_batches(tops, costs)
-    offsets = np.where(subtrees.roles == INNER, ~inner, offsets)
-    return Schedule(batches, Layout(offsets, top_size + waiting, stacks_size, threads))
+    return Schedule(batches, *_plan_memory(tree, subtrees, rounds, threads))
+
+
+def _plan_memory(
+    tree: FrontTree, subtrees: Subtrees, rounds: list[tuple[Array, Array]], threads: int
+) -> tuple[Array, Array, Layout]:
+    """Return where the panels lie, and the updates: the large ones packed, and others stacked."""
+    boundaries, panels = tree.boundary_sizes.astype(np.int64), _panel_sizes(tree)
+    sizes, is_inner = panel_size(boundaries, np.zeros_like(boundaries)), subtrees.roles == INNER
+    is_large = ~is_inner & (sizes >= max(MIN_PACKED_SIZE, panels.sum() // _PACKED_SHARE))
+    inner, stacks_size = stack_offsets(tree, sizes, is_inner)
+    offsets, top_size = stack_offsets(tree, sizes, (subtrees.roles == TOP) & ~is_large)
+    panel_starts, births = np.zeros((2, len(sizes)), np.int64)
+    end = waiting = stacks_until = 0
+    for roots, tops in rounds:
+        starts = starts_of(sizes[roots] * ~is_large[roots])
+        offsets[roots], waiting = top_size + starts[:-1], max(waiting, int(starts[-1]))
+        below = ranges(subtrees.firsts[roots], roots + 1 - subtrees.firsts[roots])
+        fronts = np.concatenate([below, tops])
+        starts = end + starts_of(panels[fronts])
+        panel_starts[fronts], births[tops], births[roots] = (
+            starts[:-1],
+            starts[len(below) : -1],
+            end,
+        )
+        stacks_until, end = int(starts[len(below)]) if len(roots) else stacks_until, int(starts[-1])
+
+    borrowed, shared_size = np.full(len(sizes), -1), top_size + waiting
+    if len(large := np.flatnonzero(is_large)):
+        blocks = Blocks(sizes[large], births[large], (panel_starts + panels)[tree.parents[large]])
+        addresses = packed(blocks, end, threads * stacks_size, stacks_until)
+        borrowed[large] = np.where(addresses < end, addresses, -1)
+        # The rest lie backwards from the end of the lanes' stacks, which they use when those rest.
+        excess = addresses + blocks.sizes - end
+        shared_size += max(int(excess.max()) - threads * stacks_size, 0)
+        offsets[large] = shared_size + threads * stacks_size - excess
+    offsets = np.where(is_inner, ~inner, offsets)
+    return panel_starts, borrowed, Layout(offsets, shared_size, stacks_size, threads)
 
 
 def _rounds(
@@ -142,30 +178,32 @@ def factorise(
     space = workspace(schedule.layout, variant.sides, scratch, matrix.values.dtype)
     growth = 3 if variant.pivots else 1  # room for delayed pivots, which is free until it is used
     while True:
-        job = _blank_job(tree, matrix, variant, growth)
+        job = _blank_job(tree, schedule, matrix, variant, growth)
         if _run_batches(schedule.batches, job, space, variant.pivots, report):
             return job.factors
         growth *= 4
 
 
-def _blank_job(tree: FrontTree, matrix: PlacedMatrix, variant: Variant, growth: int) -> steps.Job:
+def _blank_job(
+    tree: FrontTree, schedule: Schedule, matrix: PlacedMatrix, variant: Variant, growth: int
+) -> steps.Job:
     """Allocate factors that have ``growth`` times the room that they need without delays."""
     (pivots, sides, is_hermitian), dtype = variant, matrix.values.dtype
-    offsets, widths = sides * starts_of(_panel_sizes(tree)), np.diff(tree.firsts)
+    size, widths = sides * int(_panel_sizes(tree).sum()), np.diff(tree.firsts)
     slots = growth * int(tree.firsts[-1]) + 64 * pivots
     factors = Factors(
-        values=empty(growth * offsets[-1] + 4096 * pivots, dtype),
+        values=empty(growth * size + 4096 * pivots, dtype),
         diagonal=np.zeros(slots, dtype),
         subdiagonal=np.zeros(slots, dtype),
         swaps=np.empty(2 * slots * pivots, INDEX),
-        offsets=offsets[:-1],
+        offsets=sides * schedule.panel_starts,
         slots=tree.firsts[:-1].copy(),
         widths=widths,
         eliminated=np.zeros_like(widths),
         sides=sides,
         is_hermitian=is_hermitian,
     )
-    return steps.new_job(tree, matrix, factors, offsets[-1])
+    return steps.new_job(tree, matrix, factors, schedule.borrowed, size)
 
 
 def _run_batches(

@@ -34,11 +34,16 @@ def sign_of(permutation: Array) -> int:
     return -1 if _count_transpositions(permutation.astype(np.int64)) % 2 else 1
 
 
-def strict_triangle(tree: FrontTree, factors: Factors, nnz: int) -> tuple[Array, Array]:
-    """Return the coordinates and values of the nonzeros below the diagonal of Cholesky's L."""
+def triangle_entries(
+    tree: FrontTree, factors: Factors, nnz: int, scales: Array, places: Array
+) -> tuple[Array, Array]:
+    """Return the coordinates and values of the nonzeros of Cholesky's L.
+
+    Each row is divided by its item of ``scales``. ``places`` renumbers the rows and the columns.
+    """
     coords, values = np.empty((2, nnz), INDEX), np.empty(nnz, factors.values.dtype)
-    unknowns = np.empty(len(tree.relative), INDEX)
-    count = _list_triangle(tree, factors, unknowns, *coords, values)
+    unknowns, roots = np.empty(len(tree.relative), INDEX), np.sqrt(factors.diagonal.real)
+    count = _list_triangle(tree, factors, (roots, scales, places), unknowns, *coords, values)
     return coords[:, :count], values[:count]
 
 
@@ -57,6 +62,7 @@ def _count_transpositions(permutation: Array) -> int:
 def _list_triangle(
     tree: FrontTree,
     factors: Factors,
+    by_pivot: tuple[Array, Array, Array],
     unknowns: Array,
     rows: Array,
     columns: Array,
@@ -64,9 +70,11 @@ def _list_triangle(
 ) -> int:
     """List the nonzeros of L, and return their number.
 
+    ``by_pivot`` has the roots of D, the scales and the places.
     ``unknowns`` gets the place in the order of each item of each boundary.
     """
     firsts, starts, count = tree.firsts, tree.boundary_starts, 0
+    roots, scales, places = by_pivot
     for front in range(len(tree.parents) - 1, -1, -1):
         panel = panel_of(tree, factors, front)
         first, own, parent = firsts[front], panel.own, tree.parents[front]
@@ -77,9 +85,11 @@ def _list_triangle(
                 if unknown >= firsts[parent + 1]:
                     unknown = widened(unknowns[starts[parent] + unknown - firsts[parent + 1]])
                 unknowns[starts[front] + row - own] = unknown
-            for column in range(min(row, own)):
+            for column in range(min(row + 1, own)):
                 value = factors.values[panel.start + cell(padded_row(row, panel), column, own)]
-                if value != 0:
-                    rows[count], columns[count], out[count] = unknown, first + column, value
+                if value != 0 or column == row:
+                    rows[count], columns[count] = places[unknown], places[first + column]
+                    weight = roots[first + column] / scales[unknown]
+                    out[count] = weight if column == row else weight * value
                     count += 1
     return count

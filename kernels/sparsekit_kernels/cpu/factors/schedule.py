@@ -16,6 +16,10 @@ from sparsekit_kernels.runtime import Array, kernel
 
 INNER, SUBTREE_ROOT, TOP = range(3)
 
+MAX_TASK_COST = 250_000_000  # in nanoseconds, roughly. Ctrl-C is noticed only between waves
+
+_TASKS_PER_THREAD = 4
+
 
 class Subtrees(NamedTuple):
     """The role of each front, and the first front and the total cost of the subtree below it."""
@@ -62,17 +66,21 @@ class Waves(NamedTuple):
 
 def in_waves(tree: FrontTree, costs: Array, sizes: Array, threads: int) -> Waves:
     """Schedule a pass over the tree in which no front is shared among threads."""
-    limit = costs.sum() / (4 * threads) if threads > 1 else np.inf
+    limit = min(
+        costs.sum() / (_TASKS_PER_THREAD * threads) if threads > 1 else np.inf, MAX_TASK_COST
+    )
     subtrees = cut_into_subtrees(tree, costs, limit)
     is_inner = subtrees.roles == INNER
     stacked, stacks_size = stack_offsets(tree, sizes, is_inner)
     shared = starts_of(sizes * ~is_inner)
     waves, is_last = np.zeros(len(costs), np.int64), ~is_inner
-    _chain_tasks(tree, subtrees, costs.astype(float), waves, is_last)
+    _chain_tasks(tree, subtrees, costs.astype(float), MAX_TASK_COST, waves, is_last)
     lasts = np.flatnonzero(is_last)
     lasts = lasts[np.argsort(waves[lasts], kind="stable")]
-    groups = np.split(lasts, np.flatnonzero(np.diff(waves[lasts])) + 1)
     _, firsts, totals = subtrees
+    work = np.minimum(totals[lasts], MAX_TASK_COST).cumsum()
+    rounds = work // (2 * threads * MAX_TASK_COST)
+    groups = np.split(lasts, np.flatnonzero(np.diff(waves[lasts]) + np.diff(rounds)) + 1)
     tasks = [Tasks(firsts[one], one + 1, starts_of(totals[one].astype(np.int64))) for one in groups]
     offsets = np.where(is_inner, ~stacked, shared[:-1])
     return Waves(tasks, Layout(offsets, int(shared[-1]), stacks_size, threads))
@@ -107,19 +115,23 @@ def _stack(
 
 @kernel
 def _chain_tasks(
-    tree: FrontTree, subtrees: Subtrees, costs: Array, waves: Array, is_last: Array
+    tree: FrontTree, subtrees: Subtrees, costs: Array, limit: int, waves: Array, is_last: Array
 ) -> None:
-    """Put each top front in a wave after its children's, or into the preceding front's task."""
+    """Put each top front in a wave after its children's, or into the preceding front's task.
+
+    Such a chain costs at most ``limit``.
+    """
     roles, firsts, totals = subtrees
     last_children, siblings = tree.last_children, tree.siblings
     for front in range(len(roles)):
         if roles[front] != TOP:
             continue
         firsts[front], totals[front], child, wave = front, costs[front], last_children[front], 0
+        may_chain = child >= 0 and roles[child] == TOP and totals[child] + costs[front] <= limit
         while child >= 0:
-            is_chained = child == front - 1 and roles[child] == TOP
+            is_chained = may_chain and child == front - 1
             wave, child = max(wave, waves[child] + 1 - is_chained), siblings[child]
         waves[front] = wave
-        if last_children[front] >= 0 and roles[front - 1] == TOP and waves[front - 1] == wave:
+        if may_chain and waves[front - 1] == wave:
             firsts[front], totals[front] = firsts[front - 1], totals[front - 1] + costs[front]
             is_last[front - 1] = False

@@ -5,6 +5,8 @@ front, follows from the later columns there. Fronts go from the root down, and e
 children their boundary's block of Z. That takes twice the arithmetic of the factorisation.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sparsekit_kernels.cpu.factors.assembly import PlacedMatrix
@@ -21,7 +23,7 @@ from sparsekit_kernels.cpu.factors.panels import (
     row_in_parent,
     tile_start,
 )
-from sparsekit_kernels.cpu.factors.schedule import Tasks, in_waves
+from sparsekit_kernels.cpu.factors.schedule import Tasks, Waves, in_waves
 from sparsekit_kernels.cpu.factors.substitution import pivot_inverse
 from sparsekit_kernels.cpu.factors.update import DEPTH, weighted_columns, zero_sums
 from sparsekit_kernels.cpu.factors.workspace import (
@@ -44,20 +46,44 @@ from sparsekit_kernels.runtime.simd.intrinsics import (
 from sparsekit_kernels.runtime.simd.outer import add_outer, conjugate
 
 
-def invert_on_pattern(
-    tree: FrontTree, factors: Factors, matrix: PlacedMatrix, threads: int
-) -> None:
-    """Overwrite the values of ``matrix``, in both triangles, with those of the inverse."""
+def plan(tree: FrontTree, factors: Factors, threads: int) -> Waves:
+    """Schedule the inversion with these factors."""
     boundaries = tree.boundary_sizes.astype(np.int64)
     handed = boundaries + factors.widths - factors.eliminated
     costs = 2 * front_cost(factors.widths * 1.0, boundaries * 1.0)
-    waves = in_waves(tree, costs, handed * (handed + 1) // 2, threads)
-    rows = int((padded(factors.widths) + padded(boundaries)).max(initial=0))
+    return in_waves(tree, costs, handed * (handed + 1) // 2, threads)
+
+
+def needed_items(tree: FrontTree, factors: Factors, waves: Waves) -> int:
+    """Return about how many numbers the inversion takes, beside the factors."""
+    _, shared_size, stacks_size, threads = waves.layout
+    return shared_size + threads * stacks_size + _most_rows(tree, factors) ** 2
+
+
+def _most_rows(tree: FrontTree, factors: Factors) -> int:
+    """Return the number of rows of the largest front, with its padding."""
+    return int((padded(factors.widths) + padded(tree.boundary_sizes)).max(initial=0))
+
+
+def invert_on_pattern(
+    tree: FrontTree,
+    factors: Factors,
+    waves: Waves,
+    matrix: PlacedMatrix,
+    report: Callable[[float], None],
+) -> None:
+    """Overwrite the values of ``matrix``, in both triangles, with those of the inverse.
+
+    ``report`` is told now and then what share of the work is done.
+    """
+    rows = _most_rows(tree, factors)
     space = workspace(waves.layout, 1, rows * (rows + TILE) + TILE, factors.values.dtype)
+    done, total_cost = 0, max(sum(int(tasks.costs[-1]) for tasks in waves.tasks), 1)
     for tasks in reversed(waves.tasks):
         count, cost = len(tasks.firsts), int(tasks.costs[-1])
         arguments = tasks, tree, factors, matrix, space
         run(_invert, count, cost, *arguments, offsets=tasks.costs, scratch=[(rows, np.int64)])
+        report((done := done + cost) / total_cost)
 
 
 @inline

@@ -54,14 +54,17 @@ class Job(NamedTuple):
     tree: FrontTree
     matrix: PlacedMatrix
     factors: Factors
+    borrowed: Array  # where each update lies among the panels, as `packing` allows, or -1
     block_starts: Array  # the first pivot of each front's latest block
     counters: Array
 
 
-def new_job(tree: FrontTree, matrix: PlacedMatrix, factors: Factors, used: int) -> Job:
+def new_job(
+    tree: FrontTree, matrix: PlacedMatrix, factors: Factors, borrowed: Array, used: int
+) -> Job:
     """Return a job whose panels take ``used`` values, until delayed pivots widen them."""
     counters = np.array([0, used, tree.firsts[-1]])
-    return Job(tree, matrix, factors, np.zeros_like(factors.widths), counters)
+    return Job(tree, matrix, factors, borrowed, np.zeros_like(factors.widths), counters)
 
 
 @inline
@@ -81,7 +84,7 @@ def worker(pivots: bool) -> Kernel:
     @inline
     def take_step(job: Job, front: int, step: int, part: int, parts: int, lane: Lane) -> None:
         """Do one of ``parts`` parts of a front's step."""
-        tree, matrix, factors, block_starts, counters = job
+        tree, matrix, factors, _, block_starts, counters = job
         panel, eliminated = panel_of(tree, factors, front), factors.eliminated
         if step == ELIMINATE:
             block_starts[front] = first = eliminated[front]
@@ -104,12 +107,12 @@ def worker(pivots: bool) -> Kernel:
         for side in range(factors.sides):
             target = Trapezoid(factors.values, side_start(panel, side), panel.width, 0)
             if step == UPDATE_BOUNDARY:
-                target = _update_of(lane, front, side, panel.boundary, columns.first)
+                target = _update_of(job, lane, front, side, columns.first)
             if step != ASSEMBLE:
                 subtract_products(factors, panel, side, block, tiles, columns, target, lane)
             child = -1 if step == UPDATE_PIVOTS else widened(tree.last_children[front])
             while child >= 0:
-                update = _update_of(lane, child, side, widened(tree.boundary_sizes[child]), 0)
+                update = _update_of(job, lane, child, side, 0)
                 add_update(tree, child, update, panel, target, tiles)
                 child = widened(tree.siblings[child])
 
@@ -192,6 +195,9 @@ def _share(first: int, end: int, columns: int, part: int, parts: int) -> int:
 
 
 @inline
-def _update_of(lane: Lane, front: int, side: int, size: int, first_row: int) -> Trapezoid:
-    """Return one side of the update of a front whose boundary has ``size`` rows."""
-    return Trapezoid(lane.items, located(lane, front) + side * panel_size(size, 0), size, first_row)
+def _update_of(job: Job, lane: Lane, front: int, side: int, first_row: int) -> Trapezoid:
+    """Return one side of the update of a front."""
+    size, borrowed = widened(job.tree.boundary_sizes[front]), job.borrowed[front]
+    values = lane.items if borrowed < 0 else job.factors.values
+    start = located(lane, front) if borrowed < 0 else lane.unit * borrowed
+    return Trapezoid(values, start + side * panel_size(size, 0), size, first_row)

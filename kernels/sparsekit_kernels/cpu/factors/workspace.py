@@ -27,12 +27,12 @@ class Layout(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """The shared part and then the lanes, in one array."""
+    """The shared part, then the stacks of all lanes, and then their scratch space, in one array."""
 
     items: Array
     layout: Layout
     unit: int  # the numbers in each unit of the layout
-    lane_size: int
+    scratch_size: int  # of each lane
     locks: Array  # one for each lane
 
 
@@ -51,7 +51,7 @@ def workspace(layout: Layout, unit: int, scratch_size: int, dtype: DTypeLike) ->
     """Allocate a workspace with ``scratch_size`` numbers of scratch space in each lane."""
     lane_size = unit * layout.stacks_size + scratch_size
     items = empty(unit * layout.shared_size + layout.threads * lane_size, np.dtype(dtype))
-    return Workspace(items, layout, unit, lane_size, np.zeros(layout.threads, np.int64))
+    return Workspace(items, layout, unit, scratch_size, np.zeros(layout.threads, np.int64))
 
 
 @inline
@@ -62,9 +62,10 @@ def claim_lane(space: Workspace) -> Lane:
         number = (number + 1) % len(space.locks)
         if not number:
             yield_core()
-    stacks = space.unit * space.layout.shared_size + number * space.lane_size
-    scratch = stacks + space.unit * space.layout.stacks_size
-    return Lane(space.items, space.layout.offsets, space.unit, number, stacks, scratch)
+    layout = space.layout
+    stacks = space.unit * (layout.shared_size + number * layout.stacks_size)
+    scratch = len(space.items) - (layout.threads - number) * space.scratch_size
+    return Lane(space.items, layout.offsets, space.unit, number, stacks, scratch)
 
 
 @inline
