@@ -43,6 +43,7 @@ class TransposedPlan(plan.Plan):
             launch = self._for_vector(parts) if is_vector else self._for_matrix(parts, dense)
             if launch is not None:
                 return (launch, finish), True
+            is_final = is_vector and self._vector_uses >= USES_BEFORE_TRANSPOSING  # it was declined
         args = balanced_cuts(indptr, parts), indptr, indices, plan.values_for(values, dense)
         work = len(indptr) + len(indices) + parts * width
         if is_vector:
