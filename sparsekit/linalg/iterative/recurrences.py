@@ -15,7 +15,7 @@ from sparsekit.linalg.iterative.driver import Breakdown, Start
 from sparsekit.linalg.iterative.stationary import StationaryPoint
 from sparsekit.linalg.operators import Operator
 from sparsekit.storage.arrays import Array, require_memory
-from sparsekit_kernels.cpu.solvers.vectors import axpby, axpby_norm, dot, gemv, norm
+from sparsekit_kernels.cpu.solvers.vectors import advance, axpby, axpby_norm, dot, gemv, norm
 from sparsekit_kernels.runtime.buffers import empty
 
 _REORTHOGONALISE_BELOW = 1e-2  # GMRES repeats Gram-Schmidt if less of a vector than this remains
@@ -39,9 +39,7 @@ def cg_steps(start: Start) -> Iterator[float]:
             axpby(p, 1, z)
         former_curvature, curvature = curvature, a.apply_and_dot(p, q)
         _require_definite("the matrix", curvature, former_curvature)
-        alpha = rho / curvature
-        axpby(x, 1, x, alpha, p)
-        size = axpby_norm(r, 1, r, -alpha, q)
+        size = advance(x, r, rho / curvature, p, q)
         yield size
         if size <= goal:
             return
@@ -49,6 +47,8 @@ def cg_steps(start: Start) -> Iterator[float]:
 
 def _require_definite(name: str, product: float, former: float) -> None:
     """Raise `Breakdown` unless ``x.H @ A @ x`` is finite, nonzero and of its former sign."""
+    if former and 0 < product / former < math.inf:  # the usual case
+        return
     if not math.isfinite(product):
         raise Breakdown(f"{name} gave NaN or infinity")
     if not product or (former and (product > 0) != (former > 0)):

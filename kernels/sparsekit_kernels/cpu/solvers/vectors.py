@@ -72,12 +72,23 @@ def axpby(
 
 def _sum_of_blocks(sums: Array) -> Numeric:
     """Add up the blocks' sums. Python adds a few sooner than NumPy does."""
+    if len(sums) == 1:
+        return sums[0]
     return sums.dtype.type(sum(sums.tolist())) if len(sums) <= _FEW_BLOCKS else np.add.reduce(sums)
 
 
 def axpby_norm(out: Array, *terms: Numeric) -> np.float64:
     """Call `axpby`, and return the 2-norm of ``out``, computed in the same pass."""
     return _norm_from_square(axpby(out, *terms, against=out), out)
+
+
+def advance(x: Array, r: Array, step: Numeric, p: Array, q: Array) -> np.float64:
+    """Add ``step * p`` to ``x`` and subtract ``step * q`` from ``r``; return the norm of ``r``."""
+    blocks = -(-len(x) // _BLOCK)
+    number, _, wide = _TYPES[x.dtype]
+    sums = np.empty(blocks, wide.dtype)
+    launch(_advance, blocks, 2 * len(x), (x, r, number(step), p, q, sums))
+    return _norm_from_square(_sum_of_blocks(sums), r)
 
 
 def dot(x: Array, y: Array) -> Numeric:
@@ -168,6 +179,20 @@ def _axpby(
             store_before(out, at, end, value)
         if len(sums):
             sums[block] = _dot(against, first, out, first, end - first)
+
+
+@kernel
+def _advance(
+    start: int, stop: int, x: Array, r: Array, step: Numeric, p: Array, q: Array, sums: Array
+) -> None:
+    """Compute `advance` on a range of blocks."""
+    for block in range(start, stop):
+        first, end = block * _BLOCK, min((block + 1) * _BLOCK, len(x))
+        for at in range(first, end):
+            x[at] = multiply_add(step, p[at], x[at])
+        for at in range(first, end):
+            r[at] = multiply_add(-step, q[at], r[at])
+        sums[block] = _dot(r, first, r, first, end - first)
 
 
 @kernel

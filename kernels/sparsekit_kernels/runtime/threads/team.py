@@ -113,9 +113,10 @@ def launch(
 
     All that depends on their types was prepared at the kernel's first launch with such types.
     """
-    threads, private = 1, _NO_SCRATCH
-    if work >= 2 * MIN_WORK_PER_THREAD:
-        threads = min(TEAM.size, work // MIN_WORK_PER_THREAD, count) or 1
+    threads, private, shares = 1, _NO_SCRATCH, work // MIN_WORK_PER_THREAD
+    if shares > 1 and count > 1:  # comparisons, since a call of min() takes as long as all of them
+        threads = shares if shares < TEAM.size else TEAM.size
+        threads = threads if threads < count else count
     if scratch:
         threads = _threads_within_memory(threads, scratch, args) if threads > 2 else threads
         for size, dtype in scratch:
@@ -126,7 +127,8 @@ def launch(
         return
     if len(TEAM.workers) < threads - 1:
         TEAM.start_workers(threads - 1)
-    per_thread = min(work // MIN_WORK_PER_THREAD // threads, scheduler.MAX_CHUNKS_PER_THREAD)
+    if (per_thread := shares // threads) > scheduler.MAX_CHUNKS_PER_THREAD:
+        per_thread = scheduler.MAX_CHUNKS_PER_THREAD
     share = _launch_function(offsets.dtype.char)
     share(task, (layout, threads, args, private), count, TEAM.state, threads, per_thread, offsets)
 
