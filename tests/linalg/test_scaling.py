@@ -10,7 +10,7 @@ import sparsekit as sk
 from sparsekit.linalg.direct.scaling import equilibrated
 from sparsekit.linalg.operators import Matrix
 from sparsekit_kernels.cpu.solvers.matching import SLACK
-from sparsekit_kernels.cpu.solvers.residual import accurate_residual
+from sparsekit_kernels.cpu.solvers.residual import residual_and_sizes
 from tests.linalg import systems
 from tests.strategies import seeds
 
@@ -50,7 +50,7 @@ def test_no_scaling_hides_an_unsymmetric_entry(size, seed):
 @given(st.integers(1, 12), seeds, st.sampled_from(["float64", "complex128"]))
 def test_the_residual_is_accurate_where_its_terms_cancel(size, seed, dtype):
     a, x = systems.numbers((size, size), dtype, seed), systems.numbers((2, size), dtype, 1)
-    residual, sizes = accurate_residual(storage(a).rows(), x, b := x @ a.T)
+    residual, sizes = residual_and_sizes(storage(a).rows(), x, b := x @ a.T)
     exact = np.vectorize(Fraction)
     real = exact(b.real) - exact(x.real) @ exact(a.real).T + exact(x.imag) @ exact(a.imag).T
     imag = exact(b.imag) - exact(x.real) @ exact(a.imag).T - exact(x.imag) @ exact(a.real).T

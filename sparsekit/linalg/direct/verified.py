@@ -17,7 +17,6 @@ from sparsekit.linalg.direct.refinement import (
     EPSILON,
     SMALL_CHANGE,
     Refined,
-    backward_errors,
     refined,
 )
 from sparsekit.linalg.direct.scaling import ScaledMatrix
@@ -25,7 +24,7 @@ from sparsekit.linalg.matrices import scaled
 from sparsekit.linalg.operators import Function, Operator, Scaled
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.scipy_exchange import sparse_from_scipy, sparse_to_scipy
-from sparsekit_kernels.cpu.solvers.residual import accurate_residual
+from sparsekit_kernels.cpu.solvers.residual import backward_errors, residual_and_sizes
 
 _STABLE = 1e-13  # a backward error at the level of rounding
 _MAX_RESCALINGS = 3
@@ -55,7 +54,8 @@ class FactorSolver:
         Most are settled together, by at most one correction. The others are examined one by one.
         """
         x = np.ascontiguousarray(self._inverse.apply_to_columns(b.T).T)
-        residuals, sizes = accurate_residual(self._system.matrix.rows(), x, b)
+        rows, is_plain = self._system.matrix.rows(), not self._measures_error
+        residuals, sizes = residual_and_sizes(rows, x, b, is_plain)
         errors = backward_errors(residuals, sizes, b)
         limit = SMALL_CHANGE if self._measures_error else accuracy.imbalance
         noise = max(accuracy.rounding, EPSILON) * sizes.max(axis=1)
@@ -65,7 +65,7 @@ class FactorSolver:
             corrections = self._inverse.apply_to_columns(residuals.T).T
             x += corrections
             if not (errors <= _STABLE).all():
-                errors = backward_errors(*accurate_residual(self._system.matrix.rows(), x, b), b)
+                errors = backward_errors(*residual_and_sizes(rows, x, b, is_plain), b)
             is_settled = is_modest & (errors <= _STABLE)
             if self._measures_error:
                 changes = np.abs(corrections).max(axis=1)

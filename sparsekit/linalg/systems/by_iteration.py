@@ -23,7 +23,7 @@ from sparsekit.linalg.systems.forecast import LONG_PATIENCE
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.scipy_exchange import sparse_to_scipy
 from sparsekit.storage.sparse import CSR
-from sparsekit_kernels.cpu.solvers.residual import accurate_residual
+from sparsekit_kernels.cpu.solvers.residual import residual_and_sizes
 from sparsekit_kernels.cpu.solvers.vectors import norm
 
 _ERROR_PER_RTOL = 10
@@ -50,7 +50,7 @@ class Components:
         self._null_vectors: Array | None = None
         if system.symmetry == "hermitian":
             constant = 1 / system.columns
-            sums, sizes = accurate_residual(
+            sums, sizes = residual_and_sizes(
                 a.rows(), constant.astype(a.dtype), np.zeros_like(constant, a.dtype)
             )
             is_floating = self.largest(np.abs(sums) - 4 * EPSILON * sizes) <= 0
@@ -123,7 +123,7 @@ class KrylovSolver:
 
         goal, steps = accuracy.rtol * norm(b) / 2, 0
         if x.any():
-            of_guess, sizes = accurate_residual(a.rows(), x, b)
+            of_guess, sizes = residual_and_sizes(a.rows(), x, b)
             # A guess far too large would round the solution away, unseen if it is a null vector.
             if EPSILON * norm(sizes) <= _LEAST_RTOL * norm(b):
                 residual = parts.balanced(of_guess)
@@ -139,7 +139,7 @@ class KrylovSolver:
                     f"{outcome.failure}, at a relative residual of {outcome.residual:.1e}"
                 )
             x, steps = x + outcome.x, steps + outcome.steps
-            residual, sizes = accurate_residual(a.rows(), x, b)
+            residual, sizes = residual_and_sizes(a.rows(), x, b)
             if not self._is_bounded and EPSILON * sizes.max() > 1e-4 * np.abs(b).max():
                 raise LinAlgError("the solution grows without bound, as for a singular matrix")
             residual = parts.balanced(residual)

@@ -1,4 +1,4 @@
-"""The residual ``b - A @ x`` in extra precision, and the size of each row's terms.
+"""The residual ``b - A @ x`` in extra precision, the size of its terms, and the backward error.
 
 Near a solution the terms of a row cancel, so a plain sum would hold only rounding errors. Here each
 product is split into a part that is exact and a small rest (Dekker, 1971), and the rounding error
@@ -10,22 +10,41 @@ from typing import Any
 import numpy as np
 
 from sparsekit_kernels.csr import CsrMatrix
-from sparsekit_kernels.runtime import Array, by_type, inline, kernel, run_rows
+from sparsekit_kernels.runtime import Array, by_type, inline, kernel, run, run_rows
+from sparsekit_kernels.runtime.buffers import empty
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, zero
 
 _SPLITTER = 2.0**27 + 1
+_EPSILON = 2.0**-52
+_UNDERFLOW = float(np.finfo(np.float64).tiny) / _EPSILON
 
 
-def accurate_residual(a: CsrMatrix, x: Array, b: Array) -> tuple[Array, Array]:
+def residual_and_sizes(
+    a: CsrMatrix, x: Array, b: Array, is_plain: bool = False
+) -> tuple[Array, Array]:
     """Return ``b - a @ x`` and ``abs(b) + abs(a) @ abs(x)``, for each row of ``x`` and ``b``.
 
     The matrix is square, and all values are of one dtype, float64 or complex128. The magnitude of
-    a complex number is taken as the sum of those of its parts.
+    a complex number is taken as the sum of those of its parts. A plain residual is in double
+    precision alone: enough to show a small backward error, but not the error of ``x``.
     """
-    residual, sizes = np.empty(b.shape, b.dtype), np.empty(b.shape)
+    residual, sizes = empty(b.shape, b.dtype), empty(b.shape, np.dtype(float))
     count = b.size // max(a.height, 1)
-    run_rows(_residual, a.indptr, 3 * count, a.indices, a.values, x, b, count, residual, sizes)
+    arguments = a.indices, a.values, x, b, count, is_plain, residual, sizes
+    run_rows(_residual, a.indptr, count if is_plain else 3 * count, *arguments)
     return residual, sizes
+
+
+def backward_errors(residual: Array, sizes: Array, b: Array) -> Array:
+    """Return the least relative change of each entry of the system that makes each solution exact.
+
+    This is the measure of Oettli and Prager, which does not depend on units. Where the solution is
+    zero by cancellation, a row without a load holds only rounding errors of the others. So such a
+    row counts as no smaller than those errors. The error is infinite in the place of NaN.
+    """
+    errors = np.empty(b.shape[:-1])
+    run(_backward_errors, errors.size, 2 * b.size, residual, sizes, b, b.shape[-1], errors)
+    return errors
 
 
 @inline
@@ -76,6 +95,7 @@ def _residual(
     x: Array,
     b: Array,
     count: int,
+    is_plain: bool,
     residual: Array,
     sizes: Array,
 ) -> None:
@@ -85,7 +105,26 @@ def _residual(
             high, low, size = b[base + row], zero(b), magnitude(b[base + row])
             for entry in range(indptr[row], indptr[row + 1]):
                 factor = x[base + indices[entry]]
-                high, low = _minus_product(high, low, values[entry], factor)
+                if is_plain:
+                    high -= values[entry] * factor
+                else:
+                    high, low = _minus_product(high, low, values[entry], factor)
                 size += magnitude(values[entry]) * magnitude(factor)
                 keep_rolled()
             residual[base + row], sizes[base + row] = high + low, size
+
+
+@kernel
+def _backward_errors(
+    start: int, stop: int, residual: Array, sizes: Array, b: Array, length: int, errors: Array
+) -> None:
+    """Compute `backward_errors` for a range of vectors."""
+    for vector in range(start, stop):
+        first, largest, worst = vector * length, 0.0, 0.0
+        for at in range(first, first + length):
+            largest = max(largest, sizes[at])
+        for at in range(first, first + length):
+            floor = _UNDERFLOW if b[at] != 0 else _EPSILON * largest
+            error = abs(residual[at]) / (sizes[at] + floor)
+            worst = max(worst, error if error == error else np.inf)
+        errors[vector] = worst
