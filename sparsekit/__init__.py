@@ -1,39 +1,53 @@
 """Fast COO and CSR tensors on Numba kernels, with NumPy's answers."""
 
-# The package exports its ops, and all that this file imports without ``as``. Every export is kept
-# for good. ``make generate`` lists them in ``__init__.pyi``.
-# ruff: noqa: F401
+# Each part is imported when one of its names is first used, so that `import sparsekit` loads
+# neither NumPy nor Numba. Every export is kept for good; ``make generate`` lists them in the stub.
 
-from sparsekit import linalg, nn, optim
-from sparsekit.acceleration.switch import accelerate
-from sparsekit.dispatch.callers import SparsekitWarning
-from sparsekit.dispatch.custom import custom_gradient
-from sparsekit.dispatch.mode import no_grad
-from sparsekit.fusion.tracing import fuse
-from sparsekit.interop.dask import load_dask, to_dask
-from sparsekit.interop.plots import spy
-from sparsekit.interop.pytorch import from_torch, to_torch, torch_function, torch_module
-from sparsekit.interop.solvers import as_linear_operator
-from sparsekit.io.edges.reader import load_edges
-from sparsekit.io.files import load, save
-from sparsekit.ops.create.seeding import seed
-from sparsekit.tensor.base import Tensor
-from sparsekit.tensor.dense import DenseTensor, from_dlpack
-from sparsekit.tensor.sparse import COOTensor, CSRTensor, SparseTensor
-from sparsekit.threads import get_num_threads, set_num_threads
-from sparsekit.version import __version__
+import lazy_loader as _lazy_loader
 
-# isort: split
-import sparsekit.interop.numba as _numba
-from sparsekit.dispatch import registry as _registry
-from sparsekit.support import compile_notice as _compile_notice
 from sparsekit.support import former_modules as _former_modules
-from sparsekit.tensor.scipy_spellings import module_getattr as __getattr__
+from sparsekit.support.op_names import OP_NAMES as _OP_NAMES
+from sparsekit_kernels.limits import limiter as _limiter
 
-globals().update(_registry.exported_by("sparsekit"))
-__all__ = ["__version__", "linalg", "nn", "optim"]
-__all__ += [name for name, one in globals().items() if callable(one) and not name.startswith("_")]
-__all__.sort()
+_PACKAGES = ["linalg", "nn", "optim"]
+_OTHERS = {  # all that is exported besides those and the ops, by module
+    "acceleration.switch": ["accelerate"],
+    "dispatch.callers": ["SparsekitWarning"],
+    "dispatch.custom": ["custom_gradient"],
+    "dispatch.mode": ["no_grad"],
+    "fusion.tracing": ["fuse"],
+    "interop.dask": ["load_dask", "to_dask"],
+    "interop.plots": ["spy"],
+    "interop.pytorch": ["from_torch", "to_torch", "torch_function", "torch_module"],
+    "interop.solvers": ["as_linear_operator"],
+    "io.edges.reader": ["load_edges"],
+    "io.files": ["load", "save"],
+    "ops.create.seeding": ["seed"],
+    "tensor.base": ["Tensor"],
+    "tensor.dense": ["DenseTensor", "from_dlpack"],
+    "tensor.sparse": ["COOTensor", "CSRTensor", "SparseTensor"],
+    "threads": ["get_num_threads", "set_num_threads"],
+    "version": ["__version__"],
+}
 
-_former_modules.register(__name__, _registry.OPS)
-_compile_notice.register()
+_load, _, __all__ = _lazy_loader.attach(
+    __name__, _PACKAGES, {**_OTHERS, "tensor.exports": _OP_NAMES}
+)
+
+
+def __getattr__(name: str) -> object:
+    """Load an export, and keep it for the next use. For one of SciPy's names, raise advice."""
+    if name not in __all__:
+        from sparsekit.support.scipy_spellings import no_function
+
+        raise no_function(name)
+    globals()[name] = found = _load(name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *globals()})
+
+
+_former_modules.register()
+_limiter.register()

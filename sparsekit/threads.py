@@ -3,10 +3,7 @@
 import operator
 
 from sparsekit.dispatch.op import public
-from sparsekit_kernels.runtime.threads import limiter
-from sparsekit_kernels.runtime.threads.team import MAX_THREADS, TEAM
-
-limiter.register()
+from sparsekit_kernels.limits.threads import LIMIT, MAX_THREADS
 
 
 def get_num_threads() -> int:
@@ -20,7 +17,7 @@ def get_num_threads() -> int:
     >>> sk.get_num_threads() >= 1
     True
     """
-    return TEAM.size
+    return LIMIT.size
 
 
 @public
@@ -37,4 +34,4 @@ def set_num_threads(n: int) -> None:
     """
     if not 1 <= operator.index(n) <= MAX_THREADS:
         raise ValueError(f"n must be from 1 to {MAX_THREADS}, not {n}")
-    TEAM.size = operator.index(n)
+    LIMIT.size = operator.index(n)

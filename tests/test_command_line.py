@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,65 @@ def test_a_script_knows_its_file_and_stays_the_main_module(tmp_path, program):
         "atexit.register(lambda: print(os.path.exists(__file__), bool(pickle.dumps(Own()))))"
     )
     assert command("run", program, cwd=tmp_path).stdout == "True True\n"
+
+
+PROGRAM = """
+import sys
+print(sys.argv, sys.path[0], sorted(globals()), globals().get("__file__"), type(__loader__))
+"""
+NEIGHBOURS = "import ast, secrets, threadpoolctl; print(ast.OWN, secrets.OWN, threadpoolctl.OWN)"
+FAILING = """
+import numpy as np, scipy.sparse as sp
+def job():
+    sp.eye_array(3, format="csr").multiply(np.ones((2, 2)))
+job()
+"""
+INTERRUPTED = "raise KeyboardInterrupt"
+
+
+@pytest.mark.parametrize("form", ["script", "-c", "-"])
+@pytest.mark.parametrize("text", [PROGRAM, FAILING, INTERRUPTED, "1 +", "exit('no')"])
+def test_output_errors_and_status_are_pythons(tmp_path, form, text):
+    (tmp_path / "job.py").write_text(text)
+    program = {"script": ["job.py"], "-c": ["-c", text], "-": ["-"]}[form]
+
+    def outcome(*launcher):
+        line = [sys.executable, *launcher, *program, "-x", "--", "y"]
+        done = subprocess.run(
+            line, cwd=tmp_path, input=text, capture_output=True, text=True, timeout=PATIENCE
+        )
+        return (
+            done.returncode,
+            done.stdout,
+            re.findall(r'File "(.*)"|^(\w+Error)', done.stderr, re.M),
+        )
+
+    assert outcome("-m", "sparsekit", "run") == outcome()
+
+
+def test_a_scripts_neighbours_come_before_modules_that_we_import(tmp_path):
+    for name in ("ast", "secrets", "threadpoolctl"):
+        (tmp_path / f"{name}.py").write_text("OWN = 1")
+    (tmp_path / "job.py").write_text(NEIGHBOURS)
+    assert command("run", tmp_path / "job.py").stdout == "1 1 1\n"
+
+
+def test_a_script_may_set_its_thread_variables_at_the_top():
+    code = (
+        "import os; os.environ.pop('SPARSEKIT_NUM_THREADS', None)\n"
+        "os.environ.update(OMP_NUM_THREADS='1', NUMBA_NUM_THREADS='7')\n"
+        "import threading, numba, numpy as np, scipy.sparse as sp\n"
+        "sp.eye_array(200_000, format='csr') @ np.ones(200_000)\n"
+        "print(threading.active_count(), numba.config.NUMBA_NUM_THREADS)"
+    )
+    assert command("run", "-c", code).stdout == "1 7\n"
+
+
+def test_the_report_times_every_routine_that_is_not_served():
+    code = "import scipy.sparse as sp; sp.hstack([sp.eye_array(300_000, format='lil')] * 2).todok()"
+    left = command("run", "--report", "-c", code).stderr.partition("Left to SciPy")[2]
+    assert "hstack" in left
+    assert "method todok" in left
 
 
 def test_a_missing_script_is_named():

@@ -11,7 +11,7 @@ FUNCTIONS = [name for name in sk.__all__ if inspect.isfunction(getattr(sk, name)
 
 
 def test_all_lists_every_public_name_once():
-    public = [name for name, value in vars(sk).items() if not inspect.ismodule(value)]
+    public = [name for name in dir(sk) if not inspect.ismodule(getattr(sk, name))]
     listed = [name for name in sk.__all__ if not inspect.ismodule(getattr(sk, name))]
     assert sorted(listed) == sorted(["__version__", *(n for n in public if n[0] != "_")])
 

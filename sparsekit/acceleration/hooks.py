@@ -1,19 +1,19 @@
-"""Hooks: replacements for SciPy's methods, which fall back on the original when they decline."""
+"""Hooks: replacements for SciPy's routines, which fall back on the original when they decline."""
 
 import functools
-import time
-from collections import Counter
+import importlib
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
-from scipy.sparse._base import _spbase
+from sparsekit.acceleration.accounts import ACCOUNTS, CURRENT, timed
 
 MIN_ENTRIES = 1 << 17  # for a call as light as a product with a vector; SciPy is as quick on fewer
 
 SMALL = "small"
 
-Method: TypeAlias = Callable[..., Any]
-Weight: TypeAlias = int | Callable[..., int]
+Routine: TypeAlias = Callable[..., Any]
+Weight: TypeAlias = int | Callable[..., int | None]
 
 
 class Declined(Exception):
@@ -21,64 +21,69 @@ class Declined(Exception):
 
 
 class Hook(NamedTuple):
-    """A declared replacement, ``serve``, for the method ``name`` of SciPy's class ``owner``."""
+    """A replacement for the routine ``name`` of one of SciPy's classes or modules.
 
-    owner: type
-    name: str
-    routine: str  # as the report calls it
-    serve: Method
-    weight: Weight
-
-
-class Counters:
-    """The calls that were served or left to SciPy. Threads that race may lose a count."""
-
-    calls: Counter[str] = Counter()  # noqa: RUF012
-    seconds: Counter[str] = Counter()  # noqa: RUF012
-    left: Counter[tuple[str, str]] = Counter()  # noqa: RUF012
-
-
-HOOKS: list[Hook] = []
-
-
-def hook(owner: type, name: str, routine: str, weight: Weight = 1) -> Callable[[Method], Method]:
-    """Declare the decorated function as the replacement for ``owner.name``.
-
-    ``weight`` is its work for each stored entry, relative to a product with a vector. It may also
-    be a function of the call's arguments that returns the total work.
+    ``weight`` is the routine's work for each stored entry, relative to a product with a vector. It
+    may also be a function of the call's arguments, which returns the total work, or None for a use
+    of the routine that we do not serve.
     """
 
-    def declare(serve: Method) -> Method:
-        HOOKS.append(Hook(owner, name, routine, serve, weight))
-        return serve
+    owner: str  # within scipy.sparse
+    name: str
+    routine: str  # as the report calls it
+    ours: str  # within `routines`
+    weight: Weight = 1
 
-    return declare
+    def serve(self, *args: object, **kwargs: object) -> object:
+        """Call our version of the routine."""
+        found = _loaded(self.ours)
+        if isinstance(found, str):
+            raise Declined(found)
+        return found(*args, **kwargs)
 
 
-def make_replacement(hook: Hook, original: Method) -> Method:
-    """Return a method that tries the hook on large input, and otherwise calls ``original``."""
-    _, _, routine, serve, weight = hook
-    small, left = (routine, SMALL), Counters.left
+@functools.cache
+def _loaded(name: str) -> Routine | str:
+    """Import one of our routines, or return why that fails. The program then runs on SciPy."""
+    module, _, function = name.partition(".")
+    try:
+        found: Routine = getattr(
+            importlib.import_module(f"sparsekit.acceleration.routines.{module}"), function
+        )
+    except Exception as error:  # as when a file of the program hides a module that Numba needs
+        return f"our kernels cannot be loaded ({error!r})"
+    return found
+
+
+def make_replacement(hook: Hook, original: Routine) -> Routine:
+    """Return a function that tries the hook on large input, and otherwise calls ``original``."""
+    routine, weight, left = hook.routine, hook.weight, ACCOUNTS.left
+    small, timed_original = (routine, SMALL), timed(original, routine)
     work_of = weight if callable(weight) else None
 
     @functools.wraps(original)
-    def method(self: _spbase, /, *args: object, **kwargs: object) -> object:
+    def replacement(first: Any, /, *args: object, **kwargs: object) -> object:
         try:
-            work = work_of(self, *args) if work_of else self.data.size * weight
-        except (AttributeError, TypeError):  # let SciPy raise its own error for such operands
-            work = -1
-        if work < MIN_ENTRIES:
-            left[small] += 1
-            return original(self, *args, **kwargs)
-        started = time.perf_counter()
+            work = work_of(first, *args) if work_of else first.data.size * weight
+        except (AttributeError, TypeError, IndexError, ZeroDivisionError):  # SciPy's to refuse
+            work = None
         try:
-            result = serve(self, *args, **kwargs)
-        except Declined as reason:
-            left[routine, str(reason)] += 1
-        else:
-            Counters.calls[routine] += 1
-            Counters.seconds[routine] += time.perf_counter() - started  # type: ignore[assignment]
-            return result
-        return original(self, *args, **kwargs)
+            if work is None:
+                return original(first, *args, **kwargs)
+            if work < MIN_ENTRIES:
+                left[small] += 1
+                return original(first, *args, **kwargs)
+            started, served_before = perf_counter(), CURRENT.served
+            try:
+                result = hook.serve(first, *args, **kwargs)
+            except Declined as reason:
+                left[routine, str(reason)] += 1
+            else:
+                ACCOUNTS.add_served(routine, perf_counter() - started, served_before)
+                return result
+            return timed_original(first, *args, **kwargs)
+        except BaseException as error:  # the traceback is SciPy's, without this frame
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
 
-    return method
+    return replacement

@@ -1,18 +1,18 @@
-"""Install and remove the hooks, and report what they did."""
+"""`accelerate`, and the report of what it did."""
 
-import functools
 import os
+import sys
 import threading
-from collections import Counter
-from typing import Any, NamedTuple, Self
+from time import perf_counter
+from typing import NamedTuple, Self
 
-import scipy
+from sparsekit.acceleration.accounts import ACCOUNTS, Accounts
+from sparsekit.acceleration.imports import ImportWatcher
+from sparsekit.acceleration.patches import PACKAGES, Patches
 
-from sparsekit.acceleration import conversions, elementwise, products, selection  # noqa: F401
-from sparsekit.acceleration.hooks import HOOKS, Counters, Method, make_replacement
-from sparsekit.dispatch.callers import warn
+BLAS_SPIN = "18"  # the log2 of the cycles for which OpenBLAS's idle threads spin: about 0.1 ms
 
-TESTED_RELEASES = "1.15", "1.16", "1.17", "1.18"
+_SHOWN_SHARE = 0.001  # of the run. A routine of SciPy's that took less gets no line of its own
 
 _lock = threading.RLock()
 _active: set["Acceleration"] = set()
@@ -23,6 +23,15 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock while i
     )
 
 
+def _patch_if_active(package: str) -> None:
+    with _lock:
+        if _active:
+            PATCHES.apply(package)
+
+
+PATCHES = Patches(ImportWatcher(PACKAGES, _patch_if_active))
+
+
 class Served(NamedTuple):
     """The number of calls of one routine that ran on our kernels, and their total time."""
 
@@ -31,14 +40,14 @@ class Served(NamedTuple):
 
 
 class Acceleration:
-    """What `accelerate` returns. ``print`` it for a table of `served` and `left`.
+    """What `accelerate` returns. ``print`` it for a table of where the time went.
 
     It counts the calls of all threads, from its start until now or until it stopped.
     """
 
     def __init__(self) -> None:
-        self._start = _counts()
-        self._end: list[Counter[Any]] | None = None
+        self._start = perf_counter(), ACCOUNTS.snapshot()
+        self._end: tuple[float, Accounts] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -49,42 +58,65 @@ class Acceleration:
     def stop(self) -> None:
         """Restore SciPy's own routines, unless another acceleration is still under way."""
         with _lock:
-            self._end = self._end or _counts()
+            self._end = self._end or (perf_counter(), ACCOUNTS.snapshot())
             if _active == {self}:
-                for owner, name, original, _ in _replacements():
-                    setattr(owner, name, original)
+                PATCHES.stop()
+                if direct := sys.modules.get("sparsekit.acceleration.routines.direct"):
+                    direct.LATEST_PATTERN.clear()
             _active.discard(self)
 
     @property
     def served(self) -> dict[str, Served]:
         """By routine, the ``calls`` that ran on our kernels, and their ``seconds``."""
-        calls, seconds, _ = self._so_far()
-        return {routine: Served(count, seconds[routine]) for routine, count in calls.items()}
+        calls, seconds, _, _ = self._so_far()[1]
+        return {name: Served(count, seconds.get(name, 0.0)) for name, count in calls.items()}
 
     @property
     def left(self) -> dict[tuple[str, str], int]:
         """By routine and reason, the calls that were left to SciPy."""
-        return dict(self._so_far()[2])
+        return self._so_far()[1].left
 
-    def _so_far(self) -> list[Counter[Any]]:
-        """Return the growth of each counter since this acceleration started."""
-        return [end - start for start, end in zip(self._start, self._end or _counts(), strict=True)]
+    def _so_far(self) -> tuple[float, Accounts]:
+        """Return the seconds since this acceleration started, and the growth of the accounts."""
+        (then, before), (now, after) = self._start, self._end or (perf_counter(), ACCOUNTS)
+        return now - then, after.snapshot().since(before)
 
     def __repr__(self) -> str:
-        served = sorted(self.served.items(), key=lambda item: -item[1].seconds)
-        lines = [f"{'Served by sparsekit':<58}{'calls':>10}{'seconds':>10}"]
-        lines += [f"  {name:<56}{calls:>10,}{seconds:>10.3f}" for name, (calls, seconds) in served]
-        lines += ["Left to SciPy"]
-        lines += [f"  {': '.join(why):<56}{calls:>10,}" for why, calls in sorted(self.left.items())]
+        whole, (calls, served, left, unserved) = self._so_far()
+
+        def line(label: str, count: int | None = None, seconds: float | None = None) -> str:
+            shown = "" if count is None else f"{count:,}"
+            time = "" if seconds is None else f"{seconds:>10.3f}{seconds / (whole or 1):>8.0%}"
+            return f"{label:<58}{shown:>10}{time}".rstrip()
+
+        lines = [
+            f"{'':<58}{'calls':>10}{'seconds':>10}{'share':>8}",
+            line("Whole run", None, whole),
+        ]
+        lines += [line("Served by sparsekit", sum(calls.values()), sum(served.values()))]
+        lines += [line(f"  {name}", calls.get(name), served[name]) for name in _longest(served)]
+        lines += [line("Left to SciPy", None, sum(unserved.values()))]
+        shown = [name for name in _longest(unserved) if unserved[name] >= _SHOWN_SHARE * whole]
+        lines += [line(f"  {name}", None, unserved[name]) for name in shown]
+        lines += ["Why calls were not served"] if left else []
+        lines += [line(f"  {': '.join(why)}", count) for why, count in sorted(left.items())]
         return "\n".join(lines)
 
 
+def _longest(seconds: dict[str, float]) -> list[str]:
+    """Return the routines in descending order of their time."""
+    return sorted(seconds, key=seconds.__getitem__, reverse=True)
+
+
 def accelerate() -> Acceleration:
-    """Run `scipy.sparse` on our threaded kernels, in this process, from now on.
+    """Run `scipy.sparse` and its direct solvers on our kernels, in this process, from now on.
 
     In a ``with`` statement it lasts until the block ends; blocks may nest. Types, dtypes, stored
     entries and errors stay SciPy's. Only rounding may differ, and the order within a row where
     SciPy promises none. Small matrices and rare dtypes are left to SciPy.
+
+    Call it before NumPy is imported. It then sets ``OPENBLAS_THREAD_TIMEOUT``, unless you have, so
+    that idle BLAS threads do not compete with ours.
 
     Returns
     -------
@@ -100,30 +132,10 @@ def accelerate() -> Acceleration:
     >>> report.served["product with a vector"].calls
     1
     """
+    if "numpy" not in sys.modules:  # OpenBLAS reads the variable once, when it is loaded
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", BLAS_SPIN)
     acceleration = Acceleration()
-    if ".".join(scipy.__version__.split(".")[:2]) not in TESTED_RELEASES:
-        warn(
-            f"accelerate: nothing is changed, since SciPy {scipy.__version__} has not been tested; "
-            f"upgrade sparsekit, or install a SciPy from {TESTED_RELEASES[0]} to "
-            f"{TESTED_RELEASES[-1]}"
-        )
-        return acceleration
     with _lock:
-        for owner, name, _, ours in _replacements():
-            setattr(owner, name, ours)
+        PATCHES.start()
         _active.add(acceleration)
     return acceleration
-
-
-@functools.cache
-def _replacements() -> list[tuple[type, str, Method, Method]]:
-    """Return each hooked class and method name, with SciPy's method and ours."""
-    originals = [vars(hook.owner)[hook.name] for hook in HOOKS]
-    return [
-        (hook.owner, hook.name, original, make_replacement(hook, original))
-        for hook, original in zip(HOOKS, originals, strict=True)
-    ]
-
-
-def _counts() -> list[Counter[Any]]:
-    return [Counters.calls.copy(), Counters.seconds.copy(), Counters.left.copy()]

@@ -5,6 +5,7 @@ knows nothing of tensors or gradients.
 """
 
 import functools
+import importlib
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -227,6 +228,8 @@ def _check_places(found: int, runs_on_gpu: bool) -> None:
 
 def _wrapped(result: Any, keeps_arrays: bool = False) -> object:
     """Return an op's result as tensors. With ``keeps_arrays``, ndarrays in a tuple stay so."""
+    if not Variable._classes:  # the op came from a pickle, before any use of the package
+        importlib.import_module("sparsekit.tensor")
     if type(result) in Variable._classes:
         return wrap(result)
     if isinstance(result, Variable):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsekit.storage.annotations import DTypeLike, Number, ShapeLike
-from sparsekit_kernels.runtime.threads import container
+from sparsekit_kernels.limits import container
 
 Array: TypeAlias = NDArray[Any]  # or a GPU array, which implements a subset of ndarray
 DType: TypeAlias = np.dtype[Any]

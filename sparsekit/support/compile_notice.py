@@ -1,6 +1,7 @@
 """A one-time notice on a terminal that the wait is due to compiling kernels."""
 
 import contextlib
+import math
 import sys
 
 from sparsekit.support.progress import is_watched
@@ -17,11 +18,14 @@ _seconds = 0.0
 
 def register() -> None:
     """Start adding up the time that kernels take to compile."""
-    compiler.OBSERVERS.append(_count)
+    if _count not in compiler.OBSERVERS and _seconds < _SECONDS_BEFORE_NOTICE:
+        compiler.OBSERVERS.append(_count)
 
 
 def withdraw() -> None:
     """Stop watching compilations, so that the notice is never shown."""
+    global _seconds
+    _seconds = math.inf
     with contextlib.suppress(ValueError):
         compiler.OBSERVERS.remove(_count)
 

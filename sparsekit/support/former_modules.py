@@ -4,8 +4,8 @@ A pickle names a function by its module, as when a user's layer holds ``relu``. 
 stays importable, as an alias of one namespace with all such functions.
 """
 
+import importlib
 import sys
-from collections.abc import Callable, Iterable
 from types import ModuleType
 
 _OF_OPS = (
@@ -17,11 +17,31 @@ _OF_LINALG = "eigenvalues exponential krylov least_squares singular_values"
 _NAMES = ["autograd", "autograd.tape", "tensor.fusing", *(f"ops.{one}" for one in _OF_OPS.split())]
 
 
-def register(package: str, ops: Iterable[Callable[..., object]]) -> None:
-    """Make every op, and all that the ``package`` exports, appear under the former names."""
-    namespace = ModuleType(__name__)
-    vars(namespace).update({op.__name__: op for op in ops})
-    public = sys.modules[package]
-    vars(namespace).update({name: getattr(public, name) for name in public.__all__})
-    sys.modules.update({f"sparsekit.{name}": namespace for name in _NAMES})
-    sys.modules.update({f"sparsekit.linalg.{name}": public.linalg for name in _OF_LINALG.split()})
+def register() -> None:
+    """Make the former modules importable. What they hold is loaded when it is first asked for."""
+    of_linalg = [f"linalg.{one}" for one in _OF_LINALG.split()]
+    for names, find in [(_NAMES, _find_op), (of_linalg, _find_solver)]:
+        namespace = ModuleType(__name__)
+        vars(namespace)["__getattr__"] = find
+        sys.modules.update({f"sparsekit.{name}": namespace for name in names})
+
+
+def _find_op(name: str) -> object:
+    """Return the op or the export of this name."""
+    package = sys.modules["sparsekit"]
+    if name.startswith("_"):  # tools look for such names in every module
+        raise AttributeError(name)
+    if name in package.__all__:
+        return getattr(package, name)
+    importlib.import_module("sparsekit.tensor")
+    ops = {op.__name__: op for op in sys.modules["sparsekit.dispatch.registry"].OPS}
+    if name not in ops:
+        raise AttributeError(name)
+    return ops[name]
+
+
+def _find_solver(name: str) -> object:
+    """Return the function of this name in `sparsekit.linalg`."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module("sparsekit.linalg"), name)

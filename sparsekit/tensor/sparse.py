@@ -33,12 +33,12 @@ from sparsekit.storage.places import CPU, moved, require_cpu
 from sparsekit.storage.scipy_exchange import is_scipy, sparse_to_scipy
 from sparsekit.storage.sparse import COO, CSR, Sparse, SparseBase, Triplets
 from sparsekit.storage.validation import restarting_pointers
+from sparsekit.support.scipy_spellings import no_attribute
 from sparsekit.tensor.base import ABOVE_PANDAS, Tensor
 from sparsekit.tensor.counts import counted
 from sparsekit.tensor.dense import DenseTensor
 from sparsekit.tensor.methods import SparseMethods
 from sparsekit.tensor.notebook import sparse_html
-from sparsekit.tensor.scipy_spellings import no_attribute
 from sparsekit_kernels.cpu.structure.compress import runs_of_members
 from sparsekit_kernels.runtime import index_dtype
 

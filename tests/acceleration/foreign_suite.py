@@ -5,13 +5,15 @@ from collections import Counter
 import pytest
 
 import sparsekit as sk
-from sparsekit.acceleration import conversions, hooks, products
+from sparsekit.acceleration import hooks
+from sparsekit.acceleration.routines import fill, products
 
 SERVED, LEFT = Counter(), Counter()
 
 
 def pytest_configure(config):
-    hooks.MIN_ENTRIES = conversions.MIN_SORTED_LENGTH = products.MIN_COLUMNS_TO_COMPRESS = 0
+    hooks.MIN_ENTRIES = products.MIN_USES_TO_SORT = products.MIN_COLUMNS_TO_COMPRESS = 0
+    fill.MIN_ENTRIES_PER_ROW = fill.MIN_WIDTH = fill.MIN_COUPLED_SHARE = 0
     config.acceleration = sk.accelerate()
 
 

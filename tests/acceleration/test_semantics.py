@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparsekit as sk
-from sparsekit.acceleration.hooks import HOOKS, Declined
+from sparsekit.acceleration.hooks import Declined
+from sparsekit.acceleration.table import HOOKS
 
 pytestmark = pytest.mark.usefixtures("lowest_thresholds")
 
@@ -74,11 +75,19 @@ OPS = {
     "sort_indices": in_place("sort_indices"),
     "selection on the major axis": lambda x, y: (x[[-1, 0, 0]], x[np.arange(x.shape[0]) % 2 == 0]),
     "selection on the minor axis": lambda x, y: (x[:, [-1, 0, 0]], x[:, 1:], x[:, -1:]),
-    "sum of rows": lambda x, y: (x.sum(0), x.sum(1), x.max(1)),
+    "sum of rows": lambda x, y: (x.sum(0), x.sum(1)),
+    "max or min on an axis": lambda x, y: (x.max(0), x.max(1), x.min(0), x.min(-1), x.nanmax(1)),
+    "argmax or argmin on an axis": lambda x, y: (x.argmax(0), x.argmin(1), (x + y).argmax(1)),
+    "scaling of rows or columns": lambda x, y: (
+        x.multiply(dense(y, x.shape[0], 1)),
+        x.multiply(dense(y, x.shape[1])),
+        x.multiply(np.asmatrix(dense(y, 1, x.shape[1]))),
+        x / (dense(y, x.shape[0], 1) * 0 + 2),
+    ),
 }
 
 
-def described(result):
+def described(result, is_operand=False):
     """All that a program can tell of a result, but the order within a row."""
     if isinstance(result, tuple):
         return [*map(described, result)]
@@ -88,8 +97,9 @@ def described(result):
     is_promised = result.format == "coo" or getattr(result, "_has_sorted_indices", False)
     entries = result.copy().tocoo()
     stored = sorted(zip(*entries.coords, map(repr, entries.data + 0), strict=True))
-    order = [one.tolist() for one in arrays] if is_promised else None
-    return type(result), result.dtype, result.shape, [one.dtype for one in arrays], stored, order
+    order = [one.tolist() for one in arrays] if is_promised or is_operand else None
+    kinds = type(result), result.dtype, result.shape, [one.dtype for one in arrays]
+    return kinds, stored, order, result.format == "coo" and result.has_canonical_format
 
 
 def outcome(op, operands):
@@ -98,7 +108,8 @@ def outcome(op, operands):
             result = op(*operands)
         except Exception as error:
             return type(error), str(error)
-    return described(result), [one.category for one in caught], [*map(described, operands)]
+    afterwards = [described(one, is_operand=True) for one in operands]
+    return described(result), [one.category for one in caught], afterwards
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -263,7 +274,7 @@ def test_no_kernel_writes_to_a_column_out_of_range(index):
     a.indices[-1] = transposed.indices[-1] = triplets.coords[0][-1] = index
     for name, x, *args in [
         ("_matmul_vector", transposed, np.ones(4)),
-        ("_matmul_vector", triplets, np.ones(4)),
+        ("_matmul_multivector", triplets, np.ones((4, 8))),
         ("_matmul_multivector", transposed, np.ones((4, 2))),
         ("_matmul_sparse", a, good),
         ("_matmul_sparse", good, a),
@@ -272,7 +283,8 @@ def test_no_kernel_writes_to_a_column_out_of_range(index):
         ("tocsc", a),
         ("_coo_to_compressed", triplets, good._swap),
     ]:
-        (hook,) = (one for one in HOOKS if one.name == name and isinstance(x, one.owner))
+        named = [one for one in HOOKS if one.name == name]
+        (hook,) = (one for one in named if isinstance(x, operator.attrgetter(one.owner)(sp)))
         with pytest.raises(Declined, match="malformed"):
             hook.serve(x, *args)
 

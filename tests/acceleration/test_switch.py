@@ -1,13 +1,16 @@
+import operator
 import pickle
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy
 import scipy.sparse as sp
+import scipy.sparse.csgraph
 
 import sparsekit as sk
-from sparsekit.acceleration.hooks import HOOKS
+from sparsekit.acceleration.table import HOOKS
 from tests.processes import needs_fork, output_of, passes_in_a_fork
 
 LARGE, ONES = sp.eye_array(200_000, format="csr"), np.ones(200_000)
@@ -15,7 +18,8 @@ PRODUCT = "product with a vector"
 
 
 def methods():
-    return [vars(hook.owner)[hook.name] for hook in HOOKS]
+    found = [vars(operator.attrgetter(hook.owner)(sp)).get(hook.name) for hook in HOOKS]
+    return [*found, sp.csgraph.dijkstra]
 
 
 def is_untouched():
@@ -52,18 +56,81 @@ def test_the_report_says_why_a_call_was_left():
     assert f"{PRODUCT}: small" in str(report)
 
 
-def test_importing_changes_nothing_and_small_matrices_compile_nothing():
+def test_importing_changes_nothing():
     code = """
-        import numpy as np, scipy.sparse as sp
-        before = sp.csr_array._matmul_vector
+        import sys, scipy.sparse as sp
+        before = sp.csr_array._matmul_vector, sys.meta_path[:]
         import sparsekit as sk
-        from sparsekit_kernels.runtime import Kernel
-        print(sp.csr_array._matmul_vector is before)
-        sk.accelerate()
-        Kernel.built, a = None, sp.random_array((100, 100), density=0.1).tocsr()
-        print((a @ a + a.T)[[1, 2]].sum(1).shape)
+        sk.eye(2)
+        print((sp.csr_array._matmul_vector, sys.meta_path) == before)
     """
-    assert output_of(code) == ["True", "(2,)"]
+    assert output_of(code) == ["True"]
+
+
+def test_nothing_heavy_is_loaded_until_a_call_is_served():
+    code = """
+        import sys, sparsekit as sk
+        finders = sys.meta_path[:]
+        with sk.accelerate() as report:
+            print("numpy" in sys.modules)
+            import numpy as np, scipy.sparse as sp
+            from scipy.sparse.linalg import spsolve
+            a = sp.random_array((100, 100), density=0.1).tocsr() + sp.eye_array(100)
+            spsolve(a @ a + a.T, np.ones(100))
+            print("numba" in sys.modules, report.left["spsolve", "small"])
+            sp.eye_array(200_000, format="csr") @ np.ones(200_000)
+            print("numba" in sys.modules, len(report.served), type(sp.__loader__).__name__)
+        print(sys.meta_path[: len(finders)] == finders, "exec_module" in vars(sp.__spec__.loader))
+    """
+    expected = ["False", "False", "1", "True", "1", "SourceFileLoader", "True", "False"]
+    assert output_of(code) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [("", "18"), ("import numpy", "None"), ("os.environ[NAME] = '25'", "25")],
+)
+def test_the_spin_of_blas_is_shortened_only_before_it_loads(first, expected):
+    code = f"""
+        import os, sparsekit as sk
+        os.environ.pop(NAME := "OPENBLAS_THREAD_TIMEOUT", None)
+        {first}
+        sk.accelerate()
+        print(os.environ.get(NAME))
+    """
+    assert output_of(code) == [expected]
+
+
+def test_a_program_runs_on_scipy_if_our_kernels_cannot_be_loaded():
+    code = """
+        import sys, numpy as np, scipy.sparse as sp, sparsekit as sk
+        sys.modules["numba"], report = None, sk.accelerate()
+        print((sp.eye_array(200_000, format="csr") @ np.ones(200_000)).sum(), len(report.served))
+        print("cannot be loaded" in str(report))
+    """
+    assert output_of(code) == ["200000.0", "0", "True"]
+
+
+@pytest.mark.real_thresholds
+def test_the_report_accounts_for_the_time_left_to_scipy():
+    with sk.accelerate():
+        LARGE @ ONES  # which loads the kernel, and would dwarf the other times
+    with sk.accelerate() as report:
+        LARGE @ ONES, LARGE.astype(np.longdouble) @ ONES
+        scipy.sparse.csgraph.connected_components(LARGE)
+        assert b"sparsekit" not in pickle.dumps(scipy.sparse.csgraph.dijkstra)
+    whole, served, left = str(report).replace("Left to", "Served by").split("Served by")
+    assert "100%" in whole
+    assert PRODUCT in served
+    assert PRODUCT in left.partition("Why")[0]
+    assert "csgraph.connected_components" in left
+
+
+def test_scipys_errors_have_no_frame_of_ours():
+    with sk.accelerate(), pytest.raises(ValueError, match="inconsistent") as caught:
+        LARGE.multiply(np.ones((3, 3)))
+    files = [frame.filename for frame in traceback.extract_tb(caught.tb)]
+    assert all("scipy" in name for name in files[1:])
 
 
 def test_an_untested_release_is_left_alone(monkeypatch):

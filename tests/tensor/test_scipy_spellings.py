@@ -13,7 +13,7 @@ from hypothesis import given
 from sklearn.utils import extmath, safe_mask
 
 import sparsekit as sk
-from sparsekit.tensor.scipy_spellings import ATTRIBUTES, FUNCTIONS
+from sparsekit.support.scipy_spellings import ATTRIBUTES, FUNCTIONS
 from tests.memory import peak_bytes
 from tests.strategies import assert_matches, shapes, sparse_with_dense
 

@@ -18,6 +18,7 @@ import scipy.ndimage
 import scipy.sparse as sp
 
 import sparsekit as sk
+from sparsekit.acceleration.routines.conversions import coo_to_csr
 from sparsekit.nn import functional
 from sparsekit_kernels.cpu.products import long_rows, plan
 
@@ -286,6 +287,12 @@ def accelerated_product(_, inputs):
     yield product, a @ vector
 
 
+@call
+def accelerated_conversion(_):
+    triplets = sp.coo_array((numbers(SMALL.entries), tuple(SMALL.coords())))
+    return [*coo_to_csr(*triplets.coords, triplets.data, triplets.shape).arrays]
+
+
 @checked
 def optimisers(_, inputs):
     weight = sk.to_tensor(start := numbers(inputs.entries), stop_gradient=False)
@@ -392,7 +399,7 @@ def fortran_text(x):
 def accelerated(x):
     a = x.to_sparse_csr().to_scipy()
     with sk.accelerate():
-        return [sk.from_scipy(a @ a - a), a.tocoo() @ VECTOR]
+        return [sk.from_scipy(a @ a - a), a.tocoo().tocsr() @ VECTOR]
 
 
 @call

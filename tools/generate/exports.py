@@ -2,16 +2,19 @@
 
 import ast
 import itertools
+import textwrap
 
 from tools.generate import stubs
 from tools.generate.declarations import HEADER, ROOT, Op
 
-# What `sparsekit` exports besides ops, by module: all that it imports without `as`.
-OTHERS = {
-    node.module: [one.name for one in node.names]
+# What `sparsekit` exports besides ops, by module, as its `__init__.py` lists it.
+_LISTS = {
+    node.targets[0].id: ast.literal_eval(node.value)
     for node in ast.parse((ROOT / "sparsekit" / "__init__.py").read_text("utf-8")).body
-    if isinstance(node, ast.ImportFrom) and not node.names[0].asname
+    if isinstance(node, ast.Assign) and isinstance(node.value, ast.List | ast.Dict)
 }
+OTHERS = {"sparsekit": _LISTS["_PACKAGES"]}
+OTHERS |= {f"sparsekit.{module}": names for module, names in _LISTS["_OTHERS"].items()}
 
 
 def files(ops: list[Op]) -> dict[str, str]:
@@ -20,7 +23,17 @@ def files(ops: list[Op]) -> dict[str, str]:
         "sparsekit/__init__.pyi": _stub(ops, "sparsekit", OTHERS),
         "sparsekit/nn/functional.pyi": _stub(ops, "sparsekit.nn.functional", {}),
         "sparsekit/tensor/all_ops.py": _all_ops(ops),
+        "sparsekit/support/op_names.py": _op_names(ops),
     }
+
+
+def _op_names(ops: list[Op]) -> str:
+    """Return a module with the names of the exported ops, which needs none of them imported."""
+    names = sorted(name for op in ops if op.declaration.export == "sparsekit" for name in op.names)
+    lines = textwrap.fill(" ".join(names), 100)
+    return (
+        f'"""The names of the exported ops."""\n\n{HEADER}\nOP_NAMES = """\n{lines}\n""".split()\n'
+    )
 
 
 def _all_ops(ops: list[Op]) -> str:

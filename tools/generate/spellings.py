@@ -11,7 +11,7 @@ _BLOCK = re.compile(r"^(<!-- spellings: (\w+) -->\n\n)(?:.+\n)*", re.MULTILINE)
 
 def files() -> dict[str, str]:
     """Return the text of the page, with its tables brought up to date, by path."""
-    tables = importlib.import_module("sparsekit.tensor.scipy_spellings")
+    tables = importlib.import_module("sparsekit.support.scipy_spellings")
 
     def filled(block: re.Match[str]) -> str:
         rows = (f"| {scipys} | {ours} |\n" for scipys, ours in getattr(tables, block[2]).items())

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from sparsekit_kernels.limits import container
 from sparsekit_kernels.runtime import Array
 from sparsekit_kernels.runtime.simd.intrinsics import CACHE_LINE
-from sparsekit_kernels.runtime.threads import container
 
 MIN_RECYCLED_BYTES = 1 << 20
 

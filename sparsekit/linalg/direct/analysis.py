@@ -104,7 +104,7 @@ class Analyser:
         """Apply the matching where it helps, and order the symmetrised pattern."""
         columns = pairs = None
         if self._matching:
-            if self._may_permute and _mirrored_share(self._pattern) < _MOSTLY_MIRRORED:
+            if self._may_permute and mirrored_share(self._pattern) < _MOSTLY_MIRRORED:
                 columns = self._matching[0]
             elif self._matching[1].mean() > _FEW_WEAK:
                 pairs = pair_leaders(*self._matching)
@@ -112,7 +112,7 @@ class Analyser:
         return structure, ordered(structure.pattern, self._method, pairs)
 
 
-def _mirrored_share(pattern: Pattern) -> float:
+def mirrored_share(pattern: Pattern) -> float:
     """Estimate for what share of the entries (i, j) the pattern has (j, i) too."""
     rows, columns = pattern.coords_of(np.linspace(0, pattern.nnz - 1, _SAMPLES).astype(int))
     return float((locate_in_rows(pattern.indptr, pattern.cols, columns, rows) >= 0).mean())

@@ -80,6 +80,11 @@ def factorize(
     )
 
 
+def smallest_pivot(factors: "Factorization") -> float:
+    """Return the least magnitude of a pivot of the equilibrated matrix: about 1 at best."""
+    return readout.smallest_pivot(factors._system.scaled, factors._factored)
+
+
 def _as_permutation(given: ArrayLike, size: int) -> Array:
     """Return the user's ordering as an array, or raise ValueError if it is no permutation."""
     order = dense_operand("ordering", given)

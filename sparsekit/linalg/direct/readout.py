@@ -55,6 +55,14 @@ def slogdet(system: ScaledMatrix, inverse: Factored) -> tuple[complex, float]:
     return sign / abs(sign), float(np.log(np.abs(terms)).sum() - of_scales)
 
 
+def smallest_pivot(system: ScaledMatrix, inverse: Factored) -> float:
+    """Return the least magnitude of a 1 x 1 pivot or a 2 x 2 one's determinant; 0 if singular."""
+    singles, determinants, _ = _blocks(inverse)
+    if system.is_structurally_singular:
+        return 0.0
+    return float(np.abs(np.r_[singles, determinants]).min(initial=np.inf))
+
+
 def inertia(inverse: Factored) -> tuple[int, int, int]:
     """Count the positive, negative and zero eigenvalues of D, which are the matrix's."""
     singles, determinants, traces = (one.real for one in _blocks(inverse))

@@ -46,6 +46,45 @@ def transpose(matrix: CsrMatrix) -> CsrMatrix:
     return CsrMatrix(new_indptr, new_indices, height, new_values)
 
 
+def compress(rows: Array, cols: Array, values: Array, height: int, width: int) -> CsrMatrix:
+    """Return triplets as CSR by a counting sort on the rows, each of which keeps its order."""
+    count = len(rows)
+    parts = min(threads_for(count // ENTRIES_PER_WORK), 1 + count // max(height, 1))
+    cuts, bounds = np.arange(parts + 1), np.arange(parts + 1) * count // parts
+    slots = new_counts(parts, height, index_dtype(count))
+    run(_count_columns, parts, 2 * count, cuts, bounds, rows, slots.shape[1], slots)
+    assign_slots(slots, parts, indptr := empty(height + 1, slots.dtype))
+    indices, moved = empty(count, cols.dtype), empty(count, values.dtype)
+    args = bounds, rows, slots.shape[1], slots, cols, as_bits(values), indices, as_bits(moved)
+    run(_move_triplets, parts, 3 * count, *args)
+    return CsrMatrix(indptr, indices, width, moved)
+
+
+@kernel
+def _move_triplets(
+    start: int,
+    stop: int,
+    bounds: Array,
+    rows: Array,
+    stride: int,
+    slots: Array,
+    cols: Array,
+    values: Array,
+    new_cols: Array,
+    new_values: Array,
+) -> None:
+    """Scatter the triplets of parts ``start:stop`` to the slots of their rows."""
+    for part in range(start, stop):
+        end, base = bounds[part + 1], part * stride
+        for entry in range(bounds[part], end):
+            coming = slots[base + rows[min(entry + _PREFETCH_DISTANCE, end - 1)]]
+            prefetch(new_cols, coming)
+            prefetch(new_values, coming)
+            slot = claim(slots, base, rows[entry])
+            scatter(new_cols, slot, cols[entry])
+            scatter(new_values, slot, values[entry])
+
+
 @kernel
 def _count_columns(
     start: int, stop: int, cuts: Array, indptr: Array, indices: Array, stride: int, counts: Array

@@ -9,6 +9,7 @@ Ctrl-C can come between two steps.
 
 import numpy as np
 
+from sparsekit_kernels.limits.threads import MAX_THREADS
 from sparsekit_kernels.runtime.compile.compiler import inline, kernel
 from sparsekit_kernels.runtime.compile.span import Array, widened
 from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled
@@ -16,7 +17,6 @@ from sparsekit_kernels.runtime.threads import native
 from sparsekit_kernels.runtime.threads.cuts import cut
 from sparsekit_kernels.runtime.threads.native import atomic_add, atomic_load, atomic_store, swap_if
 
-MAX_THREADS = 1024
 MAX_CHUNKS_PER_THREAD = 16
 
 # Indices into the shared state. Words that different threads write lie on different cache lines.

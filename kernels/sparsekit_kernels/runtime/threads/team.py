@@ -14,12 +14,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from sparsekit_kernels.limits.threads import LIMIT
 from sparsekit_kernels.runtime.compile.compiler import Kernel, fingerprint, type_of
 from sparsekit_kernels.runtime.compile.launcher import PACKED, SCRATCH_GAP
 from sparsekit_kernels.runtime.compile.span import Array
-from sparsekit_kernels.runtime.threads import container, os_threads, scheduler
+from sparsekit_kernels.runtime.threads import os_threads, scheduler
 
-MAX_THREADS = scheduler.MAX_THREADS
 MIN_WORK_PER_THREAD = 8_000
 FREE_SCRATCH_BYTES = 8 << 20  # for all threads together, however small the arguments are
 
@@ -28,21 +28,10 @@ EQUAL_WEIGHTS = np.empty(0, np.int32)  # as offsets: every item is as much work
 _NO_SCRATCH: tuple[Array, ...] = ()
 
 
-def default_size() -> int:
-    """Return the limit that the environment sets, or else the usable CPUs within any quota."""
-    for name in ("SPARSEKIT_NUM_THREADS", "OMP_NUM_THREADS"):
-        setting = os.environ.get(name, "").split(",")[0].strip()  # OpenMP lists nested levels
-        if setting.isdecimal() and int(setting) > 0:
-            return min(int(setting), MAX_THREADS)
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, container.cpu_limit() or MAX_THREADS, MAX_THREADS)
-
-
 class Team:
     """The workers of this process, started when a job first needs them."""
 
     def __init__(self) -> None:
-        self.size = default_size()
         self.forget_workers()
 
     def forget_workers(self) -> None:
@@ -56,7 +45,7 @@ class Team:
         loop = scheduler.worker_loop.specialised((self.state,)).call
         scheduler.shut_down.specialised((self.state,))  # nothing should compile during exit
         with self._starting:
-            while len(self.workers) < min(count, self.size - 1):  # the size falls to 1 on exit
+            while len(self.workers) < min(count, LIMIT.size - 1):  # the size falls to 1 on exit
                 try:
                     self.workers.append(os_threads.start(loop, self.state))
                 except RuntimeError:  # the process may have no more threads; the rest will cope
@@ -64,7 +53,7 @@ class Team:
 
     def stop_workers(self) -> None:
         """Stop the workers before the interpreter frees the code that they run."""
-        self.size = 1  # later exit handlers and daemon threads must not start new ones
+        LIMIT.size = 1  # later exit handlers and daemon threads must not start new ones
         with self._starting:
             if self.workers:
                 scheduler.shut_down(self.state)
@@ -81,7 +70,7 @@ if hasattr(os, "register_at_fork"):
 
 def threads_for(work: int) -> int:
     """Return how many threads a job of this much work gets."""
-    return min(TEAM.size, work // MIN_WORK_PER_THREAD) or 1
+    return min(LIMIT.size, work // MIN_WORK_PER_THREAD) or 1
 
 
 def run(
@@ -115,7 +104,7 @@ def launch(
     """
     threads, private, shares = 1, _NO_SCRATCH, work // MIN_WORK_PER_THREAD
     if shares > 1 and count > 1:  # comparisons, since a call of min() takes as long as all of them
-        threads = shares if shares < TEAM.size else TEAM.size
+        threads = shares if shares < LIMIT.size else LIMIT.size
         threads = threads if threads < count else count
     if scratch:
         threads = _threads_within_memory(threads, scratch, args) if threads > 2 else threads

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
+from sparsekit_kernels.limits.threads import MAX_THREADS
 from sparsekit_kernels.runtime import kernel, run, run_rows
 from sparsekit_kernels.runtime.threads import native, team
 from tests.memory import peak_bytes
@@ -183,7 +184,7 @@ def test_work_goes_on_when_no_thread_can_be_started(monkeypatch):
 
     monkeypatch.setattr(team, "TEAM", team.Team())
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    team.TEAM.size = 3
+    team.LIMIT.size = 3
     check_each_item_is_visited_once()
 
 
@@ -268,7 +269,7 @@ def test_idle_workers_fall_asleep():
         ("many", "3", 3),
         ("-2", "", None),
         ("", "", None),
-        ("99999", "", team.MAX_THREADS),
+        ("99999", "", MAX_THREADS),
     ],
 )
 def test_the_environment_sets_the_size(monkeypatch, ours, openmp, size):

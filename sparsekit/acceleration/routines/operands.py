@@ -10,7 +10,7 @@ from scipy.sparse._sputils import upcast
 
 from sparsekit.acceleration.hooks import Declined
 from sparsekit.storage.arrays import Array, DType, Shape
-from sparsekit_kernels.cpu.structure.checks import Check, first_failure
+from sparsekit_kernels.cpu.structure.checks import Check, coords_failure, first_failure
 from sparsekit_kernels.csr import CsrMatrix
 
 MALFORMED = "malformed"
@@ -85,8 +85,7 @@ def checked_entries(
     if not len(values):
         raise Declined("no entries")
     for axis, length in zip(axes, shape, strict=True):
-        # Seen as unsigned, a negative index is huge.
-        if axis.view(f"u{axis.itemsize}").max() >= min(length, np.iinfo(axis.dtype).max + 1):
+        if coords_failure(axis[None], (length,), strictly=False) is Check.RANGE:
             raise Declined(MALFORMED)
     return axes, values
 

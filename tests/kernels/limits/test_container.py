@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import sparsekit as sk
+from sparsekit_kernels.limits import container, threads
 from sparsekit_kernels.runtime import buffers
-from sparsekit_kernels.runtime.threads import container, team
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="mount points are POSIX paths")
 
@@ -121,7 +121,7 @@ def test_the_quota_is_the_default_thread_limit(system, monkeypatch, cpus, settin
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cpus)), raising=False)
     monkeypatch.setenv("SPARSEKIT_NUM_THREADS", setting)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert team.Team().size == size
+    assert threads.default_size() == size
 
 
 def test_a_result_beyond_the_memory_limit_is_refused(system):

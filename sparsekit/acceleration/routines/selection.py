@@ -1,10 +1,10 @@
-"""Hooks that select rows and columns. SciPy has checked the index, and made it non-negative."""
+"""Selections of rows and columns. SciPy has checked the index, and made it non-negative."""
 
 import numpy as np
 from scipy.sparse._compressed import _cs_matrix
 
-from sparsekit.acceleration.hooks import Declined, hook
-from sparsekit.acceleration.operands import MALFORMED, checked_csr, scipy_arrays
+from sparsekit.acceleration.hooks import Declined
+from sparsekit.acceleration.routines.operands import MALFORMED, checked_csr, scipy_arrays
 from sparsekit.storage.arrays import Array, require_entries
 from sparsekit_kernels.cpu.structure.checks import Check
 from sparsekit_kernels.cpu.structure.select import (
@@ -14,8 +14,6 @@ from sparsekit_kernels.cpu.structure.select import (
     take_rows,
 )
 from sparsekit_kernels.csr import CsrMatrix
-
-_LISTED_ROWS, _LISTED_COLUMNS = "selection on the major axis", "selection on the minor axis"
 
 
 def _positions(index: Array, length: int) -> Array:
@@ -36,33 +34,20 @@ def _to_scipy(x: _cs_matrix, matrix: CsrMatrix) -> _cs_matrix:
     return type(x)(scipy_arrays(matrix, dtype), shape=x._swap((matrix.height, matrix.width)))
 
 
-def _rows_work(x: _cs_matrix, index: Array) -> int:
-    """Estimate the work of taking rows, or return 0 if validating every row would take longer."""
-    height = len(x.indptr)
-    work: int = 2 * x.data.size * len(index) // height
-    return work if work >= height else 0
-
-
-@hook(_cs_matrix, "_major_index_fancy", _LISTED_ROWS, _rows_work)
-def _take_rows(x: _cs_matrix, index: Array) -> _cs_matrix:
+def listed_rows(x: _cs_matrix, index: Array) -> _cs_matrix:
+    """Return the listed rows of CSR, or columns of CSC."""
     matrix = checked_csr(x, Check.POINTERS)
     rows = _positions(index, matrix.height)
     return _to_scipy(x, take_rows(matrix, rows, pointers_of_rows(matrix.indptr, rows)))
 
 
-@hook(_cs_matrix, "_minor_index_fancy", _LISTED_COLUMNS, 2)
-def _take_columns(x: _cs_matrix, index: Array) -> _cs_matrix:
+def listed_columns(x: _cs_matrix, index: Array) -> _cs_matrix:
+    """Return the listed columns of CSR, or rows of CSC."""
     matrix = checked_csr(x, Check.RANGE)
     return _to_scipy(x, take_columns(matrix, _positions(index, matrix.width), require_entries))
 
 
-def _submatrix_work(x: _cs_matrix, major: object = None, minor: object = None) -> int:
-    """Estimate the work of a slice. It is 0 unless the slice spans the whole major axis."""
-    return 2 * int(x.data.size) if major is None or major == slice(None) else 0
-
-
-@hook(_cs_matrix, "_get_submatrix", _LISTED_COLUMNS, _submatrix_work)
-def _slice_columns(
+def column_range(
     x: _cs_matrix, major: object = None, minor: object = None, copy: bool = False
 ) -> _cs_matrix:
     """Return a contiguous range of the columns of CSR, or of the rows of CSC."""

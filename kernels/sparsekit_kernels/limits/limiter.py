@@ -2,7 +2,7 @@
 
 import os
 
-from sparsekit_kernels.runtime.threads.team import MAX_THREADS, TEAM, default_size
+from sparsekit_kernels.limits.threads import LIMIT, MAX_THREADS, default_size
 
 # Importing threadpoolctl sets this, which would silence a check in other libraries' OpenMP.
 _was_unset = "KMP_DUPLICATE_LIB_OK" not in os.environ
@@ -16,19 +16,19 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
     """The thread team, in the form in which threadpoolctl controls a library's pool."""
 
     user_api = internal_api = "sparsekit"
-    # A pool is found by its shared library. Kernels have none, so their compiler's stands in.
-    filename_prefixes = ("libllvmlite", "llvmlite")
-    check_symbols = ("LLVMPY_GetVersionInfo",)
+    # A pool is found by its shared library. Kernels have none, so NumPy's stands in.
+    filename_prefixes = ("_multiarray_umath",)
+    check_symbols = ("PyInit__multiarray_umath",)
 
     def get_num_threads(self) -> int:
-        return TEAM.size
+        return LIMIT.size
 
     def set_num_threads(self, num_threads: int) -> None:
         """Set the team's size; below 1 means the default.
 
         No count is refused, since an error here would leave the other libraries' pools limited.
         """
-        TEAM.size = min(int(num_threads), MAX_THREADS) if num_threads >= 1 else default_size()
+        LIMIT.size = min(int(num_threads), MAX_THREADS) if num_threads >= 1 else default_size()
 
     def get_version(self) -> None:
         """Return None, since the library that threadpoolctl found is not ours."""

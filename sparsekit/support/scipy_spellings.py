@@ -73,10 +73,10 @@ def no_attribute(owner: object, name: str) -> AttributeError:
     return AttributeError(message + _advice(ATTRIBUTES, "a.", name))
 
 
-def module_getattr(name: str) -> None:
-    """Raise AttributeError, with advice for SciPy's names: the package's ``__getattr__``."""
+def no_function(name: str) -> AttributeError:
+    """Return the error for a name that the package lacks, with advice if it is SciPy's."""
     message = f"module 'sparsekit' has no attribute {name!r}"
-    raise AttributeError(message + _advice(FUNCTIONS, "", name))
+    return AttributeError(message + _advice(FUNCTIONS, "", name))
 
 
 def _advice(table: Mapping[str, str], prefix: str, name: str) -> str:
