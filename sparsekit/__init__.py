@@ -6,6 +6,7 @@
 import lazy_loader as _lazy_loader
 
 from sparsekit.support import former_modules as _former_modules
+from sparsekit.support import loading as _loading
 from sparsekit.support.op_names import OP_NAMES as _OP_NAMES
 from sparsekit_kernels.limits import limiter as _limiter
 
@@ -41,7 +42,8 @@ def __getattr__(name: str) -> object:
         from sparsekit.support.scipy_spellings import no_function
 
         raise no_function(name)
-    globals()[name] = found = _load(name)
+    with _loading.alone():
+        globals()[name] = found = _load(name)
     return found
 
 

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
 from sparsekit.acceleration.accounts import ACCOUNTS, CURRENT, timed
+from sparsekit.support import loading
 
 MIN_ENTRIES = 1 << 17  # for a call as light as a product with a vector; SciPy is as quick on fewer
 
@@ -47,9 +48,9 @@ def _loaded(name: str) -> Routine | str:
     """Import one of our routines, or return why that fails. The program then runs on SciPy."""
     module, _, function = name.partition(".")
     try:
-        found: Routine = getattr(
-            importlib.import_module(f"sparsekit.acceleration.routines.{module}"), function
-        )
+        with loading.alone():
+            routines = importlib.import_module(f"sparsekit.acceleration.routines.{module}")
+        found: Routine = getattr(routines, function)
     except Exception as error:  # as when a file of the program hides a module that Numba needs
         return f"our kernels cannot be loaded ({error!r})"
     return found

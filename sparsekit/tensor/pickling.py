@@ -5,6 +5,7 @@ back in, like any other input.
 """
 
 import functools
+import importlib
 import sys
 from typing import Any
 
@@ -44,6 +45,7 @@ def restore(state: dict[str, Any]) -> Variable:
     """Rebuild a tensor from its pickled state."""
     if state["version"] > VERSION:
         raise ValueError(f"this pickle has format version {state['version']}; upgrade sparsekit")
+    importlib.import_module("sparsekit.tensor")  # waits for a thread that is still loading it
     data = values = state["values"]
     if state["layout"] != "dense":
         rest = converted(values, as_dtype(values.dtype)), state["shape"], state["fill_value"]
