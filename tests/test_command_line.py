@@ -74,6 +74,27 @@ def test_output_errors_and_status_are_pythons(tmp_path, form, text):
     assert outcome("-m", "sparsekit", "run") == outcome()
 
 
+WARNING = """
+import numpy as np, scipy.sparse as sp
+sp.csgraph.dijkstra(-sp.eye_array(3, k=1, format="csr"))
+sp.linalg.spsolve(sp.csc_array((3, 3)), np.ones(3))
+sp.eye_array(3, format="csr") == 0
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--report"]])
+def test_warnings_name_the_programs_own_line(options):
+    errors = command("run", *options, "-c", WARNING).stderr
+    assert re.findall(r"^(.*): \w+Warning", errors, re.M) == [f"<string>:{at}" for at in (3, 4, 5)]
+
+
+def test_a_package_sees_pythons_arguments_while_its_main_module_is_looked_for(tmp_path):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job" / "__init__.py").write_text("import sys; print(*sys.argv)")
+    (tmp_path / "job" / "__main__.py").touch()
+    assert command("run", "-m", "job", "x", cwd=tmp_path).stdout == "-m x\n"
+
+
 def test_a_scripts_neighbours_come_before_modules_that_we_import(tmp_path):
     for name in ("ast", "secrets", "threadpoolctl"):
         (tmp_path / f"{name}.py").write_text("OWN = 1")

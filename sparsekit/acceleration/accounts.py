@@ -1,10 +1,12 @@
 """The running totals of calls and time, from which reports are made."""
 
 import functools
+import sys
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from time import perf_counter
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 
@@ -42,6 +44,8 @@ class _Current(threading.local):
 ACCOUNTS = Accounts(defaultdict(int), defaultdict(float), defaultdict(int), defaultdict(float))
 CURRENT = _Current()
 
+_RELAY = (lambda function, args, kwargs: function(*args, **kwargs)).__code__  # on a single line
+
 
 def timed(original: Callable[..., Any], routine: str) -> Callable[..., Any]:
     """Return one of SciPy's routines, wrapped to count its time, less what is served inside it.
@@ -54,9 +58,10 @@ def timed(original: Callable[..., Any], routine: str) -> Callable[..., Any]:
         is_outermost, CURRENT.is_timed = not CURRENT.is_timed, True
         started, served_before = perf_counter(), CURRENT.served
         try:
-            return original(*args, **kwargs)
-        except BaseException as error:  # the traceback is SciPy's, without this frame
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            return _relay_at(sys._getframe().f_back)(original, args, kwargs)
+        except BaseException as error:  # the traceback is SciPy's, without this frame or the relay
+            frames = error.__traceback__ and error.__traceback__.tb_next
+            error.__traceback__ = frames and frames.tb_next
             raise
         finally:
             if is_outermost:
@@ -64,3 +69,16 @@ def timed(original: Callable[..., Any], routine: str) -> Callable[..., Any]:
                 ACCOUNTS.scipy_seconds[routine] += perf_counter() - started - served
 
     return with_timing
+
+
+def _relay_at(caller: FrameType | None) -> Callable[..., Any]:
+    """Return a function that calls as if from the caller's line, which warnings then name."""
+    if caller is None:
+        return FunctionType(_RELAY, {})
+    code = _relay_code(caller.f_code.co_filename, caller.f_lineno or 0)
+    return FunctionType(code, caller.f_globals)
+
+
+@functools.lru_cache(1024)
+def _relay_code(filename: str, line: int) -> CodeType:
+    return _RELAY.replace(co_filename=filename, co_firstlineno=line)

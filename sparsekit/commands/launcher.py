@@ -20,7 +20,7 @@ def run_program(kind: Kind, program: str, arguments: list[str]) -> None:
     namespace = vars(main := ModuleType("__main__"))
     namespace.update(__builtins__=builtins, __annotations__={}, __loader__=BuiltinImporter)
     sys.modules["__main__"], path = main, os.path.abspath(program)
-    sys.argv = ["-c" if kind == "text" else program, *arguments]
+    sys.argv = [{"text": "-c", "module": "-m"}.get(kind, program), *arguments]
     run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
     try:
         if kind == "module":
