@@ -1,5 +1,6 @@
 """SciPy's direct solvers, served by our factors, against dense NumPy and against SuperLU."""
 
+import copy
 import pickle
 import warnings
 
@@ -93,6 +94,7 @@ REGULAR = sp.csc_array(system())
         lambda: spsolve(REGULAR.astype(np.longdouble), ONES),
         lambda: splu(SINGULAR).nnz,
         lambda: factorized(NEUMANN)(ONES),
+        lambda: copy.deepcopy(factorized(REGULAR))(ONES),
         lambda: splu(REGULAR).solve(ONES * 1j),
         lambda: splu(REGULAR).solve(ONES * np.nan),
         lambda: splu(REGULAR).solve(ONES[1:]),
@@ -108,6 +110,13 @@ def test_results_warnings_and_exceptions_are_scipys(call):
     expected = outcome(call)
     with sk.accelerate():
         assert outcome(call) == expected
+
+
+def test_the_report_counts_the_solves_with_our_factors():
+    with sk.accelerate() as report:
+        solve = factorized(REGULAR)
+        solve(solve(ONES))
+    assert report.served["solve with the factors of splu"].calls == 2
 
 
 def test_scipys_own_callers_are_served():

@@ -4,14 +4,17 @@ Only a clearly regular matrix is served. SuperLU gets every other, so the warnin
 the result for a singular one is its own.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping
+from time import perf_counter
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.linalg._dsolve import _superlu
 
+from sparsekit.acceleration.accounts import ACCOUNTS, CURRENT
 from sparsekit.acceleration.hooks import Declined
 from sparsekit.acceleration.routines.fill import require_gain
 from sparsekit.acceleration.routines.operands import MALFORMED
@@ -30,6 +33,7 @@ LATEST_PATTERN: list[Pattern] = []
 # By the bytes of a real number: a pivot, after equilibration, that SuperLU may find to be zero.
 _DOUBTFUL_PIVOT = {4: 1e-4, 8: 1e-10}
 _ORDERINGS = None, "COLAMD", "MMD_ATA", "MMD_AT_PLUS_A"
+_SOLVE = "solve with the factors of splu"
 _FAILURES = ValueError, MemoryError  # which include LinAlgError
 
 
@@ -143,11 +147,15 @@ class ServedLU:
         dtype = self._factors.dtype
         is_usual = type(rhs) is np.ndarray and rhs.ndim in (1, 2) and rhs.size
         if is_usual and np.can_cast(rhs.dtype, dtype) and trans in ("N", "T", "H"):
-            try:
-                return np.asfortranarray(self._factors.solve(converted(rhs, dtype), trans))
-            except _FAILURES:
-                pass
+            started, served_before = perf_counter(), CURRENT.served
+            with contextlib.suppress(*_FAILURES):
+                x = np.asfortranarray(self._factors.solve(converted(rhs, dtype), trans))
+                ACCOUNTS.add_served(_SOLVE, perf_counter() - started, served_before)
+                return x
         return self._scipys.solve(rhs, trans)
+
+    def __deepcopy__(self, memo: object) -> Self:  # as SuperLU's `solve` is its own deep copy
+        return self
 
     def __reduce__(self) -> Any:
         raise TypeError("cannot pickle 'SuperLU' object")
