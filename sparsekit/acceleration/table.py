@@ -17,6 +17,14 @@ _ROWS, _COLUMNS = "selection on the major axis", "selection on the minor axis"
 _SCALING, _POSITIONS = "scaling of rows or columns", "argmax or argmin on an axis"
 
 
+_LONG_ROW = 64  # entries, from which NumPy's vectorised extremes are as quick as ours
+
+
+def _by_rows(entries: int, rows: int) -> int:
+    """Return the entries, or 0 if most rows are empty: SciPy passes over those faster."""
+    return int(entries) if entries >= rows else 0
+
+
 def _dense_work(x: Matrix, other: Matrix) -> int:
     return int(x.data.size * (1 + other.shape[-1] // 2))
 
@@ -29,7 +37,23 @@ def _sparse_work(x: Matrix, other: Matrix) -> int:
 
 
 def _pair_work(x: Matrix, other: Matrix, op: str) -> int:
-    return 2 * int(x.data.size + other.nnz)
+    return 2 * _by_rows(x.data.size + other.nnz, len(x.indptr) - 1)
+
+
+def _sum_work(x: Matrix, *_: object) -> int:
+    return _by_rows(x.data.size, len(x.indptr) - 1)
+
+
+def _extreme_work(x: Matrix, axis: int, *_: object) -> int:
+    """Estimate the work of maxima. It is 0 along rows that are long, or mostly empty."""
+    entries, rows = int(x.data.size), len(x.indptr) - 1
+    if axis != x._swap((1, 0))[0]:
+        return 4 * entries
+    return 4 * _by_rows(entries, rows) if entries < _LONG_ROW * rows else 0
+
+
+def _compression_work(x: Matrix, swap: Matrix) -> int:
+    return _by_rows(x.data.size, swap(x.shape)[0])
 
 
 def _scaling_work(x: Matrix, other: Matrix) -> int | None:
@@ -37,7 +61,7 @@ def _scaling_work(x: Matrix, other: Matrix) -> int | None:
     height, width = x.shape[0], x.shape[1]
     is_dense = type(other).__name__ in ("ndarray", "matrix")
     is_scaling = is_dense and other.shape in ((height, 1), (1, width), (width,))
-    return 2 * x.data.size if is_scaling and min(height, width) > 1 else None
+    return 2 * _sum_work(x) if is_scaling and min(height, width) > 1 else None
 
 
 def _rows_work(x: Matrix, index: Matrix) -> int:
@@ -66,14 +90,18 @@ HOOKS = [
     Hook(
         _COMPRESSED, "_multiply_2d_with_broadcasting", _SCALING, "elementwise.scale", _scaling_work
     ),
-    Hook(_COMPRESSED, "_minor_reduce", "sum of rows", "reductions.row_sums"),
-    Hook(_EXTREMES, "_min_or_max_axis", "max or min on an axis", "reductions.extremes", 4),
+    Hook(_COMPRESSED, "_minor_reduce", "sum of rows", "reductions.row_sums", _sum_work),
+    Hook(
+        _EXTREMES, "_min_or_max_axis", "max or min on an axis", "reductions.extremes", _extreme_work
+    ),
     Hook(_EXTREMES, "_argminmax_axis", _POSITIONS, "reductions.positions", 16),
     Hook(_EXTREMES, "_arg_min_or_max_axis", _POSITIONS, "reductions.positions", 16),
     Hook("_csr._csr_base", "tocsc", "CSR to CSC", "conversions.swap_format"),
     Hook("_csc._csc_base", "tocsr", "CSC to CSR", "conversions.swap_format"),
     Hook(_COMPRESSED, "tocoo", "to COO", "conversions.to_coo"),
-    Hook(_COO, "_coo_to_compressed", "from COO", "conversions.coo_to_compressed"),
+    Hook(
+        _COO, "_coo_to_compressed", "from COO", "conversions.coo_to_compressed", _compression_work
+    ),
     Hook(_COO, "_sum_duplicates", "sum_duplicates of COO", "conversions.sum_duplicates", 16),
     Hook(_COMPRESSED, "sort_indices", "sort_indices", "conversions.sort_indices", 4),
     Hook(_COMPRESSED, "_major_index_fancy", _ROWS, "selection.listed_rows", _rows_work),

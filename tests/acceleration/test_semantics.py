@@ -50,6 +50,12 @@ def dense(y, *shape):
     return (np.arange(np.prod(shape)) % 5 - 2).reshape(shape).astype(y.dtype)
 
 
+def diagonal(y, size):
+    return sp.csr_array(
+        (dense(y, size), np.arange(size, dtype="i"), np.arange(size + 1, dtype="i"))
+    )
+
+
 def in_place(name):
     def call(x, y):
         getattr(x, name)()
@@ -66,6 +72,11 @@ OPS = {
         x @ np.asmatrix(dense(y, x.shape[1], 2)),
     ),
     "sparse product": lambda x, y: x @ y.T,
+    "sparse product, with a diagonal": lambda x, y: (
+        x @ diagonal(y, x.shape[1]),
+        diagonal(y, x.shape[0]) @ x,
+        x @ diagonal(y, x.shape[1])[::-1],
+    ),
     "element-wise op": lambda x, y: (x + y, x.multiply(y), x.maximum(y), x != y),
     "element-wise op, of numbers": lambda x, y: (x - y, x / y, x.minimum(y), x < y, x >= y),
     "CSR to CSC": lambda x, y: (x.tocsc(), x.tocsr().T.tocsr()),
@@ -139,6 +150,13 @@ def test_every_routine(name):
     served = set()
     check()
     assert name.partition(",")[0] in served
+
+
+def test_permuted_columns_are_not_sorted_since_scipy_spares_that_time():
+    a = sp.csr_array(np.ones((2, 3)))
+    with sk.accelerate() as report:
+        assert a[:, [2, 1, 0]].indices.tolist() == [2, 1, 0] * 2
+    assert "selection on the minor axis" in report.served
 
 
 def test_terms_that_cancel_leave_no_entry():

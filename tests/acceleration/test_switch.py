@@ -56,6 +56,18 @@ def test_the_report_says_why_a_call_was_left():
     assert f"{PRODUCT}: small" in str(report)
 
 
+@pytest.mark.real_thresholds
+def test_mostly_empty_rows_and_the_maxima_of_long_ones_are_left_to_scipy():
+    tall, long = sp.eye_array(900_000, 200_000, format="csr"), sp.csr_array(np.ones((400, 500)))
+    entries = tall.tocoo()
+    with sk.accelerate() as report:
+        tall + tall, tall.sum(1), tall.max(1), entries.tocsr(), long.max(1), long.T.max(0)
+    assert not report.served
+    with sk.accelerate() as report:
+        entries.tocsc(), long.max(0), long.T.max(1)
+    assert (report.served["from COO"].calls, report.served["max or min on an axis"].calls) == (1, 2)
+
+
 def test_importing_changes_nothing():
     code = """
         import sys, scipy.sparse as sp

@@ -56,8 +56,6 @@ def coo_to_csr(rows: Array, cols: Array, values: Array, shape: tuple[int, int]) 
     if is_sorted(rows[None], strictly=False):
         arrays = copy(cols, cols.dtype), width, copy(values, values.dtype)
         return CsrMatrix(pointers(rows, height), *arrays)
-    if width <= len(cols) and is_sorted(cols[None], strictly=False):
-        return transpose(CsrMatrix(pointers(cols, width), rows, height, values))
     return compress(rows, cols, values, height, width)
 
 

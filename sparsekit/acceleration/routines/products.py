@@ -17,10 +17,15 @@ from sparsekit.acceleration.routines.operands import (
 )
 from sparsekit.storage.arrays import Array
 from sparsekit.storage.places import converted
+from sparsekit_kernels.cpu.elementwise import scalar_function
+from sparsekit_kernels.cpu.elementwise.broadcast import combine_by_index, combine_by_row
 from sparsekit_kernels.cpu.products import spgemm
 from sparsekit_kernels.cpu.products.plan import Plan, RowPlan
 from sparsekit_kernels.cpu.products.transposed_plan import TransposedPlan
-from sparsekit_kernels.cpu.structure.checks import Check
+from sparsekit_kernels.cpu.structure.checks import Check, first_failure
+from sparsekit_kernels.cpu.structure.copying import copy
+from sparsekit_kernels.csr import CsrMatrix
+from sparsekit_kernels.runtime.buffers import empty
 
 MIN_COLUMNS_TO_COMPRESS = 8  # of a dense factor, to repay the conversion of a COO matrix
 MIN_USES_TO_SORT = 8  # of each row of a sparse factor, on average, to repay a sorted copy
@@ -86,7 +91,7 @@ def by_sparse(x: _cs_matrix, other: _spbase) -> _cs_matrix:
             raise
         b = checked_csr(_sorted_copy(right), Check.ORDER)
     a, b = (one._replace(values=converted(one.values, dtype)) for one in (a, b))
-    product = spgemm.multiply(a, b, is_fused=False)
+    product = _by_diagonal(a, b) or spgemm.multiply(a, b, is_fused=False)
     if not product.nnz:
         raise Declined("no entries")
     given = x.indptr, x.indices, other.indptr, other.indices
@@ -97,9 +102,34 @@ def by_sparse(x: _cs_matrix, other: _spbase) -> _cs_matrix:
     return result
 
 
+def _by_diagonal(a: CsrMatrix, b: CsrMatrix) -> CsrMatrix | None:
+    """Return the product as a scaling if a factor is real and diagonal. ``b`` is canonical."""
+    combine = scalar_function(np.multiply, a.values.dtype)
+    if combine is None or a.values.dtype.kind == "c":
+        return None
+    if _is_diagonal(a):
+        scaled, values = b, empty(b.nnz, b.values.dtype)
+        combine_by_row(combine, b.indptr, b.values, a.values, values)
+    elif _is_diagonal(b) and first_failure(a, Check.ORDER) is None:
+        scaled, values = a, empty(a.nnz, a.values.dtype)
+        combine_by_index(combine, a.indices, a.values, b.values, values)
+    else:
+        return None
+    indices = copy(scaled.indices, scaled.indices.dtype)
+    return CsrMatrix(scaled.indptr.copy(), indices, scaled.width, values)
+
+
+def _is_diagonal(matrix: CsrMatrix) -> bool:
+    """Return whether a matrix is square, and stores its whole diagonal and nothing else."""
+    if not matrix.nnz == matrix.height == matrix.width:
+        return False
+    steps = np.arange(matrix.nnz + 1, dtype=matrix.indptr.dtype)
+    return np.array_equal(matrix.indices, steps[:-1]) and np.array_equal(matrix.indptr, steps)
+
+
 def _sorted_copy(x: _cs_matrix) -> _cs_matrix:
     """Return a copy with sorted indices, whatever its flag claims."""
-    copy = x.copy()
-    copy.has_sorted_indices = False
-    copy.sort_indices()
-    return copy
+    result = x.copy()
+    result.has_sorted_indices = False
+    result.sort_indices()
+    return result

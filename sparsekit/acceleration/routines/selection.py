@@ -44,7 +44,8 @@ def listed_rows(x: _cs_matrix, index: Array) -> _cs_matrix:
 def listed_columns(x: _cs_matrix, index: Array) -> _cs_matrix:
     """Return the listed columns of CSR, or rows of CSC."""
     matrix = checked_csr(x, Check.RANGE)
-    return _to_scipy(x, take_columns(matrix, _positions(index, matrix.width), require_entries))
+    columns = _positions(index, matrix.width)
+    return _to_scipy(x, take_columns(matrix, columns, require_entries, sorts=False))
 
 
 def column_range(

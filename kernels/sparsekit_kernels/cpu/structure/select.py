@@ -42,11 +42,15 @@ def slice_columns(matrix: CsrMatrix, first: int, width: int) -> CsrMatrix:
 
 
 def take_columns(
-    matrix: CsrMatrix, columns: Array, check_size: Callable[[int], None] | None = None
+    matrix: CsrMatrix,
+    columns: Array,
+    check_size: Callable[[int], None] | None = None,
+    sorts: bool = True,
 ) -> CsrMatrix:
-    """Return ``matrix[:, columns]``, in O(rows + columns + entries). Sorted rows stay sorted.
+    """Return ``matrix[:, columns]``, in O(rows + columns + entries).
 
-    If columns repeat, ``check_size`` gets the number of entries before they are allocated.
+    With ``sorts``, sorted rows stay sorted. If columns repeat, ``check_size`` gets the number of
+    entries before they are allocated.
     """
     table = np.empty(matrix.width, index_dtype(len(columns)))
     distinct, is_ascending = _number_columns(columns, table)
@@ -62,7 +66,7 @@ def take_columns(
         if check_size:
             check_size(pointers.item(-1))
         return transpose(take_rows(transposed, rows, pointers))
-    if not is_ascending:
+    if sorts and not is_ascending:
         sort_rows(kept)
     return kept
 
