@@ -9,7 +9,7 @@ import pytest
 
 from sparsekit_kernels.cpu.elementwise import apply, coefficients
 from sparsekit_kernels.cpu.elementwise.transcendental import FORMULAS
-from sparsekit_kernels.runtime.threads.team import TEAM
+from sparsekit_kernels.limits.threads import LIMIT
 from tools import derive_coefficients, measure_accuracy
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -93,9 +93,9 @@ def test_bits_do_not_depend_on_neighbours_or_layout(ufunc, dtype):
 @both_dtypes
 def test_bits_do_not_depend_on_the_thread_count(dtype, monkeypatch):
     x = measure_accuracy.sample(dtype, 10_001)
-    monkeypatch.setattr(TEAM, "size", 1)
+    monkeypatch.setattr(LIMIT, "size", 1)
     alone = apply(np.sin, x)
-    monkeypatch.setattr(TEAM, "size", 3)
+    monkeypatch.setattr(LIMIT, "size", 3)
     assert_same_bits(apply(np.sin, x), alone)
 
 

@@ -109,9 +109,10 @@ def test_another_kernels_code_under_our_name_is_not_run(folder):
 def package(tmp_path):
     """A copy of the runtime, with a kernel that calls a function of another file."""
     root = tmp_path / "sparsekit_kernels"
-    shutil.copytree(
-        cache.SOURCES / "runtime", root / "runtime", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    for name in ("limits", "runtime"):
+        shutil.copytree(
+            cache.SOURCES / name, root / name, ignore=shutil.ignore_patterns("__pycache__")
+        )
     (root / "__init__.py").touch()
     (root / "inner.py").write_text("from .runtime import inline\n@inline\ndef inner(): return 1\n")
     (root / "outer.py").write_text(

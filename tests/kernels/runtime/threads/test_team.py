@@ -1,4 +1,3 @@
-import os
 import signal
 import threading
 import time
@@ -12,7 +11,6 @@ from hypothesis import strategies as st
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
-from sparsekit_kernels.limits.threads import MAX_THREADS
 from sparsekit_kernels.runtime import kernel, run, run_rows
 from sparsekit_kernels.runtime.threads import native, team
 from tests.memory import peak_bytes
@@ -257,27 +255,6 @@ def test_idle_workers_fall_asleep():
     for _ in range(20):
         assert states() == {"S"}
         time.sleep(0.002)
-
-
-@pytest.mark.parametrize(
-    ("ours", "openmp", "size"),
-    [
-        ("5", "3", 5),
-        ("", "3", 3),
-        ("", " 7,2", 7),
-        ("0", "3", 3),
-        ("many", "3", 3),
-        ("-2", "", None),
-        ("", "", None),
-        ("99999", "", MAX_THREADS),
-    ],
-)
-def test_the_environment_sets_the_size(monkeypatch, ours, openmp, size):
-    monkeypatch.setenv("SPARSEKIT_NUM_THREADS", ours)
-    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(11)), raising=False)
-    monkeypatch.setattr(team.container, "cpu_limit", lambda: None)
-    assert team.Team().size == (size or 11)
 
 
 def test_a_process_starts_with_no_work_done_and_exits_with_work_under_way():
