@@ -30,6 +30,7 @@ THRESHOLDS = {
     "sparsekit.linalg.systems.strategy.MAX_ALWAYS_DIRECT": 0,
     "sparsekit.linalg.systems.forecast.ITERATION_FLOPS_PER_ENTRY": 1e-9,
     "sparsekit.linalg.direct.ordering.DISSECTION_FLOPS_PER_EDGE": 0,
+    "sparsekit.linalg.direct.singletons.MIN_SHARE": 0,
     "sparsekit_kernels.cpu.ordering.dissection.MIN_PART": 6,
     "sparsekit_kernels.cpu.ordering.minimum_degree.SPARE_ROOM": 0,
     "sparsekit_kernels.cpu.factors.multifrontal.MIN_SHARED_COST": 1500,

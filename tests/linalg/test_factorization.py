@@ -78,7 +78,16 @@ def general(rng, size, dtype):
     return a[rng.permutation(size)] if rng.random() < 0.4 else a
 
 
-KINDS = {definite: "cholesky", indefinite: "ldl", symmetric: "ldl", general: "lu"}
+def reducible(rng, size, dtype):
+    """A triangle with one general block on its diagonal, in shuffled rows and columns."""
+    a = np.tril(definite(rng, size, dtype))
+    first, end = np.sort(rng.integers(size + 1, size=2))
+    a[first:end, first:end] = general(rng, end - first, dtype)
+    rows = rng.permutation(size)
+    return a[rows][:, rng.permutation(size) if rng.random() < 0.5 else rows]
+
+
+KINDS = {definite: "cholesky", indefinite: "ldl", symmetric: "ldl", general: "lu", reducible: "lu"}
 
 
 def drawn(build, size, dtype, ordering, seed, kind=None):
@@ -99,6 +108,36 @@ def test_solutions_and_determinants(both_paths, build, size, dtype, ordering, se
         assert x.dtype == dtype
         assert_close(x, np.linalg.solve(matrix, b), 100 * tolerance(dtype))
     np.testing.assert_allclose(f.slogdet(), np.linalg.slogdet(wide), 1e-6, 100 * tolerance(dtype))
+
+
+def citations(size):
+    """Each row refers to four earlier ones, mostly to the same few, and all are then shuffled."""
+    rng = np.random.default_rng(0)
+    rows, order = np.arange(1, size).repeat(4), rng.permutation(size)
+    cells = order[rows], order[(rows * rng.random(len(rows)) ** 3).astype(int)]
+    return sp.eye_array(size, format="csr") - sp.csr_array(
+        (rng.random(len(rows)) / 4, cells), (size, size)
+    )
+
+
+def test_a_shuffled_triangle_with_hubs_does_not_fill():
+    a, x = citations(20_000), numbers(20_000)
+    for matrix in (a, a.T, a[::-1]):
+        f = factorize(matrix)
+        assert f.nnz == a.nnz
+        assert_close(f.solve(matrix @ x), x, 1e-12)
+
+
+def test_new_values_may_make_a_triangle_singular_or_symmetric():
+    a = sk.from_scipy(citations(300))
+    f, (rows, columns) = factorize(a), a.to_sparse_coo().indices().numpy()
+    singular = a.with_values(a.values().numpy() * ((rows != 7) | (columns != 7)))
+    g, b = f.refactor(singular), singular @ numbers(300)
+    assert g.slogdet().sign == 0
+    assert_close(singular @ g.solve(b), b, 1e-8)
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        g.solve(b + 1)
+    assert_close(f.refactor(a.with_values(2.0 * (rows == columns))).solve(b), b / 2, 1e-15)
 
 
 @pytest.mark.parametrize("build", [definite, indefinite], ids=lambda build: build.__name__)

@@ -424,6 +424,7 @@ def factorisations(x):
         saddle.solve(np.r_[VECTOR, VECTOR]),
         general.solve(VECTOR, "T"),
         np.array(general.slogdet()),
+        sk.linalg.factorize(sk.tril(x) + 400 * sk.eye(SIZE)).solve(block),
         sk.linalg.solve(symmetric + 400 * sk.eye(SIZE), VECTOR),
     ]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsekit.linalg.direct.ordering import Ordering, dissected_if_worthwhile, ordered
 from sparsekit.linalg.direct.scaling import ScaledMatrix
+from sparsekit.linalg.direct.singletons import Singletons, split_singletons
 from sparsekit.linalg.matrices import diagonal_of
 from sparsekit.storage.align import locate
 from sparsekit.storage.arrays import Array
@@ -33,12 +34,14 @@ class Symmetrised(NamedTuple):
     """The pattern of ``A + A.T``, for a matrix ``A`` with its columns in the order ``columns``.
 
     ``numbers`` has the number in the matrix of each entry, or -1. None stands for no change.
+    With ``singletons``, it is that of their core and the diagonal alone.
     """
 
     pattern: CsrMatrix
     mirrors: Array
     numbers: Array | None
     columns: Array | None
+    singletons: Singletons | None = None
 
 
 class Analysis:
@@ -49,14 +52,17 @@ class Analysis:
         self.order, self.tree, entries = find_fronts(
             structure.pattern, ordering.groups, ordering.tree
         )
-        self.has_permuted_columns = structure.columns is not None
-        self.column_order = (
-            self.order if structure.columns is None else structure.columns[self.order]
-        )
+        self.singletons, self._columns = structure.singletons, structure.columns
+        self.is_only_for_lu = self._columns is not None or self.singletons is not None
+        self.column_order = self.columns_of(self.order)
         self._places, numbers = (entries.starts, entries.rows, entries.columns), structure.numbers
         lower, upper = entries.numbers, structure.mirrors.take(entries.numbers)
         self._numbers = (lower, upper) if numbers is None else (numbers[lower], numbers[upper])
         self.schedule = functools.lru_cache(1)(functools.partial(multifrontal.plan, self.tree))
+
+    def columns_of(self, rows: Array) -> Array:
+        """Return the columns that are matched with some rows, as their diagonal."""
+        return rows if self._columns is None else self._columns[rows]
 
     def entries(self, values: Array) -> PlacedMatrix:
         """Return a matrix with these values, as the kernels assemble it."""
@@ -78,12 +84,13 @@ class Analyser:
             is_weak = np.abs(diagonal_of(system.matrix)) < _WEAK
             limit = _FEW_WEAK if system.symmetry else 0
             self._matching = (system.matching, is_weak) if is_weak.mean() > limit else None
-        self._may_permute = system.symmetry is None and not system.is_structurally_singular
+        is_general = system.symmetry is None and not system.is_structurally_singular
+        self._may_permute = is_general and isinstance(how, str)
         self._method = "amd" if self._flops_per_product else how
         arrays = self._matching or ([] if isinstance(how, str) else [how])
         digest = hashlib.blake2b(b"".join(one.tobytes() for one in arrays)).digest()
         name = self._method if isinstance(self._method, str) else ""
-        self._key = name, digest, bool(self._matching and self._may_permute)
+        self._key = name, digest, self._may_permute
 
     def first_ordering(self) -> tuple[Symmetrised, Ordering]:
         """Return the ordering that was asked for, which for "auto" is at first minimum degree."""
@@ -108,7 +115,7 @@ class Analyser:
                 columns = self._matching[0]
             elif self._matching[1].mean() > _FEW_WEAK:
                 pairs = pair_leaders(*self._matching)
-        structure = symmetrised(self._pattern, columns)
+        structure = symmetrised(self._pattern, columns, self._may_permute)
         return structure, ordered(structure.pattern, self._method, pairs)
 
 
@@ -118,25 +125,28 @@ def mirrored_share(pattern: Pattern) -> float:
     return float((locate_in_rows(pattern.indptr, pattern.cols, columns, rows) >= 0).mean())
 
 
-def symmetrised(pattern: Pattern, columns: Array | None = None) -> Symmetrised:
-    """Return the symmetric pattern that covers a square one, after any reordering of columns."""
+def symmetrised(pattern: Pattern, columns: Array | None, may_split: bool) -> Symmetrised:
+    """Return the symmetric pattern that covers a square one, after any reordering of columns.
+
+    With ``may_split``, large triangular parts are set aside first.
+    """
     if pattern.nnz + pattern.height >= 2**30:
         raise MemoryError(f"a matrix of {pattern.nnz:,} entries is past the limit of 2**30")
-    rows = pattern.rows
-    if columns is None and (mirrors := mirror_entries(rows)) is not None:
-        return Symmetrised(rows, mirrors, None, None)
-    numbers = np.arange(pattern.nnz, dtype=INDEX)
+    if columns is None and (mirrors := mirror_entries(pattern.rows)) is not None:
+        return Symmetrised(pattern.rows, mirrors, None, None)
+    rows, singletons = pattern.rows._replace(values=np.arange(pattern.nnz, dtype=INDEX)), None
     if columns is None:
-        swapped = transpose(rows._replace(values=numbers))
+        swapped = transpose(rows)
     else:
-        places = np.argsort(columns).astype(INDEX)
-        swapped = transpose(CsrMatrix(rows.indptr, places[rows.indices], rows.width, numbers))
+        columns = columns.astype(INDEX)
+        swapped = transpose(rows._replace(indices=np.argsort(columns).astype(INDEX)[rows.indices]))
         rows = transpose(swapped)
-        pattern, numbers = Pattern.from_rows(pattern.shape, *rows[:2]), rows.values
+    if may_split and (split := split_singletons(rows, swapped)):
+        singletons, rows = split
+        swapped = transpose(rows)
+    pattern = Pattern.from_rows(pattern.shape, *rows[:2])
     both = union(pattern, Pattern.from_rows(pattern.shape, *swapped[:2]))
     mirrors = mirror_entries(both.rows)
     assert mirrors is not None
-    numbers = np.append(numbers, INDEX.type(-1))[locate(pattern, both)]
-    return Symmetrised(
-        both.rows, mirrors, numbers, None if columns is None else columns.astype(INDEX)
-    )
+    numbers = np.append(rows.values, INDEX.type(-1))[locate(pattern, both)]
+    return Symmetrised(both.rows, mirrors, numbers, columns, singletons)

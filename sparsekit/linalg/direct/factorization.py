@@ -147,8 +147,10 @@ class Factorization:
     @property
     def nnz(self) -> int:
         """The number of entries in L, and for LU in U too, apart from those of delayed pivots."""
-        entries = self._factored.analysis.nnz
-        return 2 * entries - self.shape[0] if self.kind == "lu" else entries
+        entries, singletons = self._factored.analysis.nnz, self._factored.analysis.singletons
+        if self.kind != "lu":
+            return entries
+        return 2 * entries - self.shape[0] + (singletons.nnz if singletons else 0)
 
     def __repr__(self) -> str:
         ordering, megabytes = self._factored.analysis.ordering, readout.nbytes(self._factored) / 1e6

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from sparsekit.linalg.direct.scaling import ScaledMatrix
 from sparsekit.linalg.matrices import diagonal_of
 from sparsekit.linalg.operators import Operator
 from sparsekit.storage.arrays import Array, require_memory
+from sparsekit.storage.sparse import Sparse
 from sparsekit.support.progress import progress_bar
 from sparsekit_kernels.cpu.factors import multifrontal, substitution
 from sparsekit_kernels.cpu.factors.panels import Factors
@@ -23,12 +25,19 @@ Kind: TypeAlias = Literal["auto", "cholesky", "ldl", "lu"]
 class Factored(Operator):
     """The inverse of an equilibrated matrix, by its factors."""
 
-    def __init__(self, analysis: Analysis, factors: Factors, kind: Kind) -> None:
-        super().__init__((len(analysis.order),) * 2, factors.values.dtype)
+    def __init__(self, matrix: Sparse, analysis: Analysis, factors: Factors, kind: Kind) -> None:
+        super().__init__(matrix.shape, factors.values.dtype)
         self.analysis, self.factors, self.kind, self._is_adjoint = analysis, factors, kind, False
         self._waves = functools.lru_cache(1)(
             functools.partial(substitution.plan, analysis.tree, factors)
         )
+        # With singletons: the substitutions before and after the factors, in their own order.
+        self._substitutions: Sequence[Operator] = ()
+        self._orders = analysis.order, analysis.column_order
+        if singletons := analysis.singletons:
+            self._substitutions = singletons.substitutions(matrix)
+            self._orders = singletons.order, analysis.columns_of(singletons.order)
+            self._core_order = singletons.places[analysis.order]
 
     def apply(self, x: Array, out: Array) -> None:
         """Solve for one vector."""
@@ -36,18 +45,28 @@ class Factored(Operator):
 
     def apply_to_columns(self, columns: Array) -> Array:
         """Solve for the columns as a block."""
-        analysis, threads = self.analysis, threads_for(self.analysis.nnz // 8)
-        orders, side = (analysis.order, analysis.column_order), 0
+        if not self._substitutions:
+            return self._solve(columns, self._orders)
+        (before, after), x = self._substitutions, np.empty(columns.shape, self.dtype)
+        loads = before.apply_to_columns(columns[self._orders[0]].astype(self.dtype, copy=False))
+        x[self._orders[1]] = after.apply_to_columns(self._solve(loads, (self._core_order,) * 2))
+        return x
+
+    def _solve(self, columns: Array, orders: tuple[Array, Array]) -> Array:
+        """Solve by the fronts. ``orders`` has each pivot's row in the columns and in the result."""
+        threads, side = threads_for(self.analysis.nnz // 8), 0
         if self._is_adjoint:  # the conjugate of the transpose's solution for the conjugate
-            columns, orders, side = columns.conj(), (orders[1], orders[0]), self.factors.sides - 1
+            columns, side = columns.conj(), self.factors.sides - 1
         given = orders, np.ascontiguousarray(columns, self.dtype), side
-        x = substitution.solve(analysis.tree, self.factors, self._waves(threads), *given)
+        x = substitution.solve(self.analysis.tree, self.factors, self._waves(threads), *given)
         return x.conj() if self._is_adjoint else x
 
     def adjoint(self) -> "Factored":
         """Return the inverse of the conjugate transpose, which shares the factors."""
         other = copy.copy(self)
         other._is_adjoint = not (self._is_adjoint or self.factors.is_hermitian)
+        other._orders = self._orders[::-1]
+        other._substitutions = [one.adjoint() for one in reversed(self._substitutions)]
         return other
 
 
@@ -72,7 +91,7 @@ def factored(
     "auto" is Cholesky's method if that works, or else LDL if the matrix is symmetric, or else LU.
     """
     analysis = analysis or analyser_for(system, kind).analysis()
-    if kind == "lu" or system.symmetry is None or analysis.has_permuted_columns:
+    if kind == "lu" or system.symmetry is None or analysis.is_only_for_lu:
         return _factored(system, "lu", analysis)
     if kind == "ldl" or system.symmetry != "hermitian":
         return _factored(system, "ldl", analysis)
@@ -111,4 +130,4 @@ def _factored(system: ScaledMatrix, kind: Kind, analysis: Analysis) -> Factored:
         factors = multifrontal.factorise(
             analysis.tree, schedule, analysis.entries(values), variant, update
         )
-    return Factored(analysis, factors, kind)
+    return Factored(system.matrix, analysis, factors, kind)
