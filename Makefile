@@ -25,7 +25,7 @@ WHEELS_win-64 := win_amd64
 .PHONY: demo test lint docs bench bench-gpu test-asv test-cuda-compile test-cuda-simulator test-gpu \
 	test-torch test-wheel clean check-bounds check-bounds-quick test-generic test-lowest extras soak \
 	test-scipy test-scipy-quick test-scipy-releases test-sklearn test-newest test-arm test-wine generate \
-	test-many-threads test-scipy-solvers
+	test-many-threads test-scipy-solvers test-scanpy
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/has-%
 
@@ -142,6 +142,10 @@ test-gpu: $(VENV)/has-test $(VENV)/has-cuda
 test-torch: $(VENV)/has-test
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(PYTEST) -k torch tests/examples tests/nn tests/ops/neural tests/interop tests/released tests/trust/test_bad_arguments.py sparsekit/interop docs
+
+test-scanpy: $(VENV)/has-test
+	$(BIN)/python -m pip install --quiet scanpy
+	$(PYTEST) tests/examples/test_single_cell.py tests/examples/test_scanpy_neighbours.py
 
 # Eight threads of ours and of BLAS, however few the cores. It includes PyTorch if that is installed.
 test-many-threads: $(VENV)/has-test

@@ -49,6 +49,7 @@ nav:
       - indexing.md
       - einsum and tensor products: einsum.md
       - graphs.md
+      - statistics.md
       - linalg.md
       - fusing.md
       - dense.md

@@ -22,7 +22,7 @@ def prepare(adata):
     levels = sk.log1p(counts * (DEPTH / counts.sum(axis=1, keepdims=True)))
     u, s, vh = sk.linalg.svds(levels, COMPONENTS, tol=0.01, center=True)
     scores, variances = (u * s)[:, ::-1].copy(), s[::-1] ** 2 / (len(u) - 1)
-    neighbours, distances = nearest(scores, NEIGHBOURS - 1)  # scanpy counts the cell itself
+    distances, neighbours = sk.nearest_neighbors(scores, NEIGHBOURS - 1)  # scanpy counts the cell
     weights = as_graph(neighbours, memberships(distances))
 
     adata.X = levels.to_scipy(matrix=True)
@@ -37,17 +37,6 @@ def prepare(adata):
         "distances_key": "distances",
         "params": {"n_neighbors": NEIGHBOURS, "method": "umap", "metric": "euclidean"},
     }
-
-
-def nearest(points, count):
-    """Return each point's nearest neighbours and their distances.
-
-    The nearest ``y`` to ``x`` has the largest ``2 x.y - y.y``, so one top-k product finds them.
-    """
-    left = np.column_stack([2 * points, np.ones_like(points[:, 0])])
-    right = np.column_stack([points, -(points * points).sum(axis=1)])
-    _, found = sk.matmul_topk(left, right.T, count, exclude=sk.eye(len(points)), ranked=True)
-    return found, np.linalg.norm(points[found] - points[:, None], axis=2)
 
 
 def memberships(distances):

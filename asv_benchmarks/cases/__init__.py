@@ -4,7 +4,7 @@ from ..table import TABLE
 
 # In the order of the report.
 from . import products, structure, elementwise, reductions, indexing  # noqa: F401  # isort: skip
-from . import everyday  # noqa: F401  # isort: skip
+from . import everyday, analysis  # noqa: F401  # isort: skip
 from . import convolution, awkward, tensors, contractions, solvers, jobs  # noqa: F401  # isort: skip
 
 __all__ = ["TABLE"]

@@ -8,11 +8,12 @@ import numpy as np
 from sparsekit.dispatch.recording import gradient, non_differentiable, refused
 from sparsekit.dispatch.tape import stored
 from sparsekit.gradients.local_rule import on_pattern_of, onto
-from sparsekit.ops.reduce import lanes, norms, reductions, sorting
+from sparsekit.ops.reduce import lanes, norms, reductions, sorting, statistics
 from sparsekit.ops.reduce.engine import FLOAT64, WIDE, Reduction, reduced_axes, reduction
 from sparsekit.ops.shape.reshaping import reshaped
+from sparsekit.ops.shape.transposes import swapped
 from sparsekit.storage.align import values_at
-from sparsekit.storage.annotations import Axes
+from sparsekit.storage.annotations import ArrayLike, Axes
 from sparsekit.storage.arrays import Array, Shape
 from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.sparse import Data, Sparse
@@ -158,12 +159,37 @@ def on_kept_cells(grad: Array, outputs: tuple[Any, ...], width: int) -> Sparse:
 
 
 @gradient(sorting.topk, "x")
-def _topk(grad: Array, x_form: Data, outputs: tuple[Any, ...]) -> Array:
-    kept = on_kept_cells(grad, outputs, x_form.shape[-1])
+def _topk(grad: Array, x_form: Data, axis: int, outputs: tuple[Any, ...]) -> Array:
+    if isinstance(outputs[0], Sparse):
+        kept = on_pattern_of(grad, outputs[0])
+    else:
+        rows = [one.swapaxes(axis, -1) for one in (grad, *outputs)]
+        kept = swapped(on_kept_cells(rows[0], tuple(rows[1:]), x_form.shape[axis]), axis, -1)
     return onto(x_form, kept.values, kept)
 
 
 non_differentiable(sorting.argsort, "x")
+non_differentiable(statistics.rankdata, "x")
+
+
+def _check_is_linear(reduce: str, **call: object) -> None:
+    if reduce not in ("sum", "mean"):
+        raise ValueError(f"reduce={reduce!r} has no gradient; detach() x, or use no_grad()")
+
+
+@gradient(statistics.group_reduce, "x", check=_check_is_linear)
+def _group_reduce(grad: Array, x_form: Data, groups: ArrayLike, reduce: str, axis: int) -> Array:
+    axis %= x_form.ndim
+    labels = statistics.labels_of(groups, x_form.shape, axis)
+    if reduce == "mean":
+        sizes = np.bincount(labels + 1, minlength=1)[1:]
+        grad = grad / sizes.reshape(-1, *[1] * (x_form.ndim - 1 - axis))
+    grad = np.insert(grad, grad.shape[axis], 0, axis)  # which the label -1 reads
+    if not isinstance(x_form, Sparse):
+        return grad.take(labels, axis)
+    cells = list(x_form.flat.coords)
+    cells[axis] = labels[cells[axis]]
+    return cast(Array, grad[tuple(cells)].reshape(x_form.values.shape))
 
 
 for _op in (lanes.reduce_by, lanes.quantiles, lanes.sort_rows):

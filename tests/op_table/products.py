@@ -172,6 +172,23 @@ def _taken(x, cells):
     )
 
 
+def nearest_neighbors(x, source):
+    def oracle():
+        require_real(x)
+        if x.ndim != 2:
+            raise ValueError
+        require_zero_fill(x)
+        if len(x.dense) < 2 or not np.isfinite(x.dense).all():
+            raise ValueError
+        points = x.dense.astype(float)
+        unit = np.abs(points).max(initial=0) or 1
+        distances = np.linalg.norm((points[:, None] - points) / unit, axis=2) * unit
+        nearest = np.sort(distances)[:, 1:2].astype("f" if x.dtype == "f" else "d")
+        return Expected(nearest, ulps=64)
+
+    return lambda: sk.nearest_neighbors(x.value, 1)[0], oracle
+
+
 def matmul_topk(x, source):
     y = source.sparse((*source.pick((), x.shape[:-2]), x.shape[-1], source.pick(*source.lengths)))
     count, threshold = source.between(0, 3), source.pick(None, 0)
@@ -273,6 +290,7 @@ ROWS = [
         trial=matmul_topk,
         vast=lambda x, y: sk.matmul_topk(x, y, 2),
     ),
+    Op("nearest_neighbors", trial=nearest_neighbors),
     Op("matmul_reduce", trial=matmul_reduce),
     Op(
         "einsum(formula, x, y)",

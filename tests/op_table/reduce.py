@@ -1,9 +1,10 @@
 """The rows of the reductions, and of sorting."""
 
 import numpy as np
+import scipy.stats
 
 import sparsekit as sk
-from tests.op_table.op import DENSE, Op
+from tests.op_table.op import DENSE, SPARSE, Gradient, Op
 from tests.op_table.samples import dense
 from tests.oracles.trial import ULPS, Expected, like, require_real, require_zero_fill
 
@@ -75,6 +76,36 @@ def topk(x, source):
     return lambda: sk.topk(x.value, count), oracle
 
 
+def group_reduce(x, source):
+    axis, name = source.axis(x.ndim), source.pick("sum", "count_nonzero")
+    labels = np.array([source.between(-1, 2) for _ in range(x.dense.shape[axis])], int)
+    numpys = in_double(np.sum) if name == "sum" else np.count_nonzero
+
+    def oracle():
+        parts = [x.dense.compress(labels == one, axis) for one in range(labels.max(initial=-1) + 1)]
+        none = numpys(x.dense, axis=axis, keepdims=True).compress([], axis)
+        reduced = [numpys(part, axis=axis, keepdims=True) for part in parts]
+        return Expected(np.concatenate([none, *reduced], axis))
+
+    return lambda: sk.group_reduce(x.value, labels, name, axis=axis), oracle
+
+
+def rankdata(x, source):
+    axis = source.axis(x.ndim)
+
+    def call():
+        ranks, offsets = sk.rankdata(x.value, axis)
+        return ranks.to_dense() + offsets
+
+    def oracle():
+        require_real(x)
+        levels = np.unique(x.dense, return_inverse=True)[1].reshape(x.dense.shape)
+        cells = np.where(x.dense == x.dense, levels, np.nan)  # floats, whatever the dtype
+        return Expected(scipy.stats.rankdata(cells, axis=axis) if cells.size else cells)
+
+    return call, oracle
+
+
 def over_rows(function):
     """A reduction of a vast tensor. Its result must be a number or sparse, not a vast vector."""
     return lambda x, y: function(x, axis=1 if x.ndim == 3 else None)
@@ -107,5 +138,23 @@ ROWS = [
     Op("argmin", np.argmin, trial=reduction_trial(sk.argmin, np.argmin, takes_several=False)),
     Op("norm", np.linalg.norm, trial=norm, vast=over_rows(sk.norm)),
     Op("topk", trial=topk, vast=lambda x, y: sk.topk(x, 2)),
+    Op(
+        "group_reduce",
+        sample=lambda: {"groups": [0, 1, 0]},
+        trial=group_reduce,
+        gradients=[
+            Gradient(
+                [(3, 2)],
+                lambda x: sk.group_reduce(x, [1, -1, 1], "sum"),
+                lambda x: np.array([0 * x[0], x[0] + x[2]]),
+            ),
+            Gradient(
+                [(2, 3, 2)],
+                lambda x: sk.group_reduce(x, [1, 0, 1], "mean", axis=-2),
+                lambda x: np.stack([x[:, 1], (x[:, 0] + x[:, 2]) / 2], 1),
+            ),
+        ],
+    ),
+    Op("rankdata", methods=SPARSE, trial=rankdata),
     Op("argsort", methods=DENSE, sample=lambda: {"x": dense()}),
 ]

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.ndimage
 import scipy.sparse as sp
+import scipy.stats
 
 import sparsekit as sk
 from sparsekit.acceleration.routines.conversions import coo_to_csr
@@ -214,6 +215,14 @@ def reductions(x, inputs):
     yield x.argmax(1), a.argmax(1)
     yield sk.topk(x, 3), largest_of_rows(a, 3)
     yield sk.topk(cells := a.toarray(), 1).sum(1), cells.max(1)
+
+
+@checked
+def statistics(x, inputs):
+    a, labels = inputs.scipy(), np.arange(inputs.size) % 3
+    yield sk.group_reduce(x, labels), (labels == np.arange(3)[:, None]) @ a
+    ranks, offsets = sk.rankdata(x[:50], 1)
+    yield ranks.to_numpy() + offsets, scipy.stats.rankdata(a[:50].toarray(), axis=1)
 
 
 @checked

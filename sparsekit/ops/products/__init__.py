@@ -4,7 +4,11 @@
 build on it.
 """
 
-# Stored pickles find these here; see `sparsekit.support.former_modules`.
-from sparsekit.ops.products.matrices import addmm, masked_matmul, matmul, mv
+import sys
 
-__all__ = ["addmm", "masked_matmul", "matmul", "mv"]
+
+def __getattr__(name: str) -> object:
+    """Return one of the ops that stored pickles look for in this package."""
+    if name not in ("addmm", "masked_matmul", "matmul", "mv"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(sys.modules["sparsekit"], name)

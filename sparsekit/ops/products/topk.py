@@ -67,15 +67,6 @@ def matmul_topk(
     array([[5, 0, 3],
            [0, 0, 0],
            [3, 0, 9]])
-
-    The nearest neighbour of each point, other than itself:
-
-    >>> points = np.array([[1.0, 0.0], [0.8, 0.6], [0.0, 1.0]])
-    >>> similarities, neighbours = sk.matmul_topk(
-    ...     points, points.T, 1, exclude=sk.eye(3), ranked=True
-    ... )
-    >>> neighbours[:, 0]
-    array([1, 0, 1])
     """
     shape = product_shape(a.shape, b.shape)
     if b.ndim < 2:
@@ -91,12 +82,19 @@ def matmul_topk(
     if isinstance(a, Sparse) and isinstance(b, Sparse):
         if listed is not None and (pair := restricted(a, b, listed, allows_zero=True)):
             (a, b), listed = pair, None
-        kept = _of_sparse(a, b, TopKOptions(k, threshold, _excluded_cells(listed, shape)))
+        marked = shape
     else:
         is_one_row = listed is not None and math.prod(listed.shape[:-1]) == 1
         marked = padded(shape[-1:], len(shape)) if is_one_row else shape
-        kept = largest_by_tiles(a, b, TopKOptions(k, threshold, _excluded_cells(listed, marked)))
+    kept = largest_of_product(a, b, TopKOptions(k, threshold, _excluded_cells(listed, marked)))
     return ranked_rows(kept, k) if ranked else kept
+
+
+def largest_of_product(a: Data, b: Data, options: TopKOptions) -> Sparse:
+    """Compute `matmul_topk` for flat real factors whose shapes fit."""
+    if isinstance(a, Sparse) and isinstance(b, Sparse):
+        return _of_sparse(a, b, options)
+    return largest_by_tiles(a, b, options)
 
 
 def _excluded_cells(listed: Sparse | None, shape: Shape) -> Pattern | None:

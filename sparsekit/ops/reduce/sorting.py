@@ -8,6 +8,7 @@ from sparsekit.dispatch.op import op
 from sparsekit.dispatch.operands import DenseOperand, Operand
 from sparsekit.dispatch.results import Dense, Sparsified
 from sparsekit.ops.arguments import as_axis, as_count
+from sparsekit.ops.shape.transposes import swapped
 from sparsekit.storage.arrays import Array, DType, Shape, allocate, as_dtype, as_shape, computed_in
 from sparsekit.storage.pattern import Pattern
 from sparsekit.storage.places import converted
@@ -50,8 +51,10 @@ def _descending_order(x: Array, axis: int) -> Array:
 
 
 @op(method=True)
-def topk(x: Operand, k: int, *, ranked: bool = False) -> Sparsified | tuple[Dense, Dense]:
-    """Keep the ``k`` largest stored entries of each row, which runs along the last axis.
+def topk(
+    x: Operand, k: int, axis: int = -1, *, ranked: bool = False
+) -> Sparsified | tuple[Dense, Dense]:
+    """Keep the ``k`` largest stored entries of each row, which runs along ``axis``.
 
     Only stored entries compete, zeros and negative ones included, and a row with fewer keeps all.
     In a dense ``x`` every cell does. Ties go to the lower column. NaN is the largest, as in
@@ -60,8 +63,8 @@ def topk(x: Operand, k: int, *, ranked: bool = False) -> Sparsified | tuple[Dens
     Returns
     -------
     A sparse tensor of the shape of ``x``, and in its layout if it has one. With ``ranked``, dense
-    ``values`` and ``indices`` of shape (..., k) instead, best first. A row with fewer entries ends
-    in the index -1, beside the lowest value of the dtype.
+    ``values`` and ``indices`` of length ``k`` on ``axis`` instead, best first. A row with fewer
+    entries ends in the index -1, beside the lowest value of the dtype.
 
     Examples
     --------
@@ -74,8 +77,15 @@ def topk(x: Operand, k: int, *, ranked: bool = False) -> Sparsified | tuple[Dens
                  [ 1, -1]])
     """
     x, k = as_rankable("x", x), as_count("k", k)
-    kept = largest_entries(x, k) if isinstance(x, Sparse) else _largest_cells(x, k)
-    return ranked_rows(kept, k) if ranked else kept
+    if not x.ndim:
+        raise ValueError("x must have an axis to rank along, but is a single number")
+    axes = as_axis("topk", axis, x.shape), x.ndim - 1
+    rows = swapped(x, *axes)
+    kept = largest_entries(rows, k) if isinstance(rows, Sparse) else _largest_cells(rows, k)
+    if not ranked:
+        return swapped(kept, *axes)
+    values, indices = ranked_rows(kept, k)
+    return converted(swapped(values, *axes)), converted(swapped(indices, *axes))
 
 
 def as_rankable(name: str, x: Data) -> Data:
@@ -105,8 +115,6 @@ def empty_result(like: Sparse, shape: Shape, dtype: DType) -> Sparse:
 
 def _largest_cells(x: Array, k: int) -> Sparse:
     """Return the ``k`` largest cells of each row of an array, as sparse data."""
-    if not x.ndim:
-        raise ValueError("x must have an axis to rank along, but is a single number")
     dtype, width = as_dtype(x.dtype), x.shape[-1]
     if not (k and x.size):
         return new_sparse(Pattern.without_entries(x.shape), np.empty(0, dtype))

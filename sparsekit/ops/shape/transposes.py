@@ -1,6 +1,7 @@
 """Reordering axes."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from sparsekit.dispatch.operands import Operand
 from sparsekit.dispatch.results import Same
 from sparsekit.ops.arguments import as_axes
 from sparsekit.storage.annotations import Axes
-from sparsekit.storage.arrays import Shape
-from sparsekit.storage.sparse import Sparse
+from sparsekit.storage.arrays import Array, Shape
+from sparsekit.storage.sparse import Data, Sparse
+
+AnyData = TypeVar("AnyData", Sparse, Array, Data)
 
 
 @op(np.transpose, gpu=True)
@@ -38,3 +41,12 @@ def as_permutation(perm: Axes | None, shape: Shape) -> Shape:
     if len(axes) != len(shape):
         raise ValueError(f"perm {perm} must name every axis of shape {shape} once")
     return axes
+
+
+def swapped(x: AnyData, first: int, second: int) -> AnyData:
+    """Return sparse or dense data with two axes swapped."""
+    if not isinstance(x, Sparse):
+        return x.swapaxes(first, second)
+    axes = list(range(x.ndim))
+    axes[first], axes[second] = axes[second], axes[first]
+    return x.permuted(tuple(axes))
