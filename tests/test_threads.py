@@ -1,3 +1,4 @@
+import _ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -35,6 +36,16 @@ def test_threadpoolctl_may_ask_for_any_count(set_threads, monkeypatch, limit, th
     monkeypatch.setenv("SPARSEKIT_NUM_THREADS", "7")
     with threadpool_limits(limit, user_api="sparsekit"):
         assert sk.get_num_threads() == threads
+
+
+@pytest.mark.skipif(not hasattr(_ctypes, "__file__"), reason="only NumPy's library can stand in")
+def test_threadpoolctl_limits_us_before_numpy_is_imported():
+    code = """
+        import sparsekit as sk, threadpoolctl
+        with threadpoolctl.threadpool_limits(1):
+            print(sk.get_num_threads())
+    """
+    assert output_of(code, SPARSEKIT_NUM_THREADS="2") == ["1"]
 
 
 def test_a_limit_starts_no_worker_and_the_import_sets_no_variable():

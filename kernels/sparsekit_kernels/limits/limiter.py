@@ -1,5 +1,6 @@
 """Register the thread team with threadpoolctl, so that ``threadpool_limits`` applies to it."""
 
+import _ctypes
 import os
 
 from sparsekit_kernels.limits.threads import LIMIT, MAX_THREADS, default_size
@@ -11,14 +12,17 @@ import threadpoolctl  # noqa: E402
 if _was_unset:
     os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
 
+# A pool is found by its shared library. Kernels have none, so one that is loaded stands in: that of
+# ctypes, or NumPy's in a Python that has ctypes built in.
+_STAND_IN = "_ctypes" if hasattr(_ctypes, "__file__") else "_multiarray_umath"
+
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
     """The thread team, in the form in which threadpoolctl controls a library's pool."""
 
     user_api = internal_api = "sparsekit"
-    # A pool is found by its shared library. Kernels have none, so NumPy's stands in.
-    filename_prefixes = ("_multiarray_umath",)
-    check_symbols = ("PyInit__multiarray_umath",)
+    filename_prefixes = (_STAND_IN,)
+    check_symbols = (f"PyInit_{_STAND_IN}",)
 
     def get_num_threads(self) -> int:
         return LIMIT.size
