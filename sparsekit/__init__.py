@@ -3,6 +3,8 @@
 # Each part is imported when one of its names is first used, so that `import sparsekit` loads
 # neither NumPy nor Numba. Every export is kept for good; ``make generate`` lists them in the stub.
 
+import importlib as _importlib
+
 import lazy_loader as _lazy_loader
 
 from sparsekit.support import former_modules as _former_modules
@@ -30,6 +32,7 @@ _OTHERS = {  # all that is exported besides those and the ops, by module
     "threads": ["get_num_threads", "set_num_threads"],
     "version": ["__version__"],
 }
+_LIGHT = "accelerate", "get_num_threads", "set_num_threads", "__version__"  # these need no tensors
 
 _load, _, __all__ = _lazy_loader.attach(
     __name__, _PACKAGES, {**_OTHERS, "tensor.exports": _OP_NAMES}
@@ -43,6 +46,8 @@ def __getattr__(name: str) -> object:
 
         raise no_function(name)
     with _loading.alone():
+        if name not in _LIGHT:
+            _importlib.import_module("sparsekit.tensor")  # first; see `support.loading`
         globals()[name] = found = _load(name)
     return found
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import sparsekit.tensor as _tensor  # noqa: F401  (first; see `support.loading`)
 from sparsekit.dispatch.errors import errors_named
 from sparsekit.dispatch.memory import note_write
 from sparsekit.dispatch.mode import no_grad

@@ -24,7 +24,10 @@ inside.wait()
 """
 
 
-@pytest.mark.parametrize("first", ["sk.Tensor", "__import__('sparsekit.linalg')"])
+@pytest.mark.parametrize(
+    "first",
+    ["sk.Tensor", *(f"__import__('sparsekit.{part}')" for part in ("linalg", "nn", "optim"))],
+)
 def test_threads_wait_for_the_one_that_is_loading(first):
     code = HELD.format(first=first) + (
         "uses = ['sk.eye(3).sum()', 'sk.nn.ReLU()(np.ones(3)).sum()', '3 * large.max()', "

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import sparsekit.tensor as _tensor  # noqa: F401  (first; see `support.loading`)
 from sparsekit.linalg.direct.factorization import Factorization, factorize
 from sparsekit.linalg.iterative.krylov import bicgstab, cg, gmres, minres
 from sparsekit.linalg.iterative.least_squares import lsmr

@@ -1,5 +1,6 @@
 """Layers for graph and point-cloud networks."""
 
+import sparsekit.tensor as _tensor  # noqa: F401  (first; see `support.loading`)
 from sparsekit.nn import functional
 from sparsekit.nn.basic import Dropout, LeakyReLU, Linear, ReLU, ReLU6, Sequential, Softmax
 from sparsekit.nn.convolution import (

@@ -1,6 +1,8 @@
 """Load the package's parts one thread at a time.
 
-Python locks each module alone, so threads that enter by different ones can see them half run.
+Python locks each module alone, so threads that enter by different ones can see them half run. So
+every way in, such as ``import sparsekit.linalg``, starts by importing `sparsekit.tensor`, whose
+lock then covers all the ops. The parts above them are loaded under the lock that is kept here.
 """
 
 import os
