@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sparsekit.ops.elementwise.engine import fill_or_self, zero_preserving_operands
+from sparsekit.ops.elementwise.masking import TESTS
 from sparsekit.ops.elementwise.routes import evaluate
 from sparsekit.storage.arrays import Array, DType, broadcasts_to, differs
 from sparsekit.storage.places import CPU, is_on_cpu
@@ -69,7 +70,7 @@ class Symbol(Traced):
     @property
     def is_pruned(self) -> bool:
         """Whether this is a computed bool result, which stores no cell equal to its fill."""
-        return bool(self.dtype == bool and self.function not in (None, np.astype))
+        return bool(self.dtype == bool and self.function not in (None, np.astype, *TESTS))
 
     def apply(self, function: Callable[..., Any], operands: Sequence[Any]) -> "Symbol":
         require_fusable(operands)

@@ -51,7 +51,7 @@ def elementwise(function, *operands, ulps=0):
 def _masked(expected, function, operands):
     """Mark the cells that must not be stored if they hold the fill: "False masks a cell"."""
     if expected.dense.dtype == bool:
-        expected.masked = True
+        expected.masked = function not in (np.isnan, np.isinf, np.isfinite)
     elif function is np.multiply:
         masks = [one.dense for one in operands if one.ndim and one.dtype == bool]
         expected.masked = ~masks[0] if masks else False

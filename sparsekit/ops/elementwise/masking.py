@@ -3,7 +3,7 @@
 To a graph algorithm every stored cell is an edge, whatever it holds. So these results do not store
 a cell that only holds their fill value:
 
-- a bool result, as of a comparison;
+- a bool result, as of a comparison, but not of the `TESTS`, which flag every entry as Paddle's do;
 - a product, where a bool factor other than a scalar is False;
 - `where`, where it chooses a plain number or an unstored cell.
 
@@ -25,10 +25,12 @@ from sparsekit.storage.cache import MASK_FLAGS
 from sparsekit.storage.places import CPU, moved
 from sparsekit.storage.sparse import Sparse
 
+TESTS = np.isnan, np.isinf, np.isfinite
+
 
 def without_masked(result: Sparse, function: Function, operands: Sequence[Value]) -> Sparse:
     """Return ``result``, which is ``function(*operands)``, without the cells that are masked."""
-    if result.dtype.kind == "b":
+    if result.dtype.kind == "b" and function not in TESTS:
         values = moved(result.values, CPU)
         mask = result.keeping(~values if result.fill else values)
         if mask is not result:
