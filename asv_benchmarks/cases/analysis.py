@@ -1,7 +1,7 @@
 """Statistics by group, ranks and nearest neighbours."""
 
 import numpy as np
-import scipy.stats
+import scipy
 
 import sparsekit as sk
 

@@ -102,6 +102,15 @@ def _sparse_products(dtype: str) -> None:
     x @ x, sk.masked_matmul(x, x, x), sk.matmul_topk(x, x, 3), sk.topk(x, 3)
 
 
+def _statistics(dtype: str) -> None:
+    x, labels = _matrix(dtype), np.arange(3000) % 3
+    points = np.random.default_rng(0).random((3000, 10)).astype(dtype)
+    for reduce in ("sum", "mean", "var"):
+        sk.group_reduce(x, labels, reduce), sk.group_reduce(points, labels, reduce)
+    sk.rankdata(x), sk.nearest_neighbors(x, 3), sk.nearest_neighbors(points, 3)
+    sk.nearest_neighbors(x, 3, x[:1], metric="cosine")
+
+
 def _searches(dtype: str) -> None:
     x, seen = _matrix(dtype), np.zeros(3000, bool)
     for count in (1, 3000):
@@ -178,6 +187,7 @@ _STEPS: list[tuple[str, Callable[[str], None], tuple[str, ...]]] = [
         for width in _WIDTHS
     ),
     ("sparse products", _sparse_products, _FLOATS),
+    ("statistics", _statistics, _FLOATS),
     ("searches", _searches, _FLOATS),
     ("networks", _networks, _FLOATS),
     ("solvers", _solvers, _FLOATS),

@@ -13,11 +13,12 @@ from sparsekit.dispatch.recording import gradient, non_differentiable, refused, 
 from sparsekit.dispatch.tape import stored
 from sparsekit.gradients.local_rule import aligned_with, conj, fill_depends_on, on_pattern_of, onto
 from sparsekit.gradients.reduce import on_kept_cells
-from sparsekit.ops.products import contractions, kronecker, lowrank, matrices, neighbors, topk
+from sparsekit.ops.products import contractions, kronecker, lowrank, matrices, topk
 from sparsekit.ops.products.einsum import entries
 from sparsekit.ops.products.engine import product, product_shape
 from sparsekit.ops.products.masked import masked_product
 from sparsekit.ops.products.matricize import Matricized
+from sparsekit.ops.products.neighbors.search import nearest_neighbors
 from sparsekit.ops.shape.reshaping import reshaped
 from sparsekit.storage.align import summed_onto
 from sparsekit.storage.arrays import Array, Shape, broadcast_shapes, computed_in
@@ -226,8 +227,8 @@ def _contract_backward(
 
 
 non_differentiable(topk.matmul_topk, "exclude")
-refused(neighbors.nearest_neighbors, "x")
-refused(neighbors.nearest_neighbors, "queries")
+refused(nearest_neighbors, "x")
+refused(nearest_neighbors, "queries")
 
 
 refused(lowrank.pca_lowrank, "x")

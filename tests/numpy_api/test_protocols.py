@@ -11,7 +11,7 @@ WHOLE = CELLS.astype(int)
 X = object()  # stands for the operand under test
 
 # Their results are partly sparse, or in no fixed order: see test_general.py.
-TESTED_APART = {np.unique_values, np.unique_inverse, np.unique_all}
+TESTED_APART = {np.unique_values, np.unique_inverse, np.unique_all, np.cov, np.corrcoef}
 
 # NumPy's functions that are no ufuncs, with NumPy's own names and order of arguments.
 CALLS = [

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from sparsekit_kernels.csr import CsrMatrix, starts_of
 
 TILE_CELLS = 1 << 20  # enough to repay a call of BLAS, and still in the cache when they are ranked
 MIN_TILE_WIDTH = 1 << 10
+# Between these, a kernel that ranks the cells as it computes them is faster than BLAS and tiles.
+MIN_FUSED_HEIGHT, MAX_FUSED_DEPTH = 48, 1024
 
 
 class TopKOptions(NamedTuple):
@@ -48,9 +50,7 @@ def largest_by_tiles(a: Data, b: Data, options: TopKOptions) -> Sparse:
     if k and math.prod(shape):
         require_entries(math.prod(shape[:-1]) * (1 if len(floor) else k))
         blocks, count, excluded = [], 0, (options.excluded or pattern).rows
-        for block in _select_by_block(
-            _row_blocks(a, b, k, computed_in(dtype)), excluded, k, floor, dtype
-        ):
+        for block in _select_by_block(_row_blocks(a, b, k, dtype), excluded, k, floor, dtype):
             columns = block.indices.astype(coordinate_dtype(shape))
             blocks.append((np.diff(block.indptr), columns, converted(block.values, dtype)))
             require_entries(count := count + block.nnz)
@@ -72,10 +72,20 @@ def _select_by_block(
         if excluded.height > 1:
             own = own[first : first + a.shape[0] + 1]
         leaders = RowHeaps(a.shape[0], excluded._replace(indptr=own), k, floor)
-        for column, tile in _tiles(a, b):
-            leaders.offer(converted(converted(tile, dtype), floor.dtype), column)
+        if _is_fused(a, b, dtype):
+            leaders.offer_product(cast(Array, a), cast(Array, b))
+        else:
+            for column, tile in _tiles(a, b):
+                leaders.offer(converted(converted(tile, dtype), floor.dtype), column)
         yield leaders.rows()
         first += a.shape[0]
+
+
+def _is_fused(a: Data, b: Data, dtype: DType) -> bool:
+    """Return whether one kernel multiplies and ranks, so that no tile is stored."""
+    if isinstance(a, Sparse) or isinstance(b, Sparse) or dtype not in (np.float32, np.float64):
+        return False
+    return padded(a.shape, 2)[-2] >= MIN_FUSED_HEIGHT and a.shape[-1] <= MAX_FUSED_DEPTH
 
 
 def _tiles(a: Data, b: Data) -> Iterator[tuple[int, Array]]:
@@ -96,10 +106,12 @@ def _tiles(a: Data, b: Data) -> Iterator[tuple[int, Array]]:
 
 def _row_blocks(a: Data, b: Data, k: int, dtype: DType) -> Iterator[tuple[Data, Data]]:
     """Yield a block of rows of ``a`` and its matrix of ``b``, in the product's row order."""
-    a, b, width = _as_factor(a, dtype), _as_factor(b, dtype), b.shape[-1]
+    a, b, width = _as_factor(a, computed_in(dtype)), _as_factor(b, computed_in(dtype)), b.shape[-1]
     if isinstance(a, Sparse) or isinstance(b, Sparse):
         b = b if isinstance(b, Sparse) else converted(b)
         step = max(TILE_CELLS // width, 1)
+    elif _is_fused(a, b, dtype):  # a block then has only its heaps and a copy of its rows
+        step = max(4 * TILE_CELLS // (8 * k + a.shape[-1]), MIN_FUSED_HEIGHT)
     else:
         step = max(TILE_CELLS // min(max(MIN_TILE_WIDTH, 4 * k), width), 1)
     height, depth = padded(a.shape, 2)[-2:]

@@ -36,7 +36,7 @@ def assert_nearest(result, distances, k, scale=1):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "jaccard"])
 @given(
     st.integers(0, 999),
-    st.tuples(st.integers(2, 30), st.integers(1, 8)),
+    st.tuples(st.integers(2, 30), st.sampled_from([0, 1, 2, 3, 8, 19])),
     st.sampled_from([0.0, 0.1, 0.5, 1.0]),
     st.sampled_from(FORMS),
     st.sampled_from([None, *FORMS]),
@@ -63,6 +63,26 @@ def test_points_far_from_the_origin_lose_nothing(form, clusters):
     points = rng.standard_normal((150, 4)) + 1e10 * np.eye(4)[np.arange(150) % clusters]
     distances = pairwise(points, points, "euclidean") + np.diag(np.full(150, np.inf))
     assert_nearest(sk.nearest_neighbors(form(points), 5), distances, 5)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("kind", ["plain", "ties", "sorted", "outlier", "close pairs", "zeros"])
+def test_what_single_precision_cannot_tell_apart_is_looked_at_again(metric, dtype, kind):
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((300, 21))
+    points = {
+        "plain": points,
+        "ties": points > 0.8,
+        "sorted": points.cumsum(axis=0),
+        "outlier": np.vstack([points[1:], 1e11 * points[0]]),
+        "close pairs": points[np.arange(300) % 10] + 1e-5 * points,
+        "zeros": points * (rng.random((300, 1)) < 0.7),
+    }[kind].astype(dtype)
+    distances = pairwise(*[points.astype(float)] * 2, metric) + np.diag(np.full(300, np.inf))
+    found, indices = sk.nearest_neighbors(points, 5, metric=metric)
+    assert_nearest((np.take_along_axis(distances, indices, 1), indices), distances, 5)
+    np.testing.assert_allclose(found, np.sort(distances)[:, :5], 1e-7, 1e-14)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "jaccard"])

@@ -121,6 +121,14 @@ def offer(key: int, column: int, keys: Array, columns: Array, root: int, size: i
     return size + 1
 
 
+@inline
+def pop(keys: Array, columns: Array, size: int) -> tuple[int, int]:
+    """Remove the lowest entry from the heap in the first ``size`` items, and return it."""
+    lowest = keys[0], columns[0]
+    _sift_down(keys[size - 1], columns[size - 1], 0, keys, columns, 0, size - 1)
+    return lowest
+
+
 @kernel
 def _largest_of_rows(
     start: int,

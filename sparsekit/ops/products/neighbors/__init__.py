@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, from the largest entries of a product."""

@@ -1,0 +1,124 @@
+"""Nearest neighbours by Euclidean distance.
+
+The nearest ``y`` to ``q`` has the largest ``2 q.y - y.y``. That cancels for points that are far
+from the origin, so the points are centred, and the product only nominates candidates. Their
+distances are then computed from differences. If the rounding error of the product could have hidden
+a nearer point, that query is repeated in double precision, and at last measured against all points.
+Many dense points in a few dimensions go to SciPy's k-d tree instead.
+"""
+
+from typing import cast
+
+import numpy as np
+import scipy
+
+from sparsekit.ops.elementwise.engine import elementwise
+from sparsekit.ops.products.neighbors.points import (
+    blocks,
+    largest_products,
+    longest_row,
+    row_squares,
+    rows_at,
+    stored,
+    with_column,
+)
+from sparsekit.ops.reduce.engine import FLOAT64
+from sparsekit.ops.reduce.statistics import means_of_full_fibres
+from sparsekit.storage.arrays import Array, DType
+from sparsekit.storage.sparse import Data, Sparse
+from sparsekit_kernels.cpu.reduce.distances import keep_nearest
+from sparsekit_kernels.csr import CsrMatrix
+from sparsekit_kernels.limits.threads import LIMIT
+
+SPARE_CANDIDATES = 4
+MIN_POINTS_PER_CANDIDATE = 4  # with fewer, it is as quick to measure them all
+MIN_QUERIES = 16  # that repay the centring of dense points
+# For each dimension, the number of points and of queries from which a tree is faster.
+MIN_TREE_POINTS = {1: 4000, 2: 4000, 3: 4000, 4: 4000, 5: 10_000, 6: 80_000, 7: 200_000}
+
+_TIE = 1e-9  # squared distances that differ by less than this share count as tied
+_CENTRE_SAMPLES = 63
+
+
+def by_distance(points: Data, queries: Data, count: int) -> tuple[Array, Array]:
+    """Return the Euclidean distances and the indices of each query's nearest points."""
+    unit, reach = 1.0, max(_largest_magnitude(points), _largest_magnitude(queries))
+    if points.dtype == FLOAT64 and not 1e-50 < reach < 1e140:  # where squares would leave the range
+        unit = 2.0 ** max(int(np.frexp(reach)[1]) - 400, -1000)
+        points, queries = (elementwise(np.divide, one, unit) for one in (points, queries))
+    (height, width), is_dense = points.shape, not isinstance(points, Sparse)
+    if is_dense and min(height, queries.shape[0]) > MIN_TREE_POINTS.get(width, np.inf):
+        tree, ranks = scipy.spatial.KDTree(cast(Array, points)), range(1, count + 1)
+        distances, indices = tree.query(cast(Array, queries), ranks, workers=LIMIT.size)
+        return distances * unit, indices.astype(np.int64, copy=False)
+
+    search = _Search(points, queries, count)
+    pending, nominated = np.arange(queries.shape[0]), count + SPARE_CANDIDATES
+    precisions = [np.dtype(np.float32)] * (is_dense and 1e-12 < reach / unit < 1e12) + [FLOAT64]
+    if height > MIN_POINTS_PER_CANDIDATE * nominated:
+        for dtype in precisions:
+            if len(pending) > MIN_QUERIES * is_dense:
+                pending = search.nominate(pending, nominated, dtype)
+    search.measure(pending, None)
+    return np.sqrt(search.squares) * unit, search.indices
+
+
+def _largest_magnitude(x: Data) -> float:
+    """Return the largest absolute value in a matrix."""
+    return float(max(stored(x).max(initial=0), -stored(x).min(initial=0)))
+
+
+class _Search:
+    """The squared distances and the indices of the nearest points found so far, nearest first."""
+
+    def __init__(self, points: Data, queries: Data, count: int) -> None:
+        self._points, self._queries = points, queries
+        self.squares = np.empty((queries.shape[0], count))
+        self.indices = np.empty((queries.shape[0], count), np.int64)
+
+    def measure(self, rows: Array, candidates: Array | None) -> None:
+        """Keep the nearest of each listed query's candidates, or of all points for None."""
+        if len(rows):
+            points, queries = _for_kernel(self._points), _for_kernel(self._queries)
+            keep_nearest(points, queries, rows, candidates, self.squares, self.indices)
+
+    def nominate(self, pending: Array, count: int, dtype: DType) -> Array:
+        """Measure the ``count`` best candidates of some queries, and return those in doubt."""
+        points, order = self._points, np.arange(self._points.shape[0])
+        if isinstance(points, Sparse):
+            centre: Data = means_of_full_fibres(points, 0)
+        else:
+            # In sorted data, each point would displace a candidate. The median ignores outliers.
+            order = np.random.default_rng(0).permutation(order)
+            centre = np.median(points[order[:_CENTRE_SAMPLES]], axis=0)
+        right = _centred(points, order, centre, dtype)
+        terms, right = longest_row(right), with_column(right, row_squares(right) / -2)
+        precision, doubtful = np.finfo(dtype), []
+        for rows in blocks(pending, count + (0 if isinstance(points, Sparse) else terms)):
+            left = _centred(self._queries, rows, centre, dtype)
+            extended = with_column(left, np.ones(len(rows)))
+            scores, candidates = largest_products(extended, right, count)
+            self.measure(rows, order[candidates])
+            lengths, farthest = row_squares(left), self.squares[rows, -1]
+            # A point within that distance is no longer than the query and the distance together.
+            largest_term = (2 * np.sqrt(lengths) + np.sqrt(farthest)) ** 2
+            roundings = max(terms, longest_row(left)) + 8
+            error = roundings * (precision.eps * largest_term + precision.tiny)
+            nearest_other = np.maximum(lengths - 2 * scores[:, -1] - error, 0)
+            doubtful.append(rows[nearest_other < farthest * (1 - _TIE)])
+        return np.concatenate(doubtful)
+
+
+def _for_kernel(x: Data) -> CsrMatrix | Array:
+    """Return a matrix in the form that kernels take."""
+    return x.rows() if isinstance(x, Sparse) else x
+
+
+def _centred(x: Data, rows: Array, centre: Data, dtype: DType) -> Data:
+    """Return the listed rows less the centre, rounded to ``dtype`` if they are dense."""
+    if isinstance(x, Sparse):
+        return elementwise(np.subtract, rows_at(x, rows), centre)
+    out, exact = np.empty((len(rows), x.shape[1]), dtype), np.promote_types(x.dtype, dtype)
+    for some in blocks(np.arange(len(rows)), 16 * x.shape[1]):
+        out[some] = np.subtract(x[rows[some]], cast(Array, centre), dtype=exact)
+    return out
