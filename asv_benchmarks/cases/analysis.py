@@ -6,7 +6,7 @@ import scipy
 import sparsekit as sk
 
 from ..libraries import OURS, SCIPY
-from ..table import Case, benchmark
+from ..table import Case, Inputs, benchmark
 
 _REAL = "float64", "float32"
 _GROUPS, _QUERIES, _NEIGHBOURS = 12, 100, 15
@@ -50,3 +50,21 @@ def cosine_neighbours(a):
         SCIPY: with_scikit_learn,
     }
     return Case((a, a[:_QUERIES]), calls, fresh=True, checked=lambda result: result[0])
+
+
+def _points(entries):
+    return np.random.default_rng(0).standard_normal((max(entries // 100, 100), 50), np.float32)
+
+
+@benchmark("dense_neighbours", Inputs({"generated": _points}), dtypes=())
+def dense_neighbours(points):
+    def with_scikit_learn(points):
+        from sklearn.neighbors import NearestNeighbors
+
+        return NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(points).kneighbors()
+
+    calls = {
+        OURS: lambda points: sk.nearest_neighbors(points, _NEIGHBOURS),
+        SCIPY: with_scikit_learn,
+    }
+    return Case((points,), calls, checked=lambda result: np.asarray(result[0], np.float32))
