@@ -223,7 +223,7 @@ def statistics(x, inputs):
     yield sk.group_reduce(x, labels), (labels == np.arange(3)[:, None]) @ a
     ranks, offsets = sk.rankdata(x[:50], 1)
     yield ranks.to_numpy() + offsets, scipy.stats.rankdata(a[:50].toarray(), axis=1)
-    for points, cells in [(x[:200], a[:200].toarray()), (numbers((200, 9)),) * 2]:
+    for points, cells in [(x[:200], a[:200].toarray()), (numbers(200, 9),) * 2]:
         squares = np.square(cells[:, None][:60] - cells).sum(2)
         yield sk.nearest_neighbors(points, 2, points[:60])[0] ** 2, np.sort(squares)[:, :2]
 
