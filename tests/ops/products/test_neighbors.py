@@ -65,6 +65,18 @@ def test_points_far_from_the_origin_lose_nothing(form, clusters):
     assert_nearest(sk.nearest_neighbors(form(points), 5), distances, 5)
 
 
+@pytest.mark.parametrize("form", FORMS[:2])
+@pytest.mark.parametrize(("scale", "outlier"), [(1, np.finfo(float).max), (2.0**-700, 1)])
+def test_an_outlier_does_not_make_the_other_distances_underflow(form, scale, outlier):
+    points = np.random.default_rng(0).standard_normal((60, 11)).clip(0)
+    distances = pairwise(points, points, "euclidean") + np.diag(np.full(60, np.inf))
+    found, indices = sk.nearest_neighbors(
+        form(np.vstack([points * scale, outlier * np.eye(1, 11)])), 3
+    )
+    assert_nearest((found[:-1], indices[:-1]), distances, 3, scale)
+    np.testing.assert_array_equal(found[-1], outlier)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("kind", ["plain", "ties", "sorted", "outlier", "close pairs", "zeros"])

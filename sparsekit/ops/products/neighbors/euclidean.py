@@ -36,31 +36,30 @@ MIN_QUERIES = 16  # that repay the centring of dense points
 # For each dimension, the number of points and of queries from which a tree is faster.
 MIN_TREE_POINTS = {1: 4000, 2: 4000, 3: 4000, 4: 4000, 5: 10_000, 6: 80_000, 7: 200_000}
 
-_TIE = 1e-9  # squared distances that differ by less than this share count as tied
+_TIE = 5e-10  # distances that differ by less than this share count as tied
 _CENTRE_SAMPLES = 63
 
 
 def by_distance(points: Data, queries: Data, count: int) -> tuple[Array, Array]:
     """Return the Euclidean distances and the indices of each query's nearest points."""
-    unit, reach = 1.0, max(_largest_magnitude(points), _largest_magnitude(queries))
-    if points.dtype == FLOAT64 and not 1e-50 < reach < 1e140:  # where squares would leave the range
-        unit = 2.0 ** max(int(np.frexp(reach)[1]) - 400, -1000)
-        points, queries = (elementwise(np.divide, one, unit) for one in (points, queries))
-    (height, width), is_dense = points.shape, not isinstance(points, Sparse)
-    if is_dense and min(height, queries.shape[0]) > MIN_TREE_POINTS.get(width, np.inf):
+    largest = max(_largest_magnitude(points), _largest_magnitude(queries))
+    is_dense = not isinstance(points, Sparse)
+    # The tree and the products need the squares of the coordinates to stay in range.
+    fits_double, fits_single = 1e-100 < largest < 1e140 or not largest, 1e-12 < largest < 1e12
+    fewer = min(points.shape[0], queries.shape[0])
+    if is_dense and fits_double and fewer > MIN_TREE_POINTS.get(points.shape[1], np.inf):
         tree, ranks = scipy.spatial.KDTree(cast(Array, points)), range(1, count + 1)
         distances, indices = tree.query(cast(Array, queries), ranks, workers=LIMIT.size)
-        return distances * unit, indices.astype(np.int64, copy=False)
+        return distances, indices.astype(np.int64, copy=False)
 
     search = _Search(points, queries, count)
     pending, nominated = np.arange(queries.shape[0]), count + SPARE_CANDIDATES
-    precisions = [np.dtype(np.float32)] * (is_dense and 1e-12 < reach / unit < 1e12) + [FLOAT64]
-    if height > MIN_POINTS_PER_CANDIDATE * nominated:
-        for dtype in precisions:
-            if len(pending) > MIN_QUERIES * is_dense:
+    if fits_double and points.shape[0] > MIN_POINTS_PER_CANDIDATE * nominated:
+        for dtype in (np.dtype(np.float32), FLOAT64) if is_dense and fits_single else (FLOAT64,):
+            if len(pending) > (MIN_QUERIES if is_dense else 0):
                 pending = search.nominate(pending, nominated, dtype)
     search.measure(pending, None)
-    return np.sqrt(search.squares) * unit, search.indices
+    return search.distances, search.indices
 
 
 def _largest_magnitude(x: Data) -> float:
@@ -69,18 +68,18 @@ def _largest_magnitude(x: Data) -> float:
 
 
 class _Search:
-    """The squared distances and the indices of the nearest points found so far, nearest first."""
+    """The distances and the indices of the nearest points found so far, nearest first."""
 
     def __init__(self, points: Data, queries: Data, count: int) -> None:
         self._points, self._queries = points, queries
-        self.squares = np.empty((queries.shape[0], count))
+        self.distances = np.empty((queries.shape[0], count))
         self.indices = np.empty((queries.shape[0], count), np.int64)
 
     def measure(self, rows: Array, candidates: Array | None) -> None:
         """Keep the nearest of each listed query's candidates, or of all points for None."""
         if len(rows):
             points, queries = _for_kernel(self._points), _for_kernel(self._queries)
-            keep_nearest(points, queries, rows, candidates, self.squares, self.indices)
+            keep_nearest(points, queries, rows, candidates, self.distances, self.indices)
 
     def nominate(self, pending: Array, count: int, dtype: DType) -> Array:
         """Measure the ``count`` best candidates of some queries, and return those in doubt."""
@@ -99,12 +98,12 @@ class _Search:
             extended = with_column(left, np.ones(len(rows)))
             scores, candidates = largest_products(extended, right, count)
             self.measure(rows, order[candidates])
-            lengths, farthest = row_squares(left), self.squares[rows, -1]
+            squares, farthest = row_squares(left), self.distances[rows, -1]
             # A point within that distance is no longer than the query and the distance together.
-            largest_term = (2 * np.sqrt(lengths) + np.sqrt(farthest)) ** 2
+            largest_term = (2 * np.sqrt(squares) + farthest) ** 2
             roundings = max(terms, longest_row(left)) + 8
             error = roundings * (precision.eps * largest_term + precision.tiny)
-            nearest_other = np.maximum(lengths - 2 * scores[:, -1] - error, 0)
+            nearest_other = np.sqrt(np.maximum(squares - 2 * scores[:, -1] - error, 0))
             doubtful.append(rows[nearest_other < farthest * (1 - _TIE)])
         return np.concatenate(doubtful)
 
