@@ -345,6 +345,15 @@ def test_symmetry_up_to_rounding_and_rows_that_fix_a_value_are_recognised():
             read()
 
 
+def test_a_value_may_be_fixed_twice_if_the_loads_agree():
+    a = np.array([[0, 0.41], [0, -2.94]])
+    f = factorize(a)
+    for b in (a @ numbers((2, 40))).T:
+        assert_close(a @ f.solve(b), b, 1e-14)
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        f.solve([1.0, 1.0])
+
+
 @pytest.mark.parametrize("kind", ["auto", "lu"])
 @pytest.mark.parametrize("a", [systems.free_grid(30, 1), 0.1 * systems.free_grid(12)])
 def test_a_singular_matrix(a, kind):

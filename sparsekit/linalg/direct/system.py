@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sparsekit.linalg.direct.refinement import EPSILON
 from sparsekit.linalg.direct.scaling import ScaledMatrix, Symmetry, equilibrated
 from sparsekit.linalg.matrices import diagonal_of, reduce_rows, with_dtype
 from sparsekit.linalg.operators import Matrix
@@ -100,7 +101,9 @@ class System:
         if is_adjoint:
             before, after = after, before
         elif coupling:
-            b = b - coupling.apply_to_columns(b)
+            # What rounding leaves of a load would have no solution in a row that is now empty.
+            rest = b - coupling.apply_to_columns(b)
+            b = np.where(np.abs(rest) < 4 * EPSILON * np.abs(b), 0, rest)
         vectors = np.multiply(b.T, before, order="C")
         # Powers of two bring each vector's largest item near 1.
         sizes = np.abs(vectors).max(axis=1, initial=0, keepdims=True)
