@@ -58,8 +58,8 @@ def _covariances(m: Tensor, y: Tensor | None, rowvar: bool, ddof: int) -> Any:
         )
     x = x - wrap(means_of_full_fibres(sparse_operand("m", x), 1))
     sums = x.sum(1, keepdims=True)
+    sums = sums + (sums - sums)  # NaN unless finite, which spreads to its whole row and column
     products = (x @ x.conj().T).to_dense() - sums * sums.conj().T / observations
-    # An unstored zero keeps a NaN out of the product, but the mean brings it back.
     return products / max(observations - ddof, 0)
 
 

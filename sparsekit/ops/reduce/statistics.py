@@ -72,9 +72,8 @@ def group_reduce(
         )
     fill = np.array([x.fill if isinstance(x, Sparse) else 0]).astype(total_dtype)
     # The labels go on the first or the last axis of a matrix. A transpose is read as its source.
-    is_transpose = isinstance(x, Sparse) and x.source is not None
-    moved = 1 - axis if is_transpose else axis if axis == x.ndim - 1 else 0
-    ends, end = swapped(x, axis, moved), min(moved, 1)
+    moved = 1 - axis if _is_transpose(x) else axis if axis == x.ndim - 1 else 0
+    ends, end = swapped(x, axis, moved), int(moved == x.ndim - 1)
     shape = (*ends.shape[:-1], count) if end else (count, *ends.shape[1:])
     out = np.empty(shape, computed_in(dtype))
     if out.size:
@@ -103,6 +102,13 @@ def labels_of(groups: ArrayLike, shape: Shape, axis: int) -> Array:
         at = is_wrong.argmax()
         raise ValueError(f"groups[{at}] is {given[at]}, but a label is from 0, or -1 for no group")
     return labels
+
+
+def _is_transpose(x: Data) -> bool:
+    """Return whether ``x`` is a matrix that is stored column by column."""
+    if isinstance(x, Sparse):
+        return x.source is not None
+    return x.ndim == 2 and x.shape[0] > 1 and x.flags.f_contiguous
 
 
 def _dtypes(reduce: Statistic, dtype: DType) -> tuple[DType, DType]:

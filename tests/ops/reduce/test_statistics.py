@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparsekit as sk
+from tests.memory import peak_bytes
 
 FORMS = {
     "coo": lambda cells, fill: sk.from_dense(cells, fill_value=fill),
@@ -59,6 +60,17 @@ def test_group_reduce_takes_other_dtypes(dtype, name):
     expected = np.array([getattr(np, name)(cells[one::2], axis=0) for one in range(2)])
     found = sk.group_reduce(sk.from_dense(cells), labels, name).numpy()
     np.testing.assert_allclose(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("order", "CF")
+def test_a_dense_matrix_is_grouped_without_a_copy(axis, order):
+    rng = np.random.default_rng(0)
+    cells = np.asarray(rng.integers(9, size=(3000, 200)).swapaxes(0, axis), float, order)
+    labels = rng.integers(-1, 5, 3000)
+    expected = np.stack([cells.compress(labels == one, axis).sum(axis) for one in range(5)], axis)
+    np.testing.assert_array_equal(sk.group_reduce(cells, labels, axis=axis), expected)
+    assert peak_bytes(lambda: sk.group_reduce(cells, labels, axis=axis)) < cells.nbytes / 4
 
 
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array, sp.coo_matrix])
@@ -125,7 +137,6 @@ def test_covariances_and_correlations_are_numpys(seed, rowvar, dtype, origin):
         scales = np.nan_to_num(np.outer(deviations, deviations)) + 1
         for function, scale in [(np.cov, scales), (np.corrcoef, 1)]:
             found, expected = function(*ours, rowvar=rowvar), function(*given, rowvar=rowvar)
-            found, expected = (np.where(np.isfinite(z), z, np.nan) for z in (found, expected))
             np.testing.assert_allclose(found / scale, expected / scale, atol=1e-6)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from sparsekit_kernels.cpu.elementwise import scalar_function
 from sparsekit_kernels.cpu.elementwise.loops import Formula
 from sparsekit_kernels.cpu.structure.locate import first_at_least
+from sparsekit_kernels.cpu.structure.sort import group
 from sparsekit_kernels.csr import CsrMatrix, Numeric, starts_of
 from sparsekit_kernels.runtime import Array, Kernel, inline, kernel, run, threads_for, widened
 from sparsekit_kernels.runtime.simd.intrinsics import as_item, keep_rolled, plus, times, zero
@@ -71,7 +72,7 @@ def _tasks_of_rows(matrix: CsrMatrix, labels: Labels, threads: int) -> tuple[Arr
     A task is a label, its range of those rows, and a range of columns. A label with a large share
     of the entries is cut into several.
     """
-    members = labels.of_each.argsort(kind="stable")
+    members = group(labels.of_each[None] + 1, (len(labels.sizes) + 1,)).order.astype(np.int64)
     starts = starts_of(labels.sizes) + (len(members) - labels.sizes.sum())
     work = np.diff(starts_of(np.diff(matrix.indptr)[members])[starts])
     pieces = -(-work * (_TASKS_PER_THREAD * threads * (threads > 1)) // max(work.sum(), 1))
