@@ -53,6 +53,7 @@ THRESHOLDS = {
     "sparsekit.ops.products.neighbors.euclidean.MIN_QUERIES": 0,
     "sparsekit.ops.products.neighbors.euclidean.MIN_POINTS_PER_CANDIDATE": 1,
     "sparsekit.ops.products.neighbors.euclidean.MIN_TREE_POINTS": {1: 0, 2: 0},
+    "sparsekit.ops.products.neighbors.euclidean.MIN_PROBED_POINTS": 0,
     "sparsekit_kernels.cpu.reduce.by_label.MIN_ENTRIES_PER_PIECE": 0,
     "sparsekit_kernels.cpu.reduce.ranks.MAX_COUNTED_LENGTH": 2,
     "sparsekit.ops.products.topk.MAX_REPEATED_ENTRIES": 0,

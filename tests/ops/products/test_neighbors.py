@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import scipy.spatial
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,8 +69,8 @@ def test_points_far_from_the_origin_lose_nothing(form, clusters):
 @pytest.mark.parametrize("form", FORMS[:2])
 @pytest.mark.parametrize(("scale", "outlier"), [(1, np.finfo(float).max), (2.0**-700, 1)])
 def test_an_outlier_does_not_make_the_other_distances_underflow(form, scale, outlier):
-    points = np.random.default_rng(0).standard_normal((60, 11)).clip(0)
-    distances = pairwise(points, points, "euclidean") + np.diag(np.full(60, np.inf))
+    points = np.random.default_rng(0).standard_normal((90, 11)).clip(0)
+    distances = pairwise(points, points, "euclidean") + np.diag(np.full(90, np.inf))
     found, indices = sk.nearest_neighbors(
         form(np.vstack([points * scale, outlier * np.eye(1, 11)])), 3
     )
@@ -95,6 +96,27 @@ def test_what_single_precision_cannot_tell_apart_is_looked_at_again(metric, dtyp
     found, indices = sk.nearest_neighbors(points, 5, metric=metric)
     assert_nearest((np.take_along_axis(distances, indices, 1), indices), distances, 5)
     np.testing.assert_allclose(found, np.sort(distances)[:, :5], 1e-7, 1e-14)
+
+
+@pytest.mark.parametrize("k", [3, 50, 119])
+def test_sparse_rows_that_nearly_coincide_are_measured(k):
+    rng = np.random.default_rng(0)
+    points = sp.random_array((30, 200), density=0.2, rng=rng).toarray().repeat(4, axis=0)
+    points *= 1 + 10.0 ** -rng.integers(12, size=(120, 1)) * rng.random(points.shape)
+    distances = pairwise(points, points, "euclidean") + np.diag(np.full(120, np.inf))
+    found, _ = sk.nearest_neighbors(sp.csr_array(points), k)
+    np.testing.assert_allclose(found, np.sort(distances)[:, :k], rtol=1e-11)
+
+
+@pytest.mark.parametrize(("dimension", "trees"), [(2, 1), (10, 0)])
+def test_a_tree_searches_points_that_lie_near_a_surface(monkeypatch, dimension, trees):
+    rng, built, tree = np.random.default_rng(0), [], scipy.spatial.KDTree
+    points = np.sin(rng.standard_normal((5000, dimension)) @ rng.standard_normal((dimension, 10)))
+    monkeypatch.setattr("sparsekit.ops.products.neighbors.euclidean.MIN_PROBED_POINTS", 0)
+    monkeypatch.setattr("scipy.spatial.KDTree", lambda x: built.append(x) or tree(x))
+    found, indices = sk.nearest_neighbors(points, 3, points)
+    assert_nearest((found[:50], indices[:50]), pairwise(points[:50], points, "euclidean"), 3)
+    assert len(built) == trees
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "jaccard"])

@@ -32,13 +32,15 @@ def keep_nearest(
     queries: CsrMatrix | Array,
     rows: Array,
     candidates: Array | None,
+    known: Array,
     distances: Array,
     indices: Array,
 ) -> None:
     """Set the listed rows of ``distances`` and ``indices`` to those queries' nearest points.
 
     Both matrices are sparse, or both dense. ``candidates`` has a row of points for each listed
-    query, and None stands for all. The nearest comes first, and of equals the lower index.
+    query, and None stands for all. ``known`` is empty, or has each candidate's distance, with 0 for
+    those to measure. The nearest comes first, and of equals the lower index.
     """
     sides: list[Any] = [
         one.arrays if isinstance(one, CsrMatrix) else (one, one.shape[1])
@@ -52,7 +54,7 @@ def keep_nearest(
     listed = rows[:0] if candidates is None else np.ascontiguousarray(candidates)
     work, args = (
         len(rows) * count * (4 + cost // height),
-        (rows, listed, count, k, distances, indices),
+        (rows, listed, known, count, k, distances, indices),
     )
     run(measure, len(rows), work, *sides, *args, scratch=heap_scratch(k))
 
@@ -69,6 +71,7 @@ def _kernel(squared_distance: Formula) -> Kernel:
         queries: tuple[Any, ...],
         rows: Array,
         candidates: Array,
+        known: Array,
         count: int,
         k: int,
         distances: Array,
@@ -81,13 +84,14 @@ def _kernel(squared_distance: Formula) -> Kernel:
             query, size = rows[item], 0
             for at in range(count):
                 point = candidates[item * count + at] if len(candidates) else at
-                scale = 1.0
-                while True:
+                distance, scale = known[item * count + at] if len(known) else 0.0, 1.0
+                while not distance:
                     square = squared_distance(points, point, queries, query, scale, distances)
                     if _LEAST_SAFE_SQUARE < square < np.inf or scale != 1:
+                        distance = np.sqrt(square) / scale
                         break
                     scale = _RESCALING if square < 1 else 1 / _RESCALING
-                key = sort_key(-np.sqrt(square) / scale, False)
+                key = sort_key(-distance, False)
                 size = offer(key, point, keys, heap, 0, size, k)
             for size in range(k, 0, -1):
                 key, indices[query * k + size - 1] = pop(keys, heap, size)
