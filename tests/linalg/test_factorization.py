@@ -110,6 +110,14 @@ def test_solutions_and_determinants(both_paths, build, size, dtype, ordering, se
     np.testing.assert_allclose(f.slogdet(), np.linalg.slogdet(wide), 1e-6, 100 * tolerance(dtype))
 
 
+@pytest.mark.parametrize("trans", "NT")
+@pytest.mark.parametrize("dtype", ["float64", "float32", "complex128"])
+def test_an_entry_that_looks_like_rounding_counts_beside_a_huge_unknown(trans, dtype):
+    a = np.array([[2, 1, 1e-20], [1, 2, 0], [0, 0, 1]], dtype)
+    f, x = factorize(sk.from_dense(a if trans == "N" else a.T), "cholesky"), [1, 2, 1e20]
+    np.testing.assert_allclose(f.solve((a @ x).astype(dtype), trans), x, 1e-6)
+
+
 def citations(size):
     """Each row refers to four earlier ones, mostly to the same few, and all are then shuffled."""
     rng = np.random.default_rng(0)

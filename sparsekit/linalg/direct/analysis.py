@@ -19,6 +19,7 @@ from sparsekit_kernels.cpu.factors import multifrontal
 from sparsekit_kernels.cpu.factors.assembly import PlacedMatrix
 from sparsekit_kernels.cpu.factors.fronts import find_fronts
 from sparsekit_kernels.cpu.ordering.graph import INDEX, mirror_entries
+from sparsekit_kernels.cpu.solvers.entries import are_conjugates
 from sparsekit_kernels.cpu.solvers.matching import pair_leaders
 from sparsekit_kernels.cpu.structure.locate import locate_in_rows
 from sparsekit_kernels.cpu.structure.transpose import transpose
@@ -63,6 +64,10 @@ class Analysis:
     def columns_of(self, rows: Array) -> Array:
         """Return the columns that are matched with some rows, as their diagonal."""
         return rows if self._columns is None else self._columns[rows]
+
+    def is_exactly_hermitian(self, values: Array) -> bool:
+        """Return whether the matrix with these values equals its adjoint in every bit."""
+        return bool(are_conjugates(values, *self._numbers))
 
     def entries(self, values: Array) -> PlacedMatrix:
         """Return a matrix with these values, as the kernels assemble it."""

@@ -15,7 +15,7 @@ from sparsekit.linalg.direct.accuracy import accuracy_for, rounding_of
 from sparsekit.linalg.direct.differentiable import Inverse, solution
 from sparsekit.linalg.direct.factors import Factored, Kind, analyser_for, factored
 from sparsekit.linalg.direct.ordering import OrderingName
-from sparsekit.linalg.direct.system import System, asymmetry_of
+from sparsekit.linalg.direct.system import System, asymmetry_of, symmetry_tolerance
 from sparsekit.linalg.direct.verified import FactorSolver
 from sparsekit.linalg.matrices import with_dtype
 from sparsekit.storage.annotations import ArrayLike
@@ -191,8 +191,10 @@ class Factorization:
 
         def method(vectors: Array, is_adjoint: bool, x0: Array | None) -> Array:
             """Solve the equilibrated system for vectors in rows."""
-            if self.kind == "cholesky":  # which is backward stable
-                return self._factored.apply_to_columns(vectors.T).T
+            if self.kind == "cholesky":  # which is backward stable, for the triangle that it reads
+                x = self._factored.apply_to_columns(vectors.T).T
+                if self._is_exactly_hermitian or self._fits_every_row(x, vectors, is_adjoint):
+                    return x
             accuracy = accuracy_for(1e-8, self._rounding, b_dtype)
             return (self._solver.adjoint if is_adjoint else self._solver).solve(vectors, accuracy)
 
@@ -202,6 +204,19 @@ class Factorization:
             return self._system.solve(columns, is_adjoint, method)
 
         return inverse
+
+    @functools.cached_property
+    def _is_exactly_hermitian(self) -> bool:
+        """Whether the matrix is Hermitian without any allowance for rounding."""
+        return self._factored.analysis.is_exactly_hermitian(self._system.scaled.matrix.values)
+
+    def _fits_every_row(self, x: Array, b: Array, is_adjoint: bool) -> bool:
+        """Return whether the backward error in each row is within the tolerance for asymmetry.
+
+        An entry that passed for a rounding error counts if its unknown dwarfs the others.
+        """
+        solver = self._solver.adjoint if is_adjoint else self._solver
+        return bool(solver.backward_errors(x, b).max() <= symmetry_tolerance(self._matrix.dtype))
 
     @functools.cached_property
     def _solver(self) -> FactorSolver:

@@ -65,7 +65,7 @@ class FactorSolver:
             corrections = self._inverse.apply_to_columns(residuals.T).T
             x += corrections
             if not (errors <= _STABLE).all():
-                errors = backward_errors(*residual_and_sizes(rows, x, b, is_plain), b)
+                errors = self.backward_errors(x, b)
             is_settled = is_modest & (errors <= _STABLE)
             if self._measures_error:
                 changes = np.abs(corrections).max(axis=1)
@@ -73,6 +73,11 @@ class FactorSolver:
         for at in np.flatnonzero(~is_settled):
             x[at] = self._examine(b[at], accuracy)
         return x
+
+    def backward_errors(self, x: Array, b: Array) -> Array:
+        """Return for each solution, a row of ``x``, the largest backward error of any equation."""
+        rows, x = self._system.matrix.rows(), np.ascontiguousarray(x)
+        return backward_errors(*residual_and_sizes(rows, x, b, not self._measures_error), b)
 
     def _examine(self, b: Array, accuracy: Accuracy) -> Array:
         """Solve for one doubtful vector: as a regular system if it is one, or as a singular one."""

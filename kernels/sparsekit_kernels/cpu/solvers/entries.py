@@ -7,7 +7,7 @@ from sparsekit_kernels.cpu.structure.locate import first_at_least
 from sparsekit_kernels.csr import CsrArrays, CsrMatrix
 from sparsekit_kernels.runtime import Array, inline, kernel, run, run_rows, widened
 from sparsekit_kernels.runtime.buffers import empty
-from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, load, select, store, zeros
+from sparsekit_kernels.runtime.simd.intrinsics import keep_rolled, load, select, store, zero, zeros
 from sparsekit_kernels.runtime.simd.outer import conjugate
 
 
@@ -21,6 +21,16 @@ def asymmetry(a: CsrMatrix, is_hermitian: bool, units: Array) -> tuple[float, in
     vectors = np.zeros((3, 2 * a.height), np.promote_types(a.values.dtype, float))
     share, row = _compare_with_transpose(a.arrays, is_hermitian, units, *vectors)
     return share, row
+
+
+@kernel
+def are_conjugates(values: Array, entries: Array, mirrors: Array) -> bool:
+    """Return whether each listed entry is exactly the conjugate of its mirror. -1 stands for 0."""
+    for at in range(len(entries)):
+        value = values[entries[at]] if entries[at] >= 0 else zero(values)
+        if conjugate(value) != (values[mirrors[at]] if mirrors[at] >= 0 else zero(values)):
+            return False
+    return True
 
 
 def diagonal_values(a: CsrMatrix) -> Array:
