@@ -19,6 +19,7 @@ from sparsekit_kernels.cpu.products.spmv import spmv_kernel
 from sparsekit_kernels.csr import CsrMatrix
 from sparsekit_kernels.runtime import EQUAL_WEIGHTS, Array, Kernel, launch
 from sparsekit_kernels.runtime.buffers import empty, is_mapped
+from sparsekit_kernels.runtime.threads.team import Prepared, relaunch
 
 USES_BEFORE_TUNING = 16  # tuning takes about as long as ten products
 MIN_TUNED_ENTRIES = 8192
@@ -51,25 +52,28 @@ class Plan:
 
     matrix: CsrMatrix
     tuned: Launch | None = None  # for vectors, on the interleaved copy
-    _settled: tuple[object, object, Choice | None] = None, None, None  # for a shape and dtype
+    _settled: tuple[object, Choice, Prepared] | None = None  # for one form of dense factor
 
     def multiply(self, dense: Array, out: Array, update: Update[Array] | None) -> None:
         """Set ``out`` to the product with ``dense``, scaled by ``update`` if that is given."""
-        scales, addend = UNSCALED[out.dtype]
-        shape, dtype, choice = self._settled
-        if choice is None or dense.shape != shape or dense.dtype is not dtype:
-            choice, is_final = self._choose(dense)
-            if is_final:
-                self._settled = dense.shape, dense.dtype, choice
+        form, settled = (dense.shape, dense.strides, dense.dtype), self._settled
+        if settled is not None and settled[0] == form:
+            (_, choice, prepared), is_final = settled, True
+        else:
+            (choice, is_final), prepared = self._choose(dense), None
         (kernel, items, work, offsets, args), finish = choice
+        scaling = UNSCALED[out.dtype] if update is None else _scaling_of(update, out)
         if finish is None:
-            if update is not None:
-                scales, addend = _scaling_of(update, out)
-            launch(kernel, items, work, (dense, out, scales, addend) + args, offsets)  # noqa: RUF005
-            return
-        sums = empty((finish.rows, *dense.shape[1:]), out.dtype)
-        launch(kernel, items, work, (dense, sums, scales, addend, *args), offsets)
-        finish.call(sums, out, (scales, addend) if update is None else _scaling_of(update, out))
+            args = (dense, out) + scaling + args  # noqa: RUF005
+        else:
+            sums = empty((finish.rows, *dense.shape[1:]), out.dtype)
+            args = (dense, sums) + UNSCALED[out.dtype] + args
+        if prepared is None or not relaunch(prepared, args):
+            prepared = launch(kernel, items, work, args, offsets)
+            if is_final:
+                self._settled = form, choice, prepared
+        if finish is not None:
+            finish.call(sums, out, scaling)
 
     def _choose(self, dense: Array) -> tuple[Choice, bool]:
         """Return the launch for this factor and any second pass, and whether that is final."""

@@ -10,6 +10,7 @@ import atexit
 import functools
 import os
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,6 +25,9 @@ MIN_WORK_PER_THREAD = 8_000
 FREE_SCRATCH_BYTES = 8 << 20  # for all threads together, however small the arguments are
 
 EQUAL_WEIGHTS = np.empty(0, np.int32)  # as offsets: every item is as much work
+
+# The scheduler's entry, the task and its layout, the limit on threads, and how items are shared.
+Prepared: TypeAlias = tuple[Callable[..., None], int, bytes, int, int, int, int, Array]
 
 _NO_SCRATCH: tuple[Array, ...] = ()
 
@@ -97,29 +101,43 @@ def launch(
     args: tuple[object, ...],
     offsets: Array = EQUAL_WEIGHTS,
     scratch: Sequence[tuple[int, DTypeLike]] = (),
-) -> None:
+) -> Prepared:
     """Do as `run` does, with the arguments in a tuple, which Python passes on sooner.
 
     All that depends on their types was prepared at the kernel's first launch with such types.
+    Return what `relaunch` needs, if there is no scratch.
     """
-    threads, private, shares = 1, _NO_SCRATCH, work // MIN_WORK_PER_THREAD
+    threads, private, shares, size = 1, _NO_SCRATCH, work // MIN_WORK_PER_THREAD, LIMIT.size
     if shares > 1 and count > 1:  # comparisons, since a call of min() takes as long as all of them
-        threads = shares if shares < LIMIT.size else LIMIT.size
+        threads = shares if shares < size else size
         threads = threads if threads < count else count
     if scratch:
         threads = _threads_within_memory(threads, scratch, args) if threads > 2 else threads
-        for size, dtype in scratch:
-            private += (np.zeros(threads * (size + SCRATCH_GAP), dtype),)
+        for length, dtype in scratch:
+            private += (np.zeros(threads * (length + SCRATCH_GAP), dtype),)
     task, layout, _ = kernel.tasks.get(fingerprint((args, private))) or kernel.task(args, private)
     if threads == 1:
-        _launch_function(None)(task, (layout, 1, args, private), count)
-        return
+        (call := _launch_function(None))(task, (layout, 1, args, private), count)
+        return call, task, layout, size, count, 1, 1, offsets
     if len(TEAM.workers) < threads - 1:
         TEAM.start_workers(threads - 1)
     if (per_thread := shares // threads) > scheduler.MAX_CHUNKS_PER_THREAD:
         per_thread = scheduler.MAX_CHUNKS_PER_THREAD
-    share = _launch_function(offsets.dtype.char)
-    share(task, (layout, threads, args, private), count, TEAM.state, threads, per_thread, offsets)
+    call = _launch_function(offsets.dtype.char)
+    call(task, (layout, threads, args, private), count, TEAM.state, threads, per_thread, offsets)
+    return call, task, layout, size, count, threads, per_thread, offsets
+
+
+def relaunch(prepared: Prepared, args: tuple[object, ...]) -> bool:
+    """Repeat a launch with arguments of the same types, or return False if the team has changed."""
+    call, task, layout, size, count, threads, per_thread, offsets = prepared
+    if size != LIMIT.size or len(TEAM.workers) < threads - 1:
+        return False
+    if threads == 1:
+        call(task, (layout, 1, args, ()), count)
+    else:
+        call(task, (layout, threads, args, ()), count, TEAM.state, threads, per_thread, offsets)
+    return True
 
 
 @functools.cache
