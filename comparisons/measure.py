@@ -27,6 +27,8 @@ def measure(case, budget):
         is_right = expected is None or _agrees(library, result, expected, case.tolerance)
         del result  # so that its memory can serve the timed calls
         if is_right:
+            if not case.fresh:  # a loop tunes its matrix after some calls, which may compile
+                _median_seconds(case, library, arguments, budget / 4)
             times[library.name] = _median_seconds(case, library, arguments, budget)
         elif library is OURS:
             raise WrongResultError("sparsekit's result differs from SciPy's")

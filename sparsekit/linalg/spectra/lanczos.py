@@ -11,6 +11,7 @@ Every Ritz value has a rounding error proportional to the largest. So wanted val
 larger than the rest are locked first, and the rest are left to the next run.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ _START_NOISE = 1e-2  # added to the user's v0, which may be orthogonal to a want
 _MIN_BASIS = 24
 _MIN_STEPS = 16  # before the first convergence test, so that Ritz values span the spectrum
 _POWER_STEPS = 2
+_MAX_UNTHREADED_EIGH = 25  # rows, above which LAPACK divides and conquers with matrix products
 _COPY_SPREAD = 1e-11  # how far the rounding in a factorisation may split a repeated eigenvalue
 _PLAIN_RESTARTS = 3  # after which such copies are no longer told apart
 
@@ -55,6 +57,22 @@ def no_convergence(message: str, values: Array, vectors: Array) -> Exception:
     error: Exception = scipy.sparse.linalg.ArpackNoConvergence(message, values, vectors)
     error.args = (message,)
     return error
+
+
+def _small_eigh(lower: Array, length: int) -> tuple[Array, Array]:
+    """Return the eigenpairs of a projected matrix, whose basis vectors have this length.
+
+    NumPy's routine wakes BLAS's threads, which then spin on the cores that ours need. LAPACK's
+    routine for bands only rotates, and its greater time is nothing beside that of long vectors.
+    """
+    size = len(lower)
+    if _MAX_UNTHREADED_EIGH < size < math.sqrt(length):
+        columns = np.arange(size)
+        bands = lower[np.minimum(columns[:, None] + columns, size - 1), columns]
+        values, vectors, failure = scipy.linalg.lapack.dsbev(bands, lower=1)
+        if not failure:
+            return values, vectors
+    return np.linalg.eigh(lower)
 
 
 def _gather_residual(
@@ -162,7 +180,7 @@ class Lanczos:
                 projected[step + 1, step], filled = coupling, step + 1
                 if filled < size and (filled < first_check or (size - filled) % between_checks):
                     continue
-                values, rotation = np.linalg.eigh(projected[:filled, :filled])
+                values, rotation = _small_eigh(projected[:filled, :filled], self._length)
                 order = search.ranked(values)
                 wanted = self._resolved(values, order[:count])
                 mixed, spread = rotation, 0.0
