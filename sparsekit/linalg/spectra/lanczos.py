@@ -11,7 +11,6 @@ Every Ritz value has a rounding error proportional to the largest. So wanted val
 larger than the rest are locked first, and the rest are left to the next run.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +29,7 @@ _MIN_BASIS = 24
 _MIN_STEPS = 16  # before the first convergence test, so that Ritz values span the spectrum
 _POWER_STEPS = 2
 _MAX_UNTHREADED_EIGH = 25  # rows, above which LAPACK divides and conquers with matrix products
+_MAX_CUBE_PER_ITEM = 500  # of that size, for each item of a basis vector
 _COPY_SPREAD = 1e-11  # how far the rounding in a factorisation may split a repeated eigenvalue
 _PLAIN_RESTARTS = 3  # after which such copies are no longer told apart
 
@@ -45,6 +45,7 @@ class Search:
     restarts: int
     start: Array | None
     rng: np.random.Generator
+    may_be_inverse: bool = True  # so that tiny Ritz values may stand for huge eigenvalues
 
     def ranked(self, values: Array) -> Array:
         """Return the indices that sort ``values`` from the most wanted to the least."""
@@ -66,7 +67,7 @@ def _small_eigh(lower: Array, length: int) -> tuple[Array, Array]:
     routine for bands only rotates, and its greater time is nothing beside that of long vectors.
     """
     size = len(lower)
-    if _MAX_UNTHREADED_EIGH < size < math.sqrt(length):
+    if size > _MAX_UNTHREADED_EIGH and size**3 < _MAX_CUBE_PER_ITEM * length:
         columns = np.arange(size)
         bands = lower[np.minimum(columns[:, None] + columns, size - 1), columns]
         values, vectors, failure = scipy.linalg.lapack.dsbev(bands, lower=1)
@@ -206,7 +207,8 @@ class Lanczos:
     ) -> tuple[Array, Array]:
         """Return converged pairs, cleaned of errors that huge eigenvalues would magnify."""
         found, sizes = values[wanted], np.abs(values)
-        has_gap = len(found) < count or sizes.min() < self._eps ** (2 / 3) * sizes.max()
+        has_tiny = sizes.min() < self._eps ** (2 / 3) * sizes.max()
+        has_gap = len(found) < count or (has_tiny and self._search.may_be_inverse)
         below = np.delete(sizes, wanted).max(initial=self._eps ** (1 / 3) * sizes.max())
         if has_gap and sizes[wanted].min() > below:
             powers = vectors

@@ -191,7 +191,7 @@ def _gram_vectors(
 ) -> Array:
     """Return the wanted eigenvectors of ``adjoint @ a``, as columns."""
     inverse = _inverse_of_gram(a) if search.which == "SA" else None
-    aim = replace(search, which="LM") if inverse else search
+    aim = replace(search, which="LM") if inverse else replace(search, may_be_inverse=False)
     lanczos = Lanczos(inverse or _Gram(a, adjoint), None, aim, report, excluded)
     if not lanczos.run():
         found = min(len(lanczos.values), search.count - 1)  # a missed copy may displace the last
