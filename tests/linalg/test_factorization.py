@@ -118,6 +118,15 @@ def test_an_entry_that_looks_like_rounding_counts_beside_a_huge_unknown(trans, d
     np.testing.assert_allclose(f.solve((a @ x).astype(dtype), trans), x, 1e-6)
 
 
+@pytest.mark.parametrize("trans", "NT")
+def test_correcting_for_asymmetry_does_not_refuse_what_cholesky_solves(trans):
+    a = np.zeros((4, 4), "float32")
+    a[:2, :2], a[2:, 2:], a[2, 0] = [[1, 1], [1, 1 + 2**-22]], [[2, 1], [1, 2]], 1e-7
+    f, b = factorize(sk.from_dense(a if trans == "N" else a.T)), np.float32([1, 0, 1, 0])
+    assert f.kind == "cholesky"
+    np.testing.assert_allclose(f.solve(b, trans), np.linalg.solve(a.astype(float), b), 1e-6)
+
+
 def citations(size):
     """Each row refers to four earlier ones, mostly to the same few, and all are then shuffled."""
     rng = np.random.default_rng(0)

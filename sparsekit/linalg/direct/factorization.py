@@ -195,7 +195,9 @@ class Factorization:
                 x = self._factored.apply_to_columns(vectors.T).T
                 if self._is_exactly_hermitian or self._fits_every_row(x, vectors, is_adjoint):
                     return x
-            accuracy = accuracy_for(1e-8, self._rounding, b_dtype)
+            # Cholesky takes the entries as exact, and a slight asymmetry must not change that.
+            rounding = 0.0 if self.kind == "cholesky" else self._rounding
+            accuracy = accuracy_for(1e-8, rounding, b_dtype)
             return (self._solver.adjoint if is_adjoint else self._solver).solve(vectors, accuracy)
 
         def inverse(columns: Array, is_adjoint: bool) -> Array:
@@ -220,7 +222,7 @@ class Factorization:
 
     @functools.cached_property
     def _solver(self) -> FactorSolver:
-        """The solver that refines and checks the solutions of LDL and LU."""
+        """The solver that refines and checks solutions, which Cholesky's seldom need."""
         return FactorSolver(self._system.scaled, self._factored, measures_error=False)
 
     @functools.cached_property
