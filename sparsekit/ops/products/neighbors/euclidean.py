@@ -2,7 +2,7 @@
 
 The nearest ``y`` to ``q`` has the largest ``2 q.y - y.y``. That cancels for points that are far
 from the origin, so the points are centred, and the product only nominates candidates. Their
-distances are then computed from differences, except for sparse rows whose product did not cancel.
+distances are then computed from differences, except among many sparse ones where little cancelled.
 If the rounding error of the product could have hidden a nearer point, that query is repeated in
 double precision, and at last measured against all points. Many dense points that spread in only a
 few dimensions go to SciPy's k-d tree instead.
@@ -40,6 +40,7 @@ MIN_PROBED_POINTS = 20_000  # the mean that repays an estimate of the dimension
 
 _TIE = 5e-10  # distances that differ by less than this share count as tied
 _ACCURATE = 1e-11  # a squared distance whose error bound is a smaller share needs no measuring
+_MAX_MEASURED = 32  # sparse candidates of a query, beyond which measuring outweighs the product
 _CENTRE_SAMPLES = 63
 _MAX_TREE_WIDTH = 16
 _DIMENSION_SAMPLES, _DIMENSION_NEIGHBOURS = 32, 32
@@ -121,7 +122,7 @@ class _Search:
             scores, candidates = largest_products(extended, right, count)
             squares, longest = row_squares(left)[:, None], max(terms, longest_row(left))
             known = _NONE_KNOWN
-            if isinstance(points, Sparse):  # whose rows are slow to measure
+            if isinstance(points, Sparse) and count > _MAX_MEASURED:
                 known = np.sqrt(squares - 2 * scores)
                 is_accurate = _error_bound(squares, known, longest, dtype) < _ACCURATE * known**2
                 known = np.where(is_accurate, known, 0)
