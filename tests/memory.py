@@ -9,7 +9,7 @@ import numpy as np
 import sparsekit as sk
 from sparsekit_kernels.runtime import Kernel, buffers
 
-_NOT_DATA = type, types.ModuleType, types.FunctionType, Kernel
+_NOT_DATA = type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, Kernel
 
 
 def peak_bytes(call):
