@@ -30,7 +30,7 @@ def matrix_market(x, source):
             raise ValueError
         require_zero_fill(x)
         wide = {"f": float, "c": complex}.get(x.dtype.kind, np.int64)
-        return Expected(x.dense.astype(wide), "coo", x.stored)
+        return Expected(x.dense.astype(wide), "coo", x.edges)
 
     return lambda: through_file("x.mtx")(x.value, source).coalesce(), oracle
 
@@ -42,7 +42,7 @@ def through_scipy(x, source):
         require_zero_fill(x)
         if x.dtype == np.float16:
             raise TypeError
-        return Expected(x.dense, x.value.layout if x.ndim == 2 else "coo", x.stored)
+        return Expected(x.dense, x.value.layout if x.ndim == 2 else "coo", x.edges)
 
     return lambda: sk.from_scipy(x.value.to_scipy(copy=not shares), copy=not shares), oracle
 

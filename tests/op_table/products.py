@@ -161,7 +161,11 @@ def kron(x, source):
         first, second = (np.arange(one.dense.size).reshape(one.shape) for one in factors)
         outer, inner = np.kron(first, np.ones_like(second)), np.kron(np.ones_like(first), second)
         expected = elementwise(np.multiply, *map(_taken, factors, (outer, inner)))
-        return expected if y.is_sparse else like(x, expected.dense, expected.stored)
+        if y.is_sparse:
+            return expected
+        in_layout = like(x, expected.dense, expected.stored)
+        in_layout.masked = expected.masked
+        return in_layout
 
     return lambda: sk.kron(a.value, b.value), oracle
 

@@ -109,5 +109,7 @@ def suits_kron_rows(x: Sparse, y: Sparse) -> bool:
     """Return whether both are matrices of zero fill, and the product's row pointers affordable."""
     if not x.ndim == y.ndim == 2 or x.fill or y.fill:
         return False
+    if x.without_false is not x or y.without_false is not y:  # which masks cells, as in `multiply`
+        return False
     height = x.shape[0] * y.shape[0]
     return height > 0 and can_count(height, x.values.size * y.values.size)

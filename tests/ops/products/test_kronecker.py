@@ -74,3 +74,10 @@ def test_they_are_if_it_needs_a_gradient():
         assert product.nnz() == 4
         product.backward()
     assert y.grad.tolist() == [[6, 6], [6, 6]]
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (1, 2, 2)])
+def test_a_stored_false_masks_its_block_of_a_kronecker_product(shape):
+    ones = sk.from_dense(np.ones(shape))
+    flags = ones.with_values(np.array([True, False, False, True]))
+    assert (sk.kron(flags, ones).nnz(), sk.kron(flags, flags).nnz()) == (8, 4)
