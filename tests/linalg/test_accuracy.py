@@ -124,6 +124,7 @@ def test_factors_that_prove_unstable_are_replaced(monkeypatch):
     assert_close(found * system.columns, x, 1e-14)
 
 
+@pytest.mark.real_thresholds  # an iteration solves the matrix that rounding has made regular
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("scale", [1, 0.1, 1e-20])
 def test_a_singular_matrix_has_a_solution_only_for_a_load_in_its_range(dtype, scale):
@@ -189,6 +190,7 @@ def test_real_systems_are_accurate(shared_data, name):
     assert_close(solve(a, b), x, 1e-6)
 
 
+@pytest.mark.real_thresholds  # an iteration stops at rtol
 def test_a_balanced_load_whose_imaginary_part_is_rounding():
     a, x = free_grid(12), numbers(144)
     assert residual(a, solve(a, a @ x + 1e-17j), a @ x) < 1e-12

@@ -135,6 +135,7 @@ def test_a_preconditioner_that_fails_falls_back(broken):
         solve(a, a @ x, method="cg", preconditioner=broken * sp.eye_array(144))
 
 
+@pytest.mark.real_thresholds
 def test_an_iteration_that_stalls_is_given_up_early():
     a, products = systems.line(3000), []
     useless = sla.LinearOperator(a.shape, lambda x: products.append(1) or x, dtype=float)

@@ -108,6 +108,7 @@ def test_sparse_rows_that_nearly_coincide_are_measured(k):
     np.testing.assert_allclose(found, np.sort(distances)[:, :k], rtol=1e-11)
 
 
+@pytest.mark.real_thresholds
 @pytest.mark.parametrize(("dimension", "trees"), [(2, 1), (10, 0)])
 def test_a_tree_searches_points_that_lie_near_a_surface(monkeypatch, dimension, trees):
     rng, built, tree = np.random.default_rng(0), [], scipy.spatial.KDTree
