@@ -17,7 +17,8 @@ from sparsekit.storage.rearrange import Rearrangement
 from sparsekit.storage.sparse import Sparse
 from sparsekit_kernels.cpu.ordering.acyclic import acyclic_order
 from sparsekit_kernels.cpu.ordering.graph import INDEX
-from sparsekit_kernels.csr import CsrMatrix, starts_of
+from sparsekit_kernels.cpu.structure.select import keep_entries
+from sparsekit_kernels.csr import CsrMatrix
 
 MIN_SHARE = 0.2  # of the entries, that must be in F and G to repay two more passes in each solve
 
@@ -77,6 +78,4 @@ def split_singletons(
         )
         for flags in (~is_kept & is_first[columns], ~is_kept & ~is_first[columns])
     ]
-    indptr = starts_of(np.bincount(rows[is_kept], minlength=len(order)))
-    kept = CsrMatrix(indptr, columns[is_kept], matrix.width, matrix.values[is_kept])
-    return Singletons(order, places, parts[0], parts[1], diagonal), kept
+    return Singletons(order, places, parts[0], parts[1], diagonal), keep_entries(matrix, is_kept)
