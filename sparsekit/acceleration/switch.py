@@ -67,13 +67,13 @@ class Acceleration:
 
     @property
     def served(self) -> dict[str, Served]:
-        """By routine, the ``calls`` that ran on our kernels, and their ``seconds``."""
+        """Map each routine to its ``calls`` that ran on our kernels, and their ``seconds``."""
         calls, seconds, _, _ = self._so_far()[1]
         return {name: Served(count, seconds.get(name, 0.0)) for name, count in calls.items()}
 
     @property
     def left(self) -> dict[tuple[str, str], int]:
-        """By routine and reason, the calls that were left to SciPy."""
+        """Map each pair of a routine and a reason to the number of calls left to SciPy."""
         return self._so_far()[1].left
 
     def _so_far(self) -> tuple[float, Accounts]:

@@ -289,7 +289,7 @@ class Factorization:
     @property
     @solver
     def permutation(self) -> Array:
-        """For Cholesky, the order of the unknowns in `L`."""
+        """Return the order in which Cholesky's factor `L` has the unknowns."""
         if self.kind != "cholesky" or self._system.is_split:
             raise ValueError(
                 "only Cholesky's factors of a positive definite matrix have L and a permutation; "
@@ -301,7 +301,7 @@ class Factorization:
     @property
     @solver
     def L(self) -> SparseTensor:
-        """For Cholesky, the triangle with ``L @ L.conj().T == a[permutation][:, permutation]``."""
+        """Return Cholesky's factor, with ``L @ L.conj().T == a[permutation][:, permutation]``."""
         triangle = readout.triangle(self._system.scaled, self._factored, self.permutation)
         return self._without_gradient("L", with_dtype(triangle, self.dtype))
 
